@@ -1,0 +1,137 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Debian 13's packages, through an apt whose state lies wholly in the cache.
+# Packages are unpacked, never installed: no maintainer script runs, so this
+# needs neither root nor an emulator for a foreign architecture.
+
+SUITE=trixie
+KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
+
+# The Debian mirror that this machine uses.
+mirror() {
+	local found=${PAGEINIT_MIRROR:-}
+	# shellcheck disable=SC2016 # apt expands these.
+	[ -n "$found" ] || found=$(
+		apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
+			awk '$1 ~ /^(bookworm|trixie|forky|sid|(old|un)?stable|testing)$/ {
+				if ($2 ~ /debian(\.list)?\/?$/) best = best ? best : $2
+				else other = other ? other : $2
+			} END { print best ? best : other }'
+	)
+	[ -n "$found" ] || die "apt names no Debian mirror here; set PAGEINIT_MIRROR to one"
+	echo "$found"
+}
+
+# apt_as ARCH PROGRAM ARGUMENT...: apt-get or apt-cache for that architecture.
+apt_as() {
+	local arch=$1
+	shift
+	APT_CONFIG=$CACHE/apt/$arch/apt.conf LC_ALL=C "$@"
+}
+
+apt_configure() {
+	local dir=$CACHE/apt/$1 deb url
+	deb=$(debian_arch "$1")
+	url=$(mirror)
+	mkdir -p "$dir"/{lists/partial,archives/partial,empty}
+	touch "$dir/status"
+	printf 'deb [signed-by=%s] %s %s main\n' \
+		"$KEYRING" "$url" "$SUITE" "$KEYRING" "$url" "$SUITE-backports" >"$dir/sources.list"
+	{
+		# Proxies and the like carry over; the machine's hooks do not.
+		apt-config dump | grep -E '^Acquire::(https?|Check-)' || true
+		cat <<-EOT
+			APT::Architecture "$deb";
+			APT::Architectures { "$deb"; };
+			APT::Install-Recommends "false";
+			APT::Sandbox::User "$(id -un)";
+			Acquire::Languages "none";
+			Acquire::Retries "3";
+			Debug::NoLocking "true";
+			Dir::Etc::main "$dir/empty/none";
+			Dir::Etc::parts "$dir/empty";
+			Dir::Etc::preferences "$dir/empty/none";
+			Dir::Etc::preferencesparts "$dir/empty";
+			Dir::Etc::sourcelist "$dir/sources.list";
+			Dir::Etc::sourceparts "$dir/empty";
+			Dir::State "$dir";
+			Dir::State::status "$dir/status";
+			Dir::Cache "$dir";
+			Dir::Log "$dir";
+		EOT
+	} >"$dir/apt.conf"
+}
+
+# apt_update ARCH: fetches the package lists, unless they are under an hour old.
+apt_update() {
+	local stamp=$CACHE/apt/$1/updated
+	[ -z "$(find "$stamp" -mmin -60 2>/dev/null)" ] || return 0
+	apt_configure "$1"
+	logged "fetching Debian's package lists ($1)" apt_as "$1" apt-get update --error-on=any
+	touch "$stamp"
+}
+
+# Makes DIR a root with Debian's merged /usr.
+make_root() {
+	local name
+	for name in bin sbin lib lib64; do
+		mkdir -p "$1/usr/$name"
+		ln -sfn "usr/$name" "$1/$name"
+	done
+}
+
+# unpack DIR DEB: unpacks one package, without its documentation.
+unpack() {
+	dpkg-deb --fsys-tarfile "$2" |
+		tar -x -C "$1" --keep-directory-symlink --no-same-owner \
+			--exclude=./usr/share/{doc,info,locale,man}
+}
+
+# apt_unpack ARCH DIR PACKAGE...: adds packages and all that they depend on to
+# the root DIR, which records what it holds and is never upgraded needlessly.
+apt_unpack() { locked "apt-$1" apt_unpack_locked "$@"; }
+
+apt_unpack_locked() {
+	local arch=$1 dir=$2 debs
+	shift 2
+	apt_update "$arch"
+	make_root "$dir"
+	debs=$dir/.debs
+	mkdir -p "$debs/partial" "$dir/.packages"
+	find "$dir/.packages" -type f ! -name '*.new' -exec cat {} + >"$dir/.status"
+	logged "downloading $*" apt_as "$arch" apt-get install --yes --download-only --no-upgrade \
+		-o Dir::State::status="$dir/.status" -o Dir::Cache::archives="$debs" \
+		-o Dir::Cache::pkgcache= "$@"
+	export -f unpack unpack_and_record
+	# shellcheck disable=SC2016 # The inner shell expands these.
+	logged "unpacking into $dir" xargs -0r -P "$(nproc)" -n 1 \
+		-a <(find "$debs" -maxdepth 1 -name '*.deb' -print0) \
+		bash -eo pipefail -c 'unpack_and_record "$0" "$1"' "$dir"
+}
+
+unpack_and_record() {
+	local name=${2##*/} record
+	echo "$name"
+	record=$1/.packages/${name%%_*}
+	unpack "$1" "$2"
+	{ dpkg-deb --field "$2" && printf 'Status: install ok installed\n\n'; } >"$record.new"
+	mv "$record.new" "$record"
+	rm "$2"
+}
+
+# apt_extract ARCH DIR PACKAGE...: unpacks just these packages into DIR.
+apt_extract() { locked "apt-$1" apt_extract_locked "$@"; }
+
+apt_extract_locked() {
+	local arch=$1 dir=$2 debs deb
+	shift 2
+	apt_update "$arch"
+	debs=$(mktemp -d "$CACHE/apt/$arch/download.XXXXXX")
+	mkdir -p "$dir"
+	(cd "$debs" && logged "downloading $*" apt_as "$arch" apt-get download "$@")
+	for deb in "$debs"/*.deb; do
+		unpack "$dir" "$deb"
+	done
+	rm -rf "$CACHE/apt/$arch"/download.*
+}

@@ -42,8 +42,12 @@ tree_exec() {
 		*) [ ! -d "$path" ] || mounts+=(--dev-bind-try "$path" "$path") ;;
 		esac
 	done
-	for path in /usr/{local,src} /etc/{passwd,group,hosts,resolv.conf,nsswitch.conf,ssl}; do
+	mounts+=(--tmpfs /usr/src)
+	for path in /usr/local /usr/src/* /etc/{passwd,group,hosts,resolv.conf,nsswitch.conf,ssl}; do
 		mounts+=(--bind-try "$path" "$path")
+	done
+	for path in "$TREE"/usr/src/*; do
+		mounts+=(--ro-bind "$path" "${path#"$TREE"}")
 	done
 	libs=$TREE/usr/lib/$(triplet "$(host_arch)")
 	# The tree's own bubblewrap runs on any host through the tree's loader.

@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The result document, format 1.
+//!
+//! Commands, modes and methods are plain text, so that a document from a later
+//! version still opens. Build values with `..Default::default()`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::{Clock, Unit};
+
+/// The newest format that this version reads, and the one that it writes.
+pub const FORMAT: u64 = 1;
+
+/// Everything that one invocation measured.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Document {
+    /// The version of the format.
+    pub format: u64,
+    /// Whether the runs repeat upstream's experiments; reports then show its figures too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reproduce: bool,
+    /// The runs, in the order in which they were made.
+    pub runs: Vec<Run>,
+}
+
+impl Document {
+    /// A document of the current format.
+    pub fn new(runs: Vec<Run>) -> Self {
+        Self {
+            format: FORMAT,
+            reproduce: false,
+            runs,
+        }
+    }
+
+    /// The distinct labels of the runs, in order of first appearance.
+    pub fn labels(&self) -> Vec<&str> {
+        let mut seen = std::collections::HashSet::new();
+        let labels = self.runs.iter().map(|run| run.label.as_str());
+        labels.filter(|label| seen.insert(*label)).collect()
+    }
+
+    /// Whether any row failed its verification.
+    pub fn failed(&self) -> bool {
+        let mut rows = self.runs.iter().flat_map(|run| &run.results);
+        rows.any(|row| row.verify == Verify::Fail)
+    }
+}
+
+impl Default for Document {
+    fn default() -> Self {
+        Self::new(Vec::new())
+    }
+}
+
+/// One command in one boot of one kernel.
+///
+/// Reports pool the rows of runs that share `label`, `command`, `clock` and architecture.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// `bench`, `native`, `rebind`, `footprint` or `pin`.
+    #[serde(default)]
+    pub command: String,
+    /// Names the kernel. Two kernels in one document need two labels, even if they are one tree.
+    #[serde(default)]
+    pub label: String,
+    /// Counts this label's boots from 0.
+    #[serde(default)]
+    pub boot: u64,
+    /// Whether the run was interrupted, and holds only the rounds that it had finished.
+    #[serde(default)]
+    pub partial: bool,
+    /// What measured the samples.
+    pub clock: Clock,
+    /// What the samples count; see [`Clock::unit`].
+    pub unit: Unit,
+    /// The arguments that repeat the run, `pageinit` first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command_line: Vec<String>,
+    /// Where it ran.
+    #[serde(default)]
+    pub environment: Environment,
+    /// Whole sentences that reports print under the run's tables.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: Vec<String>,
+    /// The measurements.
+    pub results: Vec<Row>,
+}
+
+/// The machine and software of a run. Empty text and zero mean "not known".
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Environment {
+    /// The kernel's release, as `uname -r` gives it.
+    pub kernel: String,
+    /// A hash of the kernel's whole configuration.
+    pub config_hash: String,
+    /// `x86_64` or `arm64`.
+    pub arch: String,
+    /// The CPU's model, as the measured kernel sees it.
+    pub cpu: String,
+    /// The number of online CPUs.
+    pub cpus: u64,
+    /// The bytes of RAM.
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory: u64,
+    /// The model of the CPU that ran the guest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub host_cpu: String,
+    /// The version of pageinit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pageinit: String,
+    /// The version of QEMU.
+    #[serde(skip_serializing_if = "is_default")]
+    pub qemu: String,
+    /// The commit of the kernel's tree, or the version of its package.
+    #[serde(skip_serializing_if = "is_default")]
+    pub commit: String,
+    /// The compiler of the measured code.
+    #[serde(skip_serializing_if = "is_default")]
+    pub compiler: String,
+    /// The kernel's command line.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cmdline: String,
+    /// The options that bear on the figures, such as `CONFIG_DEBUG_VM`: `n`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub config: BTreeMap<String, String>,
+    /// Other settings that should be equal in two compared runs, such as `page_size`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub details: BTreeMap<String, String>,
+}
+
+/// Whether the descriptors equalled the reference. The worse outcome is the greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verify {
+    /// Every byte was equal.
+    Pass,
+    /// Nothing was compared.
+    #[default]
+    Skipped,
+    /// A byte differed.
+    Fail,
+}
+
+/// One method on one geometry. Empty text and zero mean "does not apply".
+///
+/// Samples are raw, in the run's unit, and never negative. Whole ones are written as integers.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Row {
+    /// `fsdax`, `devdax`, `private`, `hugetlb` or `ordinary`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mode: String,
+    /// `pin`: what backs the pinned range, `devdax` or `hugetlbfs`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub target: String,
+    /// The bytes of memory that the descriptors describe, or that were pinned.
+    pub size: u64,
+    /// The size of a compound page, in bytes.
+    pub align: u64,
+    /// `mem` or `dev`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub map: String,
+    /// `kernel`, which is also what empty means, or `shared`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub layout: String,
+    /// Settings that tell the row from its neighbours: `cache`, `before`, `backing`, `touch`,
+    /// `store`, and `max_threads` for the limit given to `auto`. Leave defaults out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub controls: BTreeMap<String, String>,
+    /// What was asked for. `pin`: `page`, `batched` or `rdma`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub method: String,
+    /// What did the work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ran: String,
+    /// The threads that did the work; for `auto`, those that it chose.
+    #[serde(skip_serializing_if = "is_default")]
+    pub threads: u64,
+    /// The PFNs covered.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pages: u64,
+    /// The descriptors really written.
+    #[serde(skip_serializing_if = "is_default")]
+    pub descriptors: u64,
+    /// The worst outcome of any round.
+    pub verify: Verify,
+    /// Whether the row was not measured at all; `reason` says why.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: bool,
+    /// Why the row or its check was skipped, why the method stood down, or where it failed.
+    /// Reports spell out the module's tokens, and print other text as it is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reason: String,
+    /// A first touch; `rebind`: the init within the first bind.
+    #[serde(serialize_with = "numbers")]
+    pub first: Vec<f64>,
+    /// A sample a round. `rebind`: the init alone. `pin`: pin and unpin together; for `rdma`,
+    /// one registration and release.
+    #[serde(serialize_with = "numbers")]
+    pub samples: Vec<f64>,
+    /// `rebind`: the whole of each later bind.
+    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
+    pub bind_samples: Vec<f64>,
+    /// `rebind`: each later unbind.
+    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
+    pub unbind_samples: Vec<f64>,
+    /// `rebind`: the whole first bind.
+    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
+    pub first_bind: Vec<f64>,
+    /// `rebind`: the first unbind.
+    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
+    pub first_unbind: Vec<f64>,
+    /// `rebind`: the length of a jiffy, where `first` and `samples` count in jiffies.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resolution: u64,
+    /// `pin`: each pin.
+    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
+    pub pin_samples: Vec<f64>,
+    /// `pin`: each release.
+    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
+    pub unpin_samples: Vec<f64>,
+    /// The rounds made, where each sample is the mean of several.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rounds: u64,
+    /// `footprint`: the bytes of distinct descriptor pages.
+    #[serde(skip_serializing_if = "is_default")]
+    pub descriptor_bytes: Option<u64>,
+    /// `footprint`: the bytes of the page tables that map them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub table_bytes: Option<u64>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Writes whole samples without a fraction, which readers with integer types need.
+fn numbers<S: Serializer>(samples: &[f64], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(samples.iter().map(|&sample| {
+        let whole = sample as u64;
+        if whole as f64 == sample {
+            serde_json::Value::from(whole)
+        } else {
+            serde_json::Value::from(sample)
+        }
+    }))
+}

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Carries out a plan over a span.
+
+use super::{
+    host::{Host, Page, Stopped},
+    layout::Identity,
+    method::{Choice, Plan},
+    recipe::{Recipe, SEED},
+    slow,
+    span::Span,
+    store::{Filler, Store},
+    stream, template,
+};
+use core::ops::Range;
+
+/// Initializes `span` from nothing. A template method seeds its recipe by
+/// taking the first descriptors through the slow path.
+pub fn initialize<H: Host>(
+    host: &H,
+    span: &mut Span<'_, H::Page>,
+    identity: &Identity,
+    choice: Choice,
+) -> Result<(), Stopped> {
+    if matches!(choice.plan, Plan::Slow | Plan::Floor(_)) {
+        return write(host, span, identity, &Recipe::constant(0), choice);
+    }
+    let (start, shape) = (span.pfns().start, span.shape());
+    let seed = start + shape.first..start + if shape.order == 0 { 2 } else { SEED };
+    // SAFETY: A span's first run is at least this long, and we hold all of it.
+    unsafe { slow::write(host, span, seed, identity) };
+    let recipe = Recipe::learn(span);
+    write(host, span, identity, &recipe, choice)
+}
+
+/// Writes `span`: `slow` from `identity`, `floor` with zeros, and the other
+/// plans from `recipe`. All stores are fenced when it returns, stopped or not.
+///
+/// Instructions that the CPU lacks give way to general-register stores.
+pub fn write<H: Host>(
+    host: &H,
+    span: &mut Span<'_, H::Page>,
+    identity: &Identity,
+    recipe: &Recipe<H::Page>,
+    choice: Choice,
+) -> Result<(), Stopped> {
+    let plan = match choice.plan {
+        Plan::Stream(store) if !store.is_available(host) => Plan::Stream(Store::General),
+        Plan::Floor(filler) if !filler.is_available(host) => {
+            Plan::Floor(Filler::Store(Store::General))
+        }
+        plan => plan,
+    };
+    let span = &*span;
+    span.spread(host, choice.threads, |batch| {
+        for burst in span.bursts(batch) {
+            let runs = || {
+                for run in span.runs(burst) {
+                    // SAFETY: We hold the span, and `spread` gives each batch to
+                    // one thread. Bursts never part a head from its first tails.
+                    // The plan is available, and has the registers that it needs.
+                    unsafe { write_run(host, span, run, identity, recipe, plan) };
+                }
+            };
+            match plan.uses_vectors() {
+                true => host.with_vectors(runs),
+                false => runs(),
+            }
+            host.relax();
+        }
+        if !plan.is_instrumented() {
+            host.fence();
+        }
+    })
+}
+
+/// # Safety
+///
+/// As for [`slow::write`]. `plan` may be executed here, and the caller fences.
+#[inline(never)]
+unsafe fn write_run<H: Host>(
+    host: &H,
+    span: &Span<'_, H::Page>,
+    run: Range<u64>,
+    identity: &Identity,
+    recipe: &Recipe<H::Page>,
+    plan: Plan,
+) {
+    let step = recipe.step();
+    let stretches = recipe.stretches(run.clone());
+    let stretches = stretches.map(|it| (span.at(it.start), it.end - it.start, recipe.at(it.start)));
+    // SAFETY: Every arm writes only descriptors of `run`, which are ours.
+    unsafe {
+        match plan {
+            Plan::Slow => slow::write(host, span, run, identity),
+            Plan::Template => copying(stretches, step, |to, from| template::copy(to, from)),
+            Plan::TemplateNt => copying(stretches, step, |to, from| template::copy_nt(to, from)),
+            Plan::TemplateFlushcache => {
+                copying(stretches, step, |to, from| H::copy_flushcache(to, from));
+            }
+            Plan::Stream(store) => {
+                for (to, count, first) in stretches {
+                    stream::write(store, to, count, &first, step);
+                }
+            }
+            Plan::Floor(filler) => {
+                let bytes = (run.end - run.start) * H::Page::BYTES;
+                filler.zero(span.at(run.start).cast(), bytes as usize);
+            }
+        }
+    }
+}
+
+#[inline(never)]
+fn copying<P: Page>(
+    stretches: impl Iterator<Item = (*mut P, u64, P)>,
+    step: &P,
+    copy: impl Fn(*mut P, &P),
+) {
+    for (to, count, first) in stretches {
+        template::write(to, count, first, step, &copy);
+    }
+}

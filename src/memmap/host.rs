@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the fills need from the kernel or from user space.
+
+use super::{
+    layout::Layout,
+    refusal::{refusal, Cause, Refusal},
+    store::Feature,
+};
+
+/// The words of one descriptor.
+pub trait Page: Copy + Default + Send + Sync + AsRef<[u64]> + AsMut<[u64]> + Sealed {
+    /// Its size in words.
+    const WORDS: usize = size_of::<Self>() / 8;
+    /// Its size in bytes.
+    const BYTES: u64 = size_of::<Self>() as u64;
+
+    /// Combines each word with the same word of `other`.
+    #[inline(always)]
+    fn zip(mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) -> Self {
+        for (word, &with) in self.as_mut().iter_mut().zip(other.as_ref()) {
+            *word = combine(*word, with);
+        }
+        self
+    }
+
+    /// This descriptor after `times` of `step`.
+    #[inline(always)]
+    fn advanced(self, step: &Self, times: u64) -> Self {
+        self.zip(step, |word, by| word.wrapping_add(by.wrapping_mul(times)))
+    }
+
+    /// Whether every word is zero.
+    #[inline(always)]
+    fn is_zero(&self) -> bool {
+        self.as_ref().iter().fold(0, |all, word| all | word) == 0
+    }
+}
+
+use sealed::Sealed;
+
+mod sealed {
+    /// Keeps [`Page`](super::Page) to arrays of words, as the fills assume.
+    pub trait Sealed {}
+    impl<const N: usize> Sealed for [u64; N] {}
+}
+
+impl<const N: usize> Page for [u64; N] where Self: Default {}
+
+/// The work was cut short because its caller is being killed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stopped;
+
+impl From<Stopped> for Refusal {
+    fn from(_: Stopped) -> Self {
+        refusal!(Stopped, "stopped by a fatal signal")
+    }
+}
+
+/// The surroundings of a fill.
+///
+/// # Safety
+///
+/// - Every field of [`Host::LAYOUT`] is aligned and lies within one
+///   [`Host::Page`], and those of its folio within [`LEAD`](super::recipe::LEAD).
+/// - [`Host::has`] is true only if the CPU can execute the feature, within
+///   [`Host::with_vectors`] if it is a vector extension.
+/// - [`Host::spread`] passes no index twice, and returns only after all calls.
+pub unsafe trait Host: Sync {
+    /// A descriptor.
+    type Page: Page;
+
+    /// Its fields.
+    const LAYOUT: Layout;
+
+    /// The fewest bytes that repay [`Host::with_vectors`].
+    const VECTOR_THRESHOLD: u64;
+
+    /// Whether this CPU has `feature`.
+    fn has(&self, feature: Feature) -> bool;
+
+    /// Runs `work`, which must be short and must not sleep, with the vector
+    /// registers at its disposal.
+    fn with_vectors(&self, work: impl FnOnce());
+
+    /// Lets other tasks run.
+    fn relax(&self);
+
+    /// Whether the calling thread should give up.
+    fn stopped(&self) -> bool;
+
+    /// Calls `work` for every index below `count`, on up to `threads` threads.
+    fn spread(&self, threads: u32, count: u64, work: &(dyn Fn(u64) + Sync)) -> Result<(), Stopped>;
+
+    /// Orders this thread's non-temporal stores before whatever it stores next.
+    fn fence(&self) {
+        super::store::fence();
+    }
+
+    /// A monotonic clock, in nanoseconds.
+    fn now(&self) -> u64;
+
+    /// Whether changes of reference counts are being traced.
+    fn tracing(&self) -> bool {
+        false
+    }
+
+    /// Reports that the reference count of `page` was set to `count`.
+    ///
+    /// # Safety
+    ///
+    /// `page` points to a descriptor of a [`Span`](super::Span).
+    unsafe fn trace_ref_set(_page: *mut Self::Page, _count: i32) {}
+
+    /// Copies one descriptor as the out-of-line `memcpy_flushcache()` does.
+    ///
+    /// # Safety
+    ///
+    /// `to` is aligned and valid for writes.
+    unsafe fn copy_flushcache(to: *mut Self::Page, from: &Self::Page);
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What can be asked for, and what then does the work.
+
+use super::{
+    store::{Filler, Store},
+    text::{named, Named},
+};
+use core::fmt;
+
+named! {
+    /// A way to initialize descriptors, as it is asked for.
+    pub enum Method {
+        /// The running kernel's own routine.
+        Kernel = "kernel",
+        /// The kernel's per-page work, in Rust.
+        Slow = "slow",
+        /// A template, copied page by page.
+        Template = "template",
+        /// The same, through `memcpy_flushcache()`.
+        TemplateFlushcache = "template-flushcache",
+        /// The same, with inline 8-byte non-temporal stores.
+        TemplateNt = "template-nt",
+        /// Whole runs from registers.
+        Stream = "stream",
+        /// Whichever is fastest here.
+        Auto = "auto",
+        /// No initializer: the fastest constant fill.
+        Floor = "floor",
+    }
+}
+
+impl Method {
+    /// The methods that run when none is named.
+    pub const DEFAULT: [Self; 6] = [
+        Self::Kernel,
+        Self::Slow,
+        Self::Template,
+        Self::TemplateFlushcache,
+        Self::TemplateNt,
+        Self::Stream,
+    ];
+
+    /// Its plan, unless that is the kernel's or has to be found by measuring.
+    pub fn plan(self, store: Store) -> Option<Plan> {
+        match self {
+            Self::Slow => Some(Plan::Slow),
+            Self::Template => Some(Plan::Template),
+            Self::TemplateFlushcache => Some(Plan::TemplateFlushcache),
+            Self::TemplateNt => Some(Plan::TemplateNt),
+            Self::Stream => Some(Plan::Stream(store)),
+            Self::Kernel | Self::Auto | Self::Floor => None,
+        }
+    }
+}
+
+/// Code of ours that writes a range. It displays as the `ran=` value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plan {
+    /// See [`Method::Slow`].
+    Slow,
+    /// See [`Method::Template`].
+    Template,
+    /// See [`Method::TemplateFlushcache`].
+    TemplateFlushcache,
+    /// See [`Method::TemplateNt`].
+    TemplateNt,
+    /// [`Method::Stream`], with these stores.
+    Stream(Store),
+    /// [`Method::Floor`], with this fill.
+    Floor(Filler),
+}
+
+impl Plan {
+    /// Whether its stores are the compiler's, so that a sanitizer sees them.
+    pub fn is_instrumented(self) -> bool {
+        matches!(
+            self,
+            Self::Slow
+                | Self::Template
+                | Self::Stream(Store::CachedGeneral)
+                | Self::Floor(Filler::Store(Store::CachedGeneral))
+        )
+    }
+
+    /// Whether it needs the vector registers.
+    pub fn uses_vectors(self) -> bool {
+        matches!(self, Self::Stream(store) | Self::Floor(Filler::Store(store)) if store.is_vector())
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Slow => Method::Slow.fmt(f),
+            Self::Template => Method::Template.fmt(f),
+            Self::TemplateFlushcache => Method::TemplateFlushcache.fmt(f),
+            Self::TemplateNt => Method::TemplateNt.fmt(f),
+            Self::Stream(store) => write!(f, "stream-{store}"),
+            Self::Floor(filler) => write!(f, "floor-{filler}"),
+        }
+    }
+}
+
+/// A plan, and how many threads share it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Choice {
+    /// What writes.
+    pub plan: Plan,
+    /// At least one.
+    pub threads: u32,
+}
+
+impl Plan {
+    /// This plan on that many threads.
+    pub fn on(self, threads: u32) -> Choice {
+        Choice {
+            plan: self,
+            threads,
+        }
+    }
+}

@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Every descriptor of a range, in a few hundred bytes.
+
+use super::{host::Page, span::Span};
+use core::ops::Range;
+
+/// Descriptors at the start of a compound page that hold folio fields.
+pub const LEAD: u64 = 4;
+
+/// Descriptors of a compound page that a recipe is learned from.
+pub const SEED: u64 = LEAD + 2;
+
+/// A descriptor, and what each of its words gains from one unit to the next.
+#[derive(Clone, Copy, Default)]
+struct Model<P> {
+    words: P,
+    per_unit: P,
+}
+
+/// The descriptor of any PFN, as templates and the steps by which their words
+/// follow the PFN.
+///
+/// It is learned from real descriptors and knows nothing of their fields, so it
+/// is a guess until [`verify`](super::verify) has compared it with more of them.
+#[derive(Clone, Copy)]
+pub struct Recipe<P> {
+    order: u32,
+    /// The number of the unit that the models describe.
+    unit: u64,
+    /// The head and the tails with folio fields. Unused at order 0.
+    lead: [Model<P>; LEAD as usize],
+    /// The other descriptors, reckoned back to the start of the unit.
+    rest: Model<P>,
+    /// What each word gains from one of those to the next.
+    step: P,
+}
+
+impl<P: Page> Recipe<P> {
+    /// Learns from the first two descriptors of `span`, or from the first
+    /// [`SEED`] if it has compound pages.
+    pub fn learn(span: &Span<'_, P>) -> Self {
+        let (start, shape) = (span.pfns().start, span.shape());
+        let read = |index: u64| span.read(start + index).unwrap_or_default();
+        let plain = if shape.order == 0 { 0 } else { LEAD };
+        let step = read(plain + 1).zip(&read(plain), u64::wrapping_sub);
+
+        // A pointer into the unit's own descriptors moves with the unit.
+        let unit_bytes = shape.unit() * P::BYTES;
+        let own = span.at(start) as u64;
+        let moved = |word: u64, otherwise: u64| match word.wrapping_sub(own) {
+            offset if offset < unit_bytes => unit_bytes,
+            _ => otherwise,
+        };
+        let rest = Model {
+            words: read(plain).advanced(&step, plain.wrapping_neg()),
+            per_unit: read(plain).zip(&step, |word, step| moved(word, step << shape.order)),
+        };
+        let lead = core::array::from_fn(|index| {
+            let like_rest = rest.words.advanced(&step, index as u64);
+            if shape.order == 0 || shape.first > 0 {
+                // Without a head there are no folio fields either.
+                return Model {
+                    words: like_rest,
+                    ..rest
+                };
+            }
+            let words = read(index as u64);
+            let differs = words.zip(&like_rest, |a, b| a ^ b);
+            let inherited =
+                (rest.per_unit).zip(&differs, |by, diff| if diff == 0 { by } else { 0 });
+            Model {
+                words,
+                per_unit: words.zip(&inherited, moved),
+            }
+        });
+        Self {
+            order: shape.order,
+            unit: start >> shape.order,
+            lead,
+            rest,
+            step,
+        }
+    }
+
+    /// The same word throughout.
+    pub fn constant(word: u64) -> Self {
+        let rest = Model {
+            words: P::default().zip(&P::default(), |_, _| word),
+            per_unit: P::default(),
+        };
+        Self {
+            order: 0,
+            unit: 0,
+            lead: [rest; LEAD as usize],
+            rest,
+            step: P::default(),
+        }
+    }
+
+    /// The recipe that differs from this one in every bit, and so the poison
+    /// under which no forgotten store can hide.
+    pub fn complement(mut self) -> Self {
+        let negate = |page: P| page.zip(&page, |word, _| word.wrapping_neg());
+        for model in self.lead.iter_mut().chain([&mut self.rest]) {
+            model.words = model.words.zip(&model.words, |word, _| !word);
+            model.per_unit = negate(model.per_unit);
+        }
+        self.step = negate(self.step);
+        self
+    }
+
+    /// Clears `bits` in the word at byte `offset` of every descriptor.
+    pub fn clear(&mut self, offset: usize, bits: u64) {
+        for model in self.lead.iter_mut().chain([&mut self.rest]) {
+            model.words.as_mut()[offset / 8] &= !bits;
+        }
+    }
+
+    /// What each word gains from one descriptor of a stretch to the next.
+    #[inline(always)]
+    pub fn step(&self) -> &P {
+        &self.step
+    }
+
+    /// The descriptor of `pfn`.
+    #[inline]
+    pub fn at(&self, pfn: u64) -> P {
+        let units = (pfn >> self.order).wrapping_sub(self.unit);
+        let index = pfn & ((1 << self.order) - 1);
+        match self.lead.get(index as usize) {
+            Some(model) => model.words.advanced(&model.per_unit, units),
+            None => (self.rest.words)
+                .advanced(&self.rest.per_unit, units)
+                .advanced(&self.step, index),
+        }
+    }
+
+    /// Cuts a run, which lies in one unit, into stretches. Each is the
+    /// descriptor of its first PFN, repeated with [`Recipe::step`].
+    #[inline]
+    pub fn stretches(&self, run: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let plain = match self.order {
+            0 => run.start,
+            order => ((run.start >> order << order) + LEAD).clamp(run.start, run.end),
+        };
+        let lead = (run.start..plain).map(|pfn| pfn..pfn + 1);
+        lead.chain((plain < run.end).then_some(plain..run.end))
+    }
+}

@@ -1,0 +1,368 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What is written to the debugfs files.
+
+use super::{
+    geometry::{Geometry, Map, Mode, Sharing, MAX_SIZE},
+    method::Method,
+    refusal::{ensure, refusal, Cause, Refusal},
+    round::{Before, Cache},
+    store::Store,
+    text::{self, named, List, Named, Size, Words},
+};
+use core::fmt;
+
+/// The most rounds in one request.
+pub const MAX_ROUNDS: u32 = 100_000;
+/// The most threads on one range.
+pub const MAX_THREADS: u32 = 256;
+/// The largest range to pin, in bytes.
+pub const MAX_PIN: u64 = 1 << 40;
+
+const DEFAULT_ROUNDS: u32 = 10;
+
+/// Defines the keys of one request.
+macro_rules! keys {
+    ($($variant:ident = $name:literal),+ $(,)?) => {
+        named! { enum Key { $($variant = $name,)+ } }
+    };
+}
+
+/// A namespace to map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NamespaceRequest {
+    /// Its shape, checked.
+    pub geometry: Geometry,
+    /// Its physical start, if the user names one.
+    pub base: Option<u64>,
+    /// Whether to watch the neighbouring descriptors, if the user says.
+    pub guard: Option<bool>,
+}
+
+impl NamespaceRequest {
+    /// Reads a request for a kernel with this page size. `none` gives `None`.
+    pub fn parse(bytes: &[u8], page_size: u64) -> Result<Option<Self>, Refusal> {
+        keys! {
+            Mode = "mode", Size = "size", Align = "align", Map = "map", Base = "base",
+            Overwrite = "overwrite", Layout = "layout", Guard = "guard",
+        }
+        let words = Words::new(bytes)?;
+        if words.is("none") {
+            return Ok(None);
+        }
+        let (mut mode, mut map, mut layout) = (Mode::Fsdax, Map::Mem, Sharing::Kernel);
+        let (mut size, mut align, mut base, mut guard) = (None, None, None, None);
+        let mut overwrite = false;
+        words.each(|key: Key, value| {
+            let name = key.name();
+            match key {
+                Key::Mode => mode = Mode::parse(name, value)?,
+                Key::Size => size = Some(text::size(name, value)?),
+                Key::Align => align = Some(text::size(name, value)?),
+                Key::Map => map = Map::parse(name, value)?,
+                Key::Base => base = Some(text::size(name, value)?),
+                Key::Overwrite => overwrite = text::switch(name, value)?,
+                Key::Layout => layout = Sharing::parse(name, value)?,
+                Key::Guard => guard = Some(text::switch(name, value)?),
+            }
+            Ok(())
+        })?;
+        let geometry = Geometry {
+            mode,
+            size: size.unwrap_or(mode.default_size()),
+            align: align.unwrap_or(mode.default_align(page_size)),
+            map,
+            layout,
+        };
+        geometry.check(page_size)?;
+        if let Some(base) = base {
+            ensure!(
+                base % geometry.grain() == 0,
+                Invalid,
+                "base {base:#x} is misaligned: it must be a multiple of {}",
+                Size(geometry.grain())
+            );
+            ensure!(
+                base < u64::MAX - 2 * MAX_SIZE,
+                Range,
+                "base {base:#x} overflows the address space"
+            );
+        }
+        if map == Map::Dev {
+            ensure!(
+                base.is_some(),
+                Invalid,
+                "map=dev needs base=, the start of real memory to hold the descriptors"
+            );
+            ensure!(
+                overwrite,
+                Forbidden,
+                "map=dev destroys what the range holds; add overwrite=yes to allow that"
+            );
+        }
+        Ok(Some(Self {
+            geometry,
+            base,
+            guard,
+        }))
+    }
+}
+
+/// Rounds to run over the namespace.
+#[derive(Clone, Copy, Debug)]
+pub struct RunRequest {
+    /// The methods, if any are named.
+    pub methods: Option<List<Method>>,
+    /// Samples of each.
+    pub rounds: u32,
+    /// The thread counts, if any are named.
+    pub threads: Option<List<u32>>,
+    /// The stores of `stream`, if they are named.
+    pub store: Option<Store>,
+    /// What the descriptors hold when a round starts.
+    pub before: Before,
+    /// Where they are then, if that is named.
+    pub cache: Option<Cache>,
+    /// Whether another CPU reads them right after the fill.
+    pub reader: bool,
+    /// Whether stores may bypass a sanitizer.
+    pub force: bool,
+    /// The offset of a byte to flip after each fill.
+    pub corrupt: Option<u64>,
+}
+
+impl RunRequest {
+    /// Reads a request.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
+        keys! {
+            Method = "method", Rounds = "rounds", Threads = "threads", Store = "store",
+            Before = "before", Cache = "cache", Reader = "reader", Force = "force",
+            Corrupt = "corrupt",
+        }
+        let mut run = Self {
+            methods: None,
+            rounds: DEFAULT_ROUNDS,
+            threads: None,
+            store: None,
+            before: Before::Poison,
+            cache: None,
+            reader: false,
+            force: false,
+            corrupt: None,
+        };
+        Words::new(bytes)?.each(|key: Key, value| {
+            let name = key.name();
+            match key {
+                Key::Method => run.methods = Some(names(name, value)?),
+                Key::Rounds => run.rounds = text::count(name, value, MAX_ROUNDS)?,
+                Key::Threads => run.threads = Some(thread_counts(name, value)?),
+                Key::Store => run.store = Some(Store::parse(name, value)?),
+                Key::Before => run.before = Before::parse(name, value)?,
+                Key::Cache => run.cache = Some(Cache::parse(name, value)?),
+                Key::Reader => run.reader = text::switch(name, value)?,
+                Key::Force => run.force = text::switch(name, value)?,
+                Key::Corrupt => run.corrupt = Some(text::size(name, value)?),
+            }
+            Ok(())
+        })?;
+        Ok(run)
+    }
+}
+
+/// Reads the value of `key` as a list of names.
+pub fn names<T: Named + PartialEq>(key: &str, value: &str) -> Result<List<T>, Refusal> {
+    List::parse(key, value, |word| T::parse(key, word))
+}
+
+/// Reads the value of `key` as a list of thread counts.
+pub fn thread_counts(key: &str, value: &str) -> Result<List<u32>, Refusal> {
+    List::parse(key, value, |word| text::count(key, word, MAX_THREADS))
+}
+
+/// How the hook does the kernel's work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Replacement {
+    /// Any but `floor`.
+    pub method: Method,
+    /// The thread count, if it is named.
+    pub threads: Option<u32>,
+    /// The stores of `stream`, if they are named.
+    pub store: Option<Store>,
+    /// Whether every bind is compared in full with the kernel's result.
+    pub verify: bool,
+    /// Whether stores may bypass a sanitizer.
+    pub force: bool,
+    /// The offset of a byte to flip in what is about to be compared.
+    pub corrupt: Option<u64>,
+}
+
+impl Replacement {
+    /// `method`, with everything else left at its default.
+    pub fn new(method: Method) -> Self {
+        Self {
+            method,
+            threads: None,
+            store: None,
+            verify: false,
+            force: false,
+            corrupt: None,
+        }
+    }
+}
+
+/// The hook's setting. It displays as the request that makes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HookRequest {
+    /// Nothing is hooked.
+    Off,
+    /// The kernel's routine is timed.
+    Observe,
+    /// The kernel's routine is replaced.
+    Replace(Replacement),
+}
+
+impl HookRequest {
+    /// Reads a request.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
+        keys! {
+            Method = "method", Threads = "threads", Store = "store", Verify = "verify",
+            Force = "force", Corrupt = "corrupt",
+        }
+        let words = Words::new(bytes)?;
+        if words.is("off") {
+            return Ok(Self::Off);
+        }
+        if words.is("observe") {
+            return Ok(Self::Observe);
+        }
+        let mut method = None;
+        let mut how = Replacement::new(Method::Auto);
+        words.each(|key: Key, value| {
+            let name = key.name();
+            match key {
+                Key::Method => method = Some(Method::parse(name, value)?),
+                Key::Threads => how.threads = Some(text::count(name, value, MAX_THREADS)?),
+                Key::Store => how.store = Some(Store::parse(name, value)?),
+                Key::Verify => how.verify = text::switch(name, value)?,
+                Key::Force => how.force = text::switch(name, value)?,
+                Key::Corrupt => how.corrupt = Some(text::size(name, value)?),
+            }
+            Ok(())
+        })?;
+        how.method =
+            method.ok_or_else(|| refusal!(Invalid, "write off, observe or method=NAME"))?;
+        ensure!(
+            how.method != Method::Floor,
+            Invalid,
+            "method floor writes no descriptors, so it cannot serve a bind"
+        );
+        Ok(Self::Replace(how))
+    }
+}
+
+impl fmt::Display for HookRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let how = match self {
+            Self::Off => return f.write_str("off"),
+            Self::Observe => return f.write_str("observe"),
+            Self::Replace(how) => how,
+        };
+        write!(f, "method={}", how.method)?;
+        if let Some(threads) = how.threads {
+            write!(f, " threads={threads}")?;
+        }
+        if let Some(store) = how.store {
+            write!(f, " store={store}")?;
+        }
+        if how.verify {
+            f.write_str(" verify=yes")?;
+        }
+        if how.force {
+            f.write_str(" force=yes")?;
+        }
+        how.corrupt.map_or(Ok(()), |at| write!(f, " corrupt={at}"))
+    }
+}
+
+named! {
+    /// How a range is pinned and released.
+    pub enum PinMethod {
+        /// One call for each page.
+        Page = "page",
+        /// One call for many, so that the kernel works by compound page.
+        Batched = "batched",
+    }
+}
+
+/// A range of the writer's memory to pin.
+#[derive(Clone, Copy, Debug)]
+pub struct PinRequest {
+    /// Its start, on a page boundary.
+    pub address: u64,
+    /// Its bytes, in whole pages.
+    pub size: u64,
+    /// The methods, if any are named.
+    pub methods: Option<List<PinMethod>>,
+    /// Samples of each.
+    pub rounds: u32,
+}
+
+impl PinRequest {
+    /// Reads a request for a kernel with this page size. `clear` gives `None`.
+    pub fn parse(bytes: &[u8], page_size: u64) -> Result<Option<Self>, Refusal> {
+        keys! { Address = "address", Size = "size", Method = "method", Rounds = "rounds" }
+        let words = Words::new(bytes)?;
+        if words.is("clear") {
+            return Ok(None);
+        }
+        let (mut address, mut size, mut methods, mut rounds) = (None, None, None, DEFAULT_ROUNDS);
+        words.each(|key: Key, value| {
+            let name = key.name();
+            match key {
+                Key::Address => address = Some(text::number(name, value)?),
+                Key::Size => size = Some(text::size(name, value)?),
+                Key::Method => methods = Some(names(name, value)?),
+                Key::Rounds => rounds = text::count(name, value, MAX_ROUNDS)?,
+            }
+            Ok(())
+        })?;
+        let (Some(address), Some(size)) = (address, size) else {
+            return Err(refusal!(Invalid, "both address= and size= are needed"));
+        };
+        ensure!(size > 0, Invalid, "size must not be zero");
+        ensure!(
+            size <= MAX_PIN,
+            Range,
+            "size {} is above the limit of {}",
+            Size(size),
+            Size(MAX_PIN)
+        );
+        ensure!(
+            (address | size) % page_size == 0,
+            Invalid,
+            "address or size is misaligned: both must be multiples of {}",
+            Size(page_size)
+        );
+        ensure!(
+            address.checked_add(size).is_some(),
+            Range,
+            "address plus size overflows 64 bits"
+        );
+        Ok(Some(Self {
+            address,
+            size,
+            methods,
+            rounds,
+        }))
+    }
+}
+
+/// Accepts only `clear`.
+pub fn parse_clear(bytes: &[u8]) -> Result<(), Refusal> {
+    ensure!(
+        Words::new(bytes)?.is("clear"),
+        Invalid,
+        "the only request here is 'clear'"
+    );
+    Ok(())
+}

@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The baseline: each descriptor built field by field, as Linux 7.3 does.
+//!
+//! The shape is the kernel's too: one out-of-line call clears a descriptor and
+//! makes it an ordinary page, and the caller then amends it.
+
+use super::{
+    host::{Host, Page},
+    layout::{Identity, Kind},
+    span::Span,
+};
+use core::ops::Range;
+
+/// One descriptor, with the stores that its fields need.
+///
+/// # Invariants
+///
+/// It is valid for writes, and so are the first tails after it if it is a head.
+struct Descriptor<H: Host, const TRACE: bool>(*mut H::Page);
+
+impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
+    #[inline(always)]
+    fn address(&self) -> u64 {
+        self.0 as u64
+    }
+
+    /// Every `offset` in this file comes from `H::LAYOUT`.
+    #[inline(always)]
+    fn field<T>(&self, offset: usize) -> *mut T {
+        self.0.wrapping_byte_add(offset).cast()
+    }
+
+    #[inline(always)]
+    fn set<T>(&self, offset: usize, value: T) {
+        // SAFETY: `Host` promises that its fields are aligned and within the
+        // descriptors that the type's invariant covers.
+        unsafe { self.field::<T>(offset).write(value) }
+    }
+
+    /// A store that the kernel makes with `WRITE_ONCE()` or `atomic_set()`.
+    #[inline(always)]
+    fn set_once<T>(&self, offset: usize, value: T) {
+        // SAFETY: As in `set`.
+        unsafe { self.field::<T>(offset).write_volatile(value) }
+    }
+
+    #[inline(always)]
+    fn update(&self, offset: usize, change: impl FnOnce(u64) -> u64) {
+        // SAFETY: As in `set`.
+        self.set(offset, change(unsafe { self.field::<u64>(offset).read() }));
+    }
+
+    #[inline(always)]
+    fn set_count(&self, count: i32) {
+        self.set_once(H::LAYOUT.refcount, count);
+        if TRACE {
+            // SAFETY: Descriptors are only made from a span's.
+            unsafe { H::trace_ref_set(self.0, count) };
+        }
+    }
+
+    #[inline(always)]
+    fn empty_list(&self, offset: usize) {
+        let itself = self.address().wrapping_add(offset as u64);
+        self.set_once(offset, itself);
+        self.set_once(offset + 8, itself);
+    }
+
+    #[inline(never)]
+    fn make_ordinary(self, zone: u64, node: u64) {
+        let layout = H::LAYOUT;
+        self.set(0, H::Page::default());
+        self.update(layout.flags, |flags| layout.zone.set(flags, zone));
+        self.update(layout.flags, |flags| layout.node.set(flags, node));
+        self.set_count(1);
+        self.set_once(layout.mapcount, -1i32);
+        match layout.last_cpupid {
+            (Some(offset), reset) => self.set(offset, reset as u32),
+            (None, reset) => self.update(layout.flags, |flags| flags | reset),
+        }
+        self.empty_list(layout.lru);
+    }
+
+    #[inline(always)]
+    fn make(&self, identity: &Identity) {
+        Self(self.0).make_ordinary(identity.zone, identity.node);
+    }
+
+    #[inline(never)]
+    fn make_device(self, identity: &Identity, pgmap: u64, held: bool) {
+        let layout = H::LAYOUT;
+        self.make(identity);
+        self.update(layout.flags, |flags| flags | layout.reserved);
+        // The list head has just cleared the tail bit, so this is its own folio.
+        self.set(layout.pgmap, pgmap);
+        self.set(layout.zone_device_data, 0u64);
+        if !held {
+            self.set_count(0);
+        }
+    }
+
+    #[inline(always)]
+    fn make_tail(&self, head: &Self, order: u32) {
+        let layout = H::LAYOUT;
+        let link = match layout.tail_mask {
+            true => u64::MAX << (order + H::Page::BYTES.ilog2()),
+            false => head.address(),
+        };
+        self.set(layout.mapping, layout.tail_mapping);
+        self.set_once(layout.compound_info, link | 1);
+        self.set_count(0);
+    }
+
+    fn make_head(&self, order: u32) {
+        let (layout, folio) = (H::LAYOUT, H::LAYOUT.folio);
+        self.update(layout.flags, |flags| flags | layout.head);
+        self.update(folio.order, |flags| flags & !0xff | u64::from(order));
+        if let Some(offset) = folio.nr_pages {
+            self.set(offset, 1u32 << order);
+        }
+        self.set_once(folio.large_mapcount, -1i32);
+        if let Some(offset) = folio.nr_pages_mapped {
+            self.set_once(offset, 0i32);
+        }
+        if let Some((ids, counts)) = folio.mm_ids {
+            self.set(ids, 0u64);
+            self.set(counts, [-1i32; 2]);
+        }
+        self.set_once(folio.pincount, 0i32);
+        self.set_once(folio.entire_mapcount, -1i32);
+        self.empty_list(folio.deferred_list);
+    }
+}
+
+/// Initializes one run of `span`.
+///
+/// # Safety
+///
+/// `run` is a run of `span` that no other thread touches. If it starts with the
+/// head of a compound page, it includes the tails with folio fields.
+pub(super) unsafe fn write<H: Host>(
+    host: &H,
+    span: &Span<'_, H::Page>,
+    run: Range<u64>,
+    identity: &Identity,
+) {
+    // SAFETY: The caller's promises are passed on.
+    unsafe {
+        match host.tracing() {
+            true => write_run::<H, true>(span, run, identity),
+            false => write_run::<H, false>(span, run, identity),
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`write()`].
+unsafe fn write_run<H: Host, const TRACE: bool>(
+    span: &Span<'_, H::Page>,
+    run: Range<u64>,
+    identity: &Identity,
+) {
+    let order = span.shape().order;
+    let head_pfn = run.start >> order << order;
+    // INVARIANT: Only descriptors of `run` are written. A head outside it only
+    // lends its address.
+    let page = |pfn: u64| Descriptor::<H, TRACE>(span.at(pfn));
+    let head = page(head_pfn);
+    match identity.kind {
+        Kind::Ordinary => run.for_each(|pfn| page(pfn).make(identity)),
+        Kind::Hugetlb => run.for_each(|pfn| {
+            page(pfn).make(identity);
+            page(pfn).make_tail(&head, order);
+        }),
+        Kind::Device { pgmap, held } if order == 0 => {
+            run.for_each(|pfn| page(pfn).make_device(identity, pgmap, held));
+        }
+        Kind::Device { pgmap, held } => {
+            let with_head = run.start == head_pfn;
+            if with_head {
+                page(head_pfn).make_device(identity, pgmap, held);
+            }
+            for pfn in run.start + u64::from(with_head)..run.end {
+                page(pfn).make_device(identity, pgmap, held);
+                page(pfn).make_tail(&head, order);
+            }
+            if with_head {
+                head.make_head(order);
+            }
+        }
+    }
+}

@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A range of descriptors, and the pieces in which it is walked.
+//!
+//! A *unit* is a compound page, or a single one at order 0. Threads take whole
+//! *batches*. A batch is cut into *bursts*, between which a thread can be
+//! preempted, and a burst into *runs* of adjacent descriptors within one unit.
+
+use super::{
+    host::{Host, Page, Stopped},
+    recipe::SEED,
+};
+use core::{marker::PhantomData, ops::Range};
+
+/// Descriptors written in one batch. A power of two, and at least a page's worth
+/// of any size, so that batches never share a vmemmap page.
+pub const BATCH: u64 = 32768;
+
+/// Descriptors written in one burst: some tens of microseconds.
+const BURST: u64 = 8192;
+
+/// Which descriptors of each unit have memory of their own and are to be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// A unit has `1 << order` pages.
+    pub order: u32,
+    /// The first descriptor to write: 1 leaves heads alone.
+    pub first: u64,
+    /// The end of those to write. The rest are aliases.
+    pub depth: u64,
+    /// The same for the first unit, which may hold a page that all others share.
+    pub first_depth: u64,
+}
+
+impl Shape {
+    /// Every descriptor of units of this order.
+    pub const fn whole(order: u32) -> Self {
+        Self::shared(order, 1 << order)
+    }
+
+    /// The first `depth` descriptors of units of this order.
+    pub const fn shared(order: u32, depth: u64) -> Self {
+        Self {
+            order,
+            first: 0,
+            depth,
+            first_depth: depth,
+        }
+    }
+
+    /// Only the tails of units of this order.
+    pub const fn tails(order: u32) -> Self {
+        Self {
+            first: 1,
+            ..Self::whole(order)
+        }
+    }
+
+    /// Pages in a unit.
+    pub const fn unit(&self) -> u64 {
+        1 << self.order
+    }
+
+    fn holds(&self, pfns: &Range<u64>) -> bool {
+        let depths = match self.order {
+            0 => self.first == 0 && self.depth == 1 && pfns.start + 2 <= pfns.end,
+            _ => self.first <= 1 && SEED <= self.depth && pfns.start < pfns.end,
+        };
+        depths
+            && self.depth.is_power_of_two()
+            && (self.depth..=self.unit()).contains(&self.first_depth)
+            && (pfns.start | pfns.end) % self.unit() == 0
+    }
+}
+
+/// The descriptors of a range of PFNs, lent for the lifetime `'a`.
+///
+/// # Invariants
+///
+/// - `shape.holds(&pfns)`: whole, aligned units, enough to seed a recipe from.
+/// - `base` is the descriptor of `pfns.start`. All descriptors are readable for
+///   `'a`, and those that `shape` selects are writable and distinct.
+/// - Nothing but this span and spans borrowed from it writes them.
+pub struct Span<'a, P> {
+    base: *mut P,
+    pfns: Range<u64>,
+    shape: Shape,
+    lent: PhantomData<&'a mut [P]>,
+}
+
+// SAFETY: A span is a borrow of plain words. Writing takes `&mut self`, or is
+// `unsafe` and left to callers that keep to disjoint runs.
+unsafe impl<P: Page> Sync for Span<'_, P> {}
+
+impl<'a, P: Page> Span<'a, P> {
+    /// Returns `None` unless `pfns` are whole, aligned units of a sound `shape`.
+    ///
+    /// # Safety
+    ///
+    /// The second and third invariants of the type hold.
+    pub unsafe fn new(base: *mut P, pfns: Range<u64>, shape: Shape) -> Option<Self> {
+        // INVARIANT: The first is checked here, and the caller vouches for the rest.
+        shape.holds(&pfns).then_some(Self {
+            base,
+            pfns,
+            shape,
+            lent: PhantomData,
+        })
+    }
+
+    /// A span over ordinary memory, whose first descriptor is that of `pfn`.
+    pub fn over(memory: &'a mut [P], pfn: u64, shape: Shape) -> Option<Self> {
+        let pfns = pfn..pfn + memory.len() as u64;
+        // SAFETY: The exclusive borrow covers a descriptor for each PFN.
+        unsafe { Self::new(memory.as_mut_ptr(), pfns, shape) }
+    }
+
+    /// The part of this span within `pfns`, if that is whole units.
+    pub fn part(&mut self, pfns: Range<u64>) -> Option<Span<'_, P>> {
+        let pfns = pfns.start.max(self.pfns.start)..pfns.end.min(self.pfns.end);
+        let shape = Shape {
+            first_depth: self.depth(pfns.start),
+            ..self.shape
+        };
+        // SAFETY: It selects a subset of our descriptors, and borrows `self`.
+        unsafe { Span::new(self.at(pfns.start), pfns, shape) }
+    }
+
+    /// Its PFNs.
+    pub fn pfns(&self) -> Range<u64> {
+        self.pfns.clone()
+    }
+
+    /// Its shape.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// How many PFNs it covers.
+    pub fn pages(&self) -> u64 {
+        self.pfns.end - self.pfns.start
+    }
+
+    /// How many descriptors a fill writes.
+    pub fn descriptors(&self) -> u64 {
+        let shape = &self.shape;
+        (self.pages() >> shape.order) * (shape.depth - shape.first) + shape.first_depth
+            - shape.depth
+    }
+
+    /// How many bytes a fill writes.
+    pub fn bytes(&self) -> u64 {
+        self.descriptors() * P::BYTES
+    }
+
+    /// How many pages, in whole units, have about this many descriptors to write.
+    pub fn pages_for(&self, descriptors: u64) -> u64 {
+        (descriptors / self.shape.depth).max(1) << self.shape.order
+    }
+
+    /// Where the descriptor of `pfn` is.
+    pub(super) fn at(&self, pfn: u64) -> *mut P {
+        self.base
+            .wrapping_add(pfn.wrapping_sub(self.pfns.start) as usize)
+    }
+
+    /// The descriptor of `pfn`, if that is in the span.
+    pub fn read(&self, pfn: u64) -> Option<P> {
+        // SAFETY: By the invariants, all of the span is readable.
+        (self.pfns.contains(&pfn)).then(|| unsafe { self.at(pfn).read_volatile() })
+    }
+
+    /// Inverts one byte, counting only those that a fill writes. Returns whether
+    /// there is one at `offset`.
+    pub fn corrupt(&mut self, offset: u64) -> bool {
+        let mut index = offset / P::BYTES;
+        for run in self.runs(self.pfns()) {
+            if index < run.end - run.start {
+                let page = self.at(run.start + index).cast::<u8>();
+                let byte = page.wrapping_add((offset % P::BYTES) as usize);
+                // SAFETY: The byte is in a run, so it is ours to write.
+                unsafe { byte.write_volatile(!byte.read_volatile()) };
+                return true;
+            }
+            index -= run.end - run.start;
+        }
+        false
+    }
+
+    fn depth(&self, head: u64) -> u64 {
+        if head == self.pfns.start {
+            self.shape.first_depth
+        } else {
+            self.shape.depth
+        }
+    }
+
+    /// The runs of descriptors to write among `pfns`, which are in the span.
+    #[inline]
+    pub(super) fn runs(&self, pfns: Range<u64>) -> impl Iterator<Item = Range<u64>> + '_ {
+        let Range { mut start, end } = pfns;
+        core::iter::from_fn(move || {
+            while start < end {
+                if self.shape.order == 0 {
+                    return Some(core::mem::replace(&mut start, end)..end);
+                }
+                let head = start & !(self.shape.unit() - 1);
+                let run = start.max(head + self.shape.first)..end.min(head + self.depth(head));
+                start = head + self.shape.unit();
+                if !run.is_empty() {
+                    return Some(run);
+                }
+            }
+            None
+        })
+    }
+
+    /// Cuts `pfns` into bursts. Only a unit larger than a burst is ever split.
+    pub(super) fn bursts(&self, pfns: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let step = match self.shape.depth {
+            depth if depth > BURST => BURST,
+            _ => self.pages_for(BURST),
+        };
+        let end = pfns.end;
+        (pfns.step_by(step as usize)).map(move |start| start..end.min(start + step))
+    }
+
+    /// Calls `work` once for each batch, on up to `threads` threads.
+    pub(super) fn spread<H: Host>(
+        &self,
+        host: &H,
+        threads: u32,
+        work: impl Fn(Range<u64>) + Sync,
+    ) -> Result<(), Stopped> {
+        let shift = self.pages_for(BATCH).trailing_zeros();
+        let first = self.pfns.start >> shift;
+        let count = ((self.pfns.end - 1) >> shift) - first + 1;
+        host.spread(threads, count, &|index| {
+            let start = (first + index) << shift;
+            work(start.max(self.pfns.start)..self.pfns.end.min(start + (1 << shift)));
+        })
+    }
+
+    /// Calls `visit` for each run in order, rescheduling between bursts, until it
+    /// finds something. With `aliases`, the runs cover every descriptor.
+    pub(super) fn search<H: Host, T>(
+        &self,
+        host: &H,
+        aliases: bool,
+        mut visit: impl FnMut(Range<u64>) -> Option<T>,
+    ) -> Result<Option<T>, Stopped> {
+        let every = Shape {
+            first: self.shape.first,
+            ..Shape::whole(self.shape.order)
+        };
+        // Only its geometry is used: the aliases that it selects are not written.
+        let walk = Self {
+            shape: if aliases { every } else { self.shape },
+            pfns: self.pfns(),
+            ..*self
+        };
+        for burst in walk.bursts(walk.pfns()) {
+            if let Some(found) = walk.runs(burst).find_map(&mut visit) {
+                return Ok(Some(found));
+            }
+            host.relax();
+            if host.stopped() {
+                return Err(Stopped);
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The CPU's ways to write a cache line.
+
+use super::{
+    host::Host,
+    text::{named, Named},
+};
+use core::fmt;
+
+#[cfg_attr(target_arch = "x86_64", path = "store/x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "store/arm64.rs")]
+mod arch;
+
+pub(super) use arch::{drain, evict};
+pub use arch::{fence, stream_words};
+
+/// Bytes in a line.
+pub const LINE: usize = 64;
+
+/// The words of a line.
+pub type Line = [u64; LINE / 8];
+
+/// Instructions that not every CPU has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// x86's 32-byte vectors.
+    Avx2,
+    /// x86's 64-byte vectors.
+    Avx512,
+    /// AMD's instruction that zeroes a line.
+    Clzero,
+    /// x86's unordered cache flush.
+    Clflushopt,
+    /// arm64's 16-byte vectors.
+    Neon,
+}
+
+named! {
+    /// A kind of store, from the widest down. The first four bypass the cache.
+    pub enum Store {
+        /// One 64-byte store a line.
+        Avx512 = "avx512",
+        /// Two 32-byte stores.
+        Avx2 = "avx2",
+        /// Two pairs of 16-byte stores.
+        Neon = "neon",
+        /// General registers: `movnti` or `stnp`.
+        General = "general",
+        /// [`Store::Avx512`] through the cache.
+        CachedAvx512 = "cached-avx512",
+        /// [`Store::Avx2`] through the cache.
+        CachedAvx2 = "cached-avx2",
+        /// [`Store::Neon`] through the cache.
+        CachedNeon = "cached-neon",
+        /// The compiler's own stores.
+        CachedGeneral = "cached-general",
+    }
+}
+
+/// A sequence of lines, each `step` more than the one before, word by word.
+#[derive(Clone, Copy)]
+pub(super) struct Lines<'a> {
+    /// The first line's place.
+    pub(super) to: *mut Line,
+    /// How many.
+    pub(super) count: usize,
+    /// Bytes from one to the next: a multiple of [`LINE`].
+    pub(super) stride: usize,
+    /// The first line's words.
+    pub(super) first: &'a Line,
+    /// What they gain.
+    pub(super) step: &'a Line,
+}
+
+/// Which words of a sequence change. Each has a loop with no needless addition.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Motion {
+    Still,
+    LowHalf,
+    Whole,
+}
+
+impl Lines<'_> {
+    /// Lines in one turn of an unrolled loop.
+    const UNROLL: usize = 8;
+
+    #[inline(always)]
+    fn motion(&self) -> Motion {
+        let [a, b, c, d, e, f, g, h] = *self.step;
+        match (a | b | c | d, e | f | g | h) {
+            (0, 0) => Motion::Still,
+            (_, 0) => Motion::LowHalf,
+            _ => Motion::Whole,
+        }
+    }
+
+    /// Turns of the unrolled loop, which takes only adjacent lines, and lines left.
+    #[inline(always)]
+    fn turns(&self) -> (usize, usize) {
+        match self.stride {
+            LINE => (self.count / Self::UNROLL, self.count % Self::UNROLL),
+            _ => (0, self.count),
+        }
+    }
+
+    /// Calls `put` with each line's place and words, held in general registers.
+    #[inline(always)]
+    fn each(&self, put: impl Fn(*mut u64, &Line)) {
+        match self.motion() {
+            Motion::Still => self.each_moving::<0>(put),
+            Motion::LowHalf => self.each_moving::<4>(put),
+            Motion::Whole => self.each_moving::<8>(put),
+        }
+    }
+
+    #[inline(always)]
+    fn each_moving<const WORDS: usize>(&self, put: impl Fn(*mut u64, &Line)) {
+        let (mut to, mut line, step) = (self.to, *self.first, *self.step);
+        for _ in 0..self.count {
+            put(to.cast(), &line);
+            to = to.wrapping_byte_add(self.stride);
+            for (word, by) in line.iter_mut().zip(step).take(WORDS) {
+                *word = word.wrapping_add(by);
+            }
+        }
+    }
+}
+
+impl Store {
+    fn feature(self) -> Option<Feature> {
+        match self {
+            Self::Avx512 | Self::CachedAvx512 => Some(Feature::Avx512),
+            Self::Avx2 | Self::CachedAvx2 => Some(Feature::Avx2),
+            Self::Neon | Self::CachedNeon => Some(Feature::Neon),
+            Self::General | Self::CachedGeneral => None,
+        }
+    }
+
+    /// Whether it needs the vector registers.
+    pub fn is_vector(self) -> bool {
+        self.feature().is_some()
+    }
+
+    /// Whether this CPU has it.
+    pub fn is_available(self, host: &impl Host) -> bool {
+        self.feature().is_none_or(|feature| host.has(feature))
+    }
+
+    /// The widest non-temporal store that repays its set-up on a fill of `bytes`.
+    pub fn widest<H: Host>(host: &H, bytes: u64) -> Self {
+        let mut stores = Self::ALL.iter().copied();
+        let widest = stores.find(|store| store.is_available(host));
+        (widest.filter(|_| bytes >= H::VECTOR_THRESHOLD)).unwrap_or(Self::General)
+    }
+
+    /// # Safety
+    ///
+    /// The lines are aligned and valid for writes, this store may be executed
+    /// here, and the caller fences before they are read.
+    #[inline]
+    pub(super) unsafe fn write(self, lines: Lines<'_>) {
+        // SAFETY: The caller's promises are passed on, a line at a time or whole.
+        unsafe {
+            match self {
+                Self::General => lines.each(|to, line| stream_words(to, line)),
+                Self::CachedGeneral => lines.each(|to, line| {
+                    for (index, &word) in line.iter().enumerate() {
+                        to.add(index).write_volatile(word);
+                    }
+                }),
+                _ => arch::write_vectors(self, lines),
+            }
+        }
+    }
+}
+
+/// A way to write zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Filler {
+    /// The stores of `stream`.
+    Store(Store),
+    /// x86's `rep stosb`.
+    RepStosb,
+    /// AMD's `clzero`.
+    Clzero,
+    /// arm64's `dc zva`.
+    DcZva,
+}
+
+impl Filler {
+    /// Every one, on any architecture.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let stores = Store::ALL.iter().map(|&store| Self::Store(store));
+        stores.chain([Self::RepStosb, Self::Clzero, Self::DcZva])
+    }
+
+    /// Whether this CPU has it.
+    pub fn is_available(self, host: &impl Host) -> bool {
+        match self {
+            Self::Store(store) => store.is_available(host),
+            _ => arch::can_zero(self, host),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `to` is aligned and valid for `bytes`, which are whole words. This filler
+    /// may be executed here, and the caller fences before they are read.
+    pub(super) unsafe fn zero(self, to: *mut u64, bytes: usize) {
+        let block = match self {
+            Self::Store(_) => LINE,
+            _ => arch::zero_block(),
+        };
+        let ragged = ((to as usize).wrapping_neg() % block).min(bytes);
+        let whole = (bytes - ragged) / block * block;
+        let middle = to.wrapping_byte_add(ragged);
+        let lines = Lines {
+            to: middle.cast(),
+            count: whole / LINE,
+            stride: LINE,
+            first: &[0; 8],
+            step: &[0; 8],
+        };
+        // SAFETY: The ragged ends and the aligned middle make up the range.
+        unsafe {
+            for word in (0..ragged / 8).chain((ragged + whole) / 8..bytes / 8) {
+                to.add(word).write_volatile(0);
+            }
+            match self {
+                Self::Store(store) => store.write(lines),
+                _ => arch::zero(self, middle, whole),
+            }
+        }
+    }
+}
+
+impl fmt::Display for Filler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Store(store) => store.name(),
+            Self::RepStosb => "rep-stosb",
+            Self::Clzero => "clzero",
+            Self::DcZva => "dc-zva",
+        })
+    }
+}

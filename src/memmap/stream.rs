@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Stretches of descriptors of any size, as whole cache lines.
+
+use super::{
+    host::Page,
+    store::{Line, Lines, Store, LINE},
+};
+
+/// Writes `count` descriptors from `to` on: `first`, then each with `step` more.
+///
+/// # Safety
+///
+/// `to` is aligned and valid for that many writes, `store` may be executed here,
+/// and the caller fences before the descriptors are read.
+#[inline]
+pub(super) unsafe fn write<P: Page>(store: Store, to: *mut P, count: u64, first: &P, step: &P) {
+    let as_lines = (
+        Line::try_from(first.as_ref()),
+        Line::try_from(step.as_ref()),
+    );
+    match as_lines {
+        (Ok(first), Ok(step)) if to as usize % LINE == 0 => {
+            let lines = Lines {
+                to: to.cast(),
+                count: count as usize,
+                stride: LINE,
+                first: &first,
+                step: &step,
+            };
+            // SAFETY: Each descriptor is one aligned line.
+            unsafe { store.write(lines) }
+        }
+        // SAFETY: The caller's promises are passed on.
+        _ => unsafe { write_straddling(store, to, count as usize, first, step) },
+    }
+}
+
+/// Descriptors that straddle lines. Eight of them fill a whole number of lines,
+/// so each line of that period is written as a strided sequence of its own.
+///
+/// # Safety
+///
+/// As for [`write()`].
+#[inline(never)]
+unsafe fn write_straddling<P: Page>(store: Store, to: *mut P, count: usize, first: &P, step: &P) {
+    const WORDS: usize = LINE / 8;
+    let to = to.cast::<u64>();
+    let step_at = |index: usize| step.as_ref()[index % P::WORDS];
+    let word_at = |index: usize| {
+        let gained = step_at(index).wrapping_mul((index / P::WORDS) as u64);
+        first.as_ref()[index % P::WORDS].wrapping_add(gained)
+    };
+
+    let total = count * P::WORDS;
+    let ragged = ((to as usize).wrapping_neg() % LINE / 8).min(total);
+    let lines = (total - ragged) / WORDS;
+    // Partial lines are shared with neighbours, so they go through the cache.
+    for index in (0..ragged).chain(ragged + lines * WORDS..total) {
+        // SAFETY: `index` is below `total`.
+        unsafe { to.add(index).write_volatile(word_at(index)) };
+    }
+    for line in 0..lines.min(P::WORDS) {
+        let start = ragged + line * WORDS;
+        let sequence = Lines {
+            to: to.wrapping_add(start).cast(),
+            count: (lines - line).div_ceil(P::WORDS),
+            stride: P::WORDS * LINE,
+            first: &core::array::from_fn(|word| word_at(start + word)),
+            step: &core::array::from_fn(|word| step_at(start + word).wrapping_mul(WORDS as u64)),
+        };
+        // SAFETY: These are aligned lines among the `lines` whole ones.
+        unsafe { store.write(sequence) };
+    }
+}

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Compares every byte of a span with a recipe.
+//!
+//! A reference is a recipe that this check has found equal to all that the
+//! kernel wrote. Comparing with it is then comparing with the kernel's bytes,
+//! without the memory for a copy of them.
+
+use super::{
+    host::{Host, Page, Stopped},
+    recipe::Recipe,
+    span::Span,
+};
+use core::{fmt, ops::Range};
+
+/// The first byte that differs. Its value is withheld: it may be of a pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mismatch {
+    /// Whose descriptor it is in.
+    pub pfn: u64,
+    /// Where in that descriptor.
+    pub offset: u32,
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "pfn={:#x} offset={}", self.pfn, self.offset)
+    }
+}
+
+/// Checks the descriptors that a fill writes.
+pub fn written<H: Host>(
+    host: &H,
+    span: &Span<'_, H::Page>,
+    recipe: &Recipe<H::Page>,
+) -> Result<Option<Mismatch>, Stopped> {
+    span.search(host, false, |run| check_run(span, run, recipe))
+}
+
+/// Checks those, and also the aliases through which other PFNs see them.
+pub fn with_aliases<H: Host>(
+    host: &H,
+    span: &Span<'_, H::Page>,
+    recipe: &Recipe<H::Page>,
+) -> Result<Option<Mismatch>, Stopped> {
+    span.search(host, true, |run| check_run(span, run, recipe))
+}
+
+/// Checks the last few descriptors that a fill writes, the very last first: the
+/// ones that another CPU would find stale if a fence were missing.
+pub fn latest<P: Page>(span: &Span<'_, P>, recipe: &Recipe<P>) -> Option<Mismatch> {
+    const LATEST: usize = 256;
+    let pfns = span.pfns();
+    let from = match span.shape().order {
+        0 => pfns.start,
+        order => pfns.end - (1 << order),
+    };
+    let mut last = span.runs(from..pfns.end).last()?.rev().take(LATEST);
+    last.find_map(|pfn| locate(pfn, &span.read(pfn)?, &recipe.at(pfn)))
+}
+
+fn check_run<P: Page>(span: &Span<'_, P>, run: Range<u64>, recipe: &Recipe<P>) -> Option<Mismatch> {
+    let step = recipe.step();
+    recipe.stretches(run).find_map(|pfns| {
+        let first = recipe.at(pfns.start);
+        match step.is_zero() {
+            true => check_stretch(span, pfns, first, |same| same),
+            false => check_stretch(span, pfns, first, |page| page.advanced(step, 1)),
+        }
+    })
+}
+
+#[inline(always)]
+fn check_stretch<P: Page>(
+    span: &Span<'_, P>,
+    pfns: Range<u64>,
+    mut expected: P,
+    next: impl Fn(P) -> P,
+) -> Option<Mismatch> {
+    for pfn in pfns {
+        let words = span.at(pfn).cast::<u64>();
+        for (index, &word) in expected.as_ref().iter().enumerate() {
+            // SAFETY: `search` yields only PFNs of the span, which is readable.
+            let differs = unsafe { words.add(index).read_volatile() } ^ word;
+            if differs != 0 {
+                return Some(mismatch(pfn, index, differs));
+            }
+        }
+        expected = next(expected);
+    }
+    None
+}
+
+fn locate<P: Page>(pfn: u64, found: &P, expected: &P) -> Option<Mismatch> {
+    let differs = found.zip(expected, |a, b| a ^ b);
+    let index = differs.as_ref().iter().position(|&word| word != 0)?;
+    Some(mismatch(pfn, index, differs.as_ref()[index]))
+}
+
+#[cold]
+fn mismatch(pfn: u64, word: usize, differs: u64) -> Mismatch {
+    Mismatch {
+        pfn,
+        offset: word as u32 * 8 + u64::from_le(differs).trailing_zeros() / 8,
+    }
+}

@@ -46,6 +46,11 @@ impl Clock {
         }
     }
 
+    /// The name and the meaning, as a report gives them.
+    pub fn sentence(&self) -> String {
+        format!("Clock {self}: {}", self.meaning())
+    }
+
     /// What figures from this clock tell, and what they do not.
     pub fn meaning(&self) -> &'static str {
         match self {
@@ -57,7 +62,7 @@ impl Clock {
             }
             Self::Icount => {
                 "instructions, repeatable to about 0.1%. It tells nothing about caches or \
-                 memory, so its ratios are not hardware speed-ups."
+                 memory, so its ratios say nothing of time on hardware."
             }
             Self::Native => {
                 "real stores to this machine's memory, from user space. It leaves out the \
@@ -70,7 +75,13 @@ impl Clock {
 
 impl From<&str> for Clock {
     fn from(name: &str) -> Self {
-        let known = [Self::Metal, Self::Kvm, Self::Tcg, Self::Icount, Self::Native];
+        let known = [
+            Self::Metal,
+            Self::Kvm,
+            Self::Tcg,
+            Self::Icount,
+            Self::Native,
+        ];
         let found = known.into_iter().find(|clock| clock.name() == name);
         found.unwrap_or_else(|| Self::Other(name.to_owned()))
     }

@@ -146,6 +146,17 @@ pub enum Verify {
     Fail,
 }
 
+impl Verify {
+    /// The name in documents.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Skipped => "skipped",
+            Self::Fail => "fail",
+        }
+    }
+}
+
 /// One method on one geometry. Empty text and zero mean "does not apply".
 ///
 /// Samples are raw, in the run's unit, and never negative. Whole ones are written as integers.

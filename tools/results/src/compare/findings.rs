@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Case against case.
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+
+use super::{pairing, Change, Line, Shown};
+use crate::measure::Measure;
+use crate::quantity::listed;
+use crate::report::sheet::Identity;
+use crate::series::{Case, Figure, Series};
+use crate::statistics::{Sample, Summary};
+use crate::{Run, Unit, Verify};
+
+/// Why some cases of two different kernels are not compared.
+pub const OWN_METHODS: &str =
+    "in hugetlb mode the module's own methods run no code of the kernel's, \
+    so they cannot tell two kernels apart; measure with --method kernel";
+
+/// Such as `bench fsdax 16G align=4K map=mem stream`.
+pub fn describe(case: &Case) -> String {
+    listed(
+        [
+            &case.run.command,
+            &case.key.geometry.title(),
+            &case.key.name(),
+        ],
+        " ",
+    )
+}
+
+/// The lines and warnings of a comparison in the making.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub lines: Vec<Line>,
+    pub warnings: IndexSet<String>,
+    /// Whether cases were left out for the reason in [`OWN_METHODS`].
+    pub own_methods: bool,
+}
+
+impl Findings {
+    /// Compares the cases that two series share; `name` goes into the titles of their tables.
+    pub fn series(&mut self, base: &Series, new: &Series, name: &str) {
+        let mut others: HashMap<_, _> = new.cases.iter().map(|case| (&case.key, case)).collect();
+        let mut runs: Option<(&Run, &Run)> = None;
+        let mut alone = Vec::new();
+        for old in &base.cases {
+            let Some(new) = others.remove(&old.key) else {
+                alone.push(old);
+                continue;
+            };
+            let (a, b) = (old.run, new.run);
+            if !runs
+                .replace((a, b))
+                .is_some_and(|(x, y)| std::ptr::eq(x, a) && std::ptr::eq(y, b))
+            {
+                self.warnings
+                    .extend(a.environment.differences(&b.environment));
+            }
+            let own = base.command == "bench"
+                && old.key.geometry.mode == "hugetlb"
+                && old.key.method != "kernel";
+            if own && !a.environment.same_kernel(&b.environment) {
+                self.own_methods = true;
+                self.warnings
+                    .insert(format!("Not compared: {OWN_METHODS}."));
+            } else {
+                self.case(
+                    old,
+                    new,
+                    listed([base.command, name, &old.key.geometry.title()], " "),
+                );
+            }
+        }
+        let added = new
+            .cases
+            .iter()
+            .filter(|case| others.contains_key(&case.key))
+            .collect();
+        for (side, cases) in [("base", alone), ("new", added)] {
+            if !cases.is_empty() {
+                let names = pairing::some_of(cases.into_iter().map(describe));
+                self.warnings
+                    .insert(format!("Only in {side}, so not compared: {names}."));
+            }
+        }
+    }
+
+    fn case(&mut self, old: &Case, new: &Case, table: String) {
+        if old.verify() == Verify::Fail || new.verify() == Verify::Fail {
+            return;
+        }
+        let (run, before) = (old.run, self.lines.len());
+        let mut add =
+            |key, name, unit: Option<Unit>, once, per_boot, sides: [Summary; 2], change| {
+                self.lines.push(Line {
+                    identity: Identity::of(old),
+                    measure: key,
+                    unit: unit.map_or("bytes", Unit::name),
+                    per_boot,
+                    base: sides[0],
+                    new: sides[1],
+                    change,
+                    shown: Shown {
+                        table: table.clone(),
+                        case: old.key.name(),
+                        measure: name,
+                        clock: run.clock.clone(),
+                        unit,
+                        once,
+                    },
+                });
+            };
+        for measure in Measure::ALL {
+            let (Some(a), Some(b)) = (old.figure(measure), new.figure(measure)) else {
+                continue;
+            };
+            // A lone boot has only its rounds to show, and rounds compare only with rounds.
+            let per_boot = a.boots > 1 && b.boots > 1;
+            let sample = |case: &Case, figure: &Figure| {
+                let pooled = (!per_boot && figure.boots > 1).then(|| case.rounds(measure));
+                pooled
+                    .and_then(Sample::new)
+                    .unwrap_or_else(|| figure.sample.clone())
+            };
+            let (a, b) = (sample(old, a), sample(new, b));
+            let (name, change) = (
+                measure.name(&run.command),
+                Change::between(&a, &b, &run.clock),
+            );
+            let sides = [a.summary(), b.summary()];
+            add(
+                measure.key(),
+                name,
+                Some(run.unit),
+                measure.is_first(),
+                per_boot,
+                sides,
+                change,
+            );
+        }
+        if let (Some(a), Some(b)) = (old.footprint(), new.footprint()) {
+            let counts = [
+                ("descriptor_bytes", "descriptors", [a.0, b.0]),
+                ("table_bytes", "page tables", [a.1, b.1]),
+            ];
+            for (key, name, counts) in counts {
+                let [a, b] = counts.map(|count| count as f64);
+                add(
+                    key,
+                    name,
+                    None,
+                    false,
+                    false,
+                    [a, b].map(Summary::exactly),
+                    Change::exactly(a, b),
+                );
+            }
+        }
+        self.caveats(old, new, self.lines.len() > before);
+    }
+
+    /// Warns of whatever makes the two sides of a case unlike.
+    fn caveats(&mut self, old: &Case, new: &Case, compared: bool) {
+        let mut warn = |text: String| self.warnings.insert(text);
+        if !compared {
+            warn(format!(
+                "{} has no samples on one side or both, so is not compared.",
+                describe(old)
+            ));
+            return;
+        }
+        let (was, is) = (old.ran(), new.ran());
+        if was != is && !was.is_empty() && !is.is_empty() {
+            warn(format!(
+                "{} ran as {was} in base, and as {is} in new.",
+                old.key.name()
+            ));
+        }
+        let [was, is] = [old, new].map(|case| case.most(|row| row.pages));
+        if was != is && was > 0 && is > 0 {
+            warn(format!(
+                "{} has {was} pages in base, and {is} in new.",
+                old.key.geometry.title()
+            ));
+        }
+        if [old, new]
+            .iter()
+            .any(|case| case.most(|row| row.resolution) > 0)
+        {
+            warn("Init was read in jiffies, so a change of less than a jiffy may not show.".into());
+        }
+    }
+}

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Two sets of runs, tested for a difference.
+
+mod change;
+mod findings;
+mod pairing;
+mod tables;
+mod verdict;
+
+use serde::Serialize;
+
+pub(crate) use self::change::{Change, Outcome};
+use self::findings::{describe, Findings, OWN_METHODS};
+pub use self::verdict::Verdict;
+use crate::environment::set_up;
+use crate::output::printable;
+use crate::quantity::{listed, when};
+use crate::report::sheet::Identity;
+use crate::series::Series;
+use crate::statistics::Summary;
+use crate::{Clock, Document, Error, Unit, Verify};
+
+/// Compares `new` with `base`.
+///
+/// Refuses figures from different clocks, and documents with no measurement in common.
+pub fn compare(base: &Document, new: &Document) -> Result<Comparison, Error> {
+    Comparison::of(&Series::all(&base.runs), &Series::all(&new.runs))
+}
+
+/// Compares the second of a document's two labels with the first.
+pub fn compare_labels(document: &Document) -> Result<Comparison, Error> {
+    let labels = document.labels();
+    let &[base, new] = labels.as_slice() else {
+        return Err(Error::new(format_args!(
+            "comparing within one file needs two labels, and it has {}; name a second file",
+            labels.len()
+        )));
+    };
+    let side = |label| Series::all(document.runs.iter().filter(move |run| run.label == label));
+    Comparison::of(&side(base), &side(new))
+}
+
+/// Two sets of runs, side by side.
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    base: Side,
+    new: Side,
+    warnings: Vec<String>,
+    /// The cases whose verification failed.
+    failed: Vec<String>,
+    #[serde(rename = "comparisons")]
+    lines: Vec<Line>,
+}
+
+#[derive(Debug, Serialize)]
+struct Side {
+    label: String,
+    #[serde(skip)]
+    set_up: Vec<(String, String)>,
+}
+
+/// One measure of one case, on both sides.
+#[derive(Debug, Serialize)]
+struct Line {
+    #[serde(flatten)]
+    identity: Identity,
+    /// The key in the document.
+    measure: &'static str,
+    unit: &'static str,
+    /// Whether the samples are the medians of boots.
+    per_boot: bool,
+    base: Summary,
+    new: Summary,
+    #[serde(flatten)]
+    change: Change,
+    #[serde(skip)]
+    shown: Shown,
+}
+
+/// What tables and the gate need to know of a line.
+#[derive(Clone, Debug)]
+struct Shown {
+    table: String,
+    case: String,
+    measure: &'static str,
+    clock: Clock,
+    /// `None` for bytes.
+    unit: Option<Unit>,
+    /// Whether a boot yields only one sample of it.
+    once: bool,
+}
+
+impl Comparison {
+    fn of(base: &[Series], new: &[Series]) -> Result<Self, Error> {
+        let mut found = Findings::default();
+        let pairs = pairing::pair(base, new, &mut found.warnings)?;
+        for &(base, new) in &pairs {
+            // Where a file holds several kernels or architectures, each gets its own tables.
+            let kin = pairs
+                .iter()
+                .filter(|pair| pair.0.command == base.command)
+                .nth(1);
+            let name = when(kin.is_some(), listed([base.label, base.arch], " "));
+            found.series(base, new, &name);
+        }
+        let mut failed = Vec::new();
+        for (side, all) in [("base", base), ("new", new)] {
+            if all.iter().any(Series::is_partial) {
+                found.warnings.insert(format!(
+                    "The {side} results are partial: a run was interrupted."
+                ));
+            }
+            let cases = all.iter().flat_map(|series| &series.cases);
+            let wrong = cases.filter(|case| case.verify() == Verify::Fail);
+            failed.extend(wrong.map(|case| format!("{} in {side}", describe(case))));
+        }
+        if found.lines.is_empty() && failed.is_empty() {
+            return Err(if found.own_methods {
+                Error::new(format_args!("nothing to compare: {OWN_METHODS}"))
+            } else {
+                pairing::nothing_in_common(base, new)
+            });
+        }
+        Ok(Self {
+            base: Side::of(base),
+            new: Side::of(new),
+            warnings: found
+                .warnings
+                .iter()
+                .map(|warning| printable(warning))
+                .collect(),
+            failed,
+            lines: found.lines,
+        })
+    }
+
+    /// The comparison as JSON, with a final newline.
+    pub fn to_json(&self) -> String {
+        crate::output::json(self)
+    }
+
+    /// What differs besides the figures, a sentence each. Text, mail, Markdown and HTML hold them.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}
+
+impl Side {
+    fn of(all: &[Series]) -> Self {
+        let runs = all.iter().flat_map(|series| &series.runs).copied();
+        Self {
+            label: listed(all.iter().map(|series| series.label), ", "),
+            set_up: set_up(runs),
+        }
+    }
+}

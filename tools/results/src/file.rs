@@ -1,0 +1,227 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reading and writing result files.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::measure::Measure;
+use crate::{Document, Error, FORMAT};
+
+/// Far above any real file; it keeps a device named by mistake from filling memory.
+const MAX_BYTES: u64 = 256 << 20;
+
+/// Reads a result file; `-` is standard input.
+pub fn load(path: &Path) -> Result<Document, Error> {
+    let read = |source: &mut dyn Read| {
+        let mut bytes = Vec::new();
+        source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(io::Error::other(
+                "over 256 MiB, too large for a result file",
+            ));
+        }
+        Ok(bytes)
+    };
+    let bytes = if path == Path::new("-") {
+        read(&mut io::stdin())
+    } else {
+        File::open(path).and_then(|mut file| read(&mut file))
+    };
+    let document = bytes.map_err(Error::new).and_then(|bytes| parse(&bytes));
+    document.map_err(|error| error.in_file(path))
+}
+
+/// Reads a document from the bytes of a file.
+pub fn parse(bytes: &[u8]) -> Result<Document, Error> {
+    let text = plain_spaces(&decode(bytes));
+    let text = text.trim_end_matches(['\0', '\x1a', '\r', '\n', ' ']);
+    if text.trim().is_empty() {
+        return Err(Error::new("the file is empty; it may have been truncated"));
+    }
+    let mut tree: Value = serde_json::from_str(text).map_err(|error| {
+        if error.is_eof() {
+            let line = error.line();
+            Error::new(format_args!(
+                "the file is truncated: its JSON stops short in line {line}"
+            ))
+        } else {
+            Error::new(format_args!("not a result file: invalid JSON: {error}"))
+        }
+    })?;
+    normalize(&mut tree);
+    // A newer format may have any shape, so its number is judged before the rest.
+    check_format(tree.get("format"))?;
+    let document = serde_path_to_error::deserialize(tree)
+        .map_err(|error| Error::new(format_args!("not a valid result file: {error}")))?;
+    check_samples(&document)?;
+    Ok(document)
+}
+
+/// Decodes UTF-8, or the UTF-16 or Latin-1 that an editor may have made of it.
+fn decode(bytes: &[u8]) -> String {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        let pairs = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]));
+        String::from_utf16_lossy(&pairs.collect::<Vec<_>>())
+    };
+    match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
+        _ => match std::str::from_utf8(bytes) {
+            Ok(text) => text.to_owned(),
+            Err(error)
+                if error.error_len().is_none() || bytes.starts_with("\u{feff}".as_bytes()) =>
+            {
+                String::from_utf8_lossy(bytes).into_owned()
+            }
+            Err(_) => bytes.iter().copied().map(char::from).collect(),
+        },
+    }
+}
+
+/// Turns byte order marks, and the no-break spaces with which mail indents, into spaces.
+/// Strings are left alone.
+fn plain_spaces(text: &str) -> String {
+    let (mut quoted, mut escaped) = (false, false);
+    let plain = |c| {
+        quoted ^= c == '"' && !escaped;
+        escaped = c == '\\' && !escaped;
+        match c {
+            '\u{feff}' | '\u{a0}' if !quoted => ' ',
+            _ => c,
+        }
+    };
+    text.chars().map(plain).collect()
+}
+
+/// Undoes what other JSON tools do: `null` for an absent key, and `4096.0` for an integer.
+fn normalize(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(normalize);
+        }
+        Value::Array(items) => items.iter_mut().for_each(normalize),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|&n| n as u64 as f64 == n) {
+                *value = (whole as u64).into();
+            }
+        }
+        _ => {}
+    }
+}
+
+fn check_format(format: Option<&Value>) -> Result<(), Error> {
+    let Some(format) = format else {
+        return Err(Error::new("not a result file: it has no \"format\" key"));
+    };
+    match format.as_u64() {
+        Some(1..=FORMAT) => Ok(()),
+        Some(newer @ 1..) => Err(Error::new(format_args!(
+            "format {newer} is newer than this pageinit, which reads format {FORMAT}; \
+             upgrade pageinit"
+        ))),
+        _ => Err(Error::new(format_args!(
+            "not a result file: \"format\" is {format}, where the number {FORMAT} belongs"
+        ))),
+    }
+}
+
+fn check_samples(document: &Document) -> Result<(), Error> {
+    for (r, run) in document.runs.iter().enumerate() {
+        for (i, row) in run.results.iter().enumerate() {
+            for measure in Measure::ALL {
+                let mut samples = measure.of(row).iter();
+                if let Some(bad) = samples.find(|s| !(0.0..=u64::MAX as f64).contains(*s)) {
+                    return Err(Error::new(format_args!(
+                        "not a valid result file: runs[{r}].results[{i}].{} holds {bad:?}, \
+                         but a sample lies between 0 and 2^64",
+                        measure.key()
+                    )));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Document {
+    /// The document as JSON, with a final newline.
+    pub fn to_json(&self) -> String {
+        crate::output::json(self)
+    }
+}
+
+/// Replaces `path` with the document, atomically.
+pub fn save(document: &Document, path: &Path) -> Result<(), Error> {
+    write_atomic(path, document.to_json().as_bytes())
+}
+
+/// Replaces `path` with `bytes`: a reader, or a crash, finds the old content or the new.
+///
+/// A link is followed and the file's mode is kept. A pipe or a device is simply written to.
+pub fn write_atomic(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let write = || {
+        let Some((mut draft, target)) = draft_for(path)? else {
+            return File::options().append(true).open(path)?.write_all(bytes);
+        };
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist(target)?;
+        Ok(())
+    };
+    write().map_err(|error| unwritable(path, &error))
+}
+
+/// Checks, before a long run, that [`save`] will be able to write `path`. Changes nothing.
+pub fn check_writable(path: &Path) -> Result<(), Error> {
+    draft_for(path)
+        .map(drop)
+        .map_err(|error| unwritable(path, &error))
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Error {
+    Error::new(format_args!("cannot write {}: {error}", path.display()))
+}
+
+/// A temporary file and the file that it is to replace, or `None` for a pipe or a device.
+fn draft_for(path: &Path) -> io::Result<Option<(NamedTempFile, PathBuf)>> {
+    let old = match fs::metadata(path) {
+        Ok(old) => Some(old),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        Err(error) => return Err(error),
+    };
+    let descriptor = path == Path::new("/dev/stdout") || path.starts_with("/dev/fd");
+    let target = match &old {
+        Some(old) if old.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+        Some(old) if descriptor || !old.is_file() => return Ok(None),
+        Some(_) => {
+            // Renaming would ignore that the file is write-protected.
+            File::options().append(true).open(path)?;
+            fs::canonicalize(path)?
+        }
+        None if path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        None => {
+            let link = fs::read_link(path).map(|link| path.with_file_name("").join(link));
+            std::path::absolute(link.as_deref().unwrap_or(path))?
+        }
+    };
+    let directory = target.parent().unwrap_or(Path::new("/"));
+    // Asked first, because the draft's own error would name a file that the user never saw.
+    fs::metadata(directory)?;
+    let draft = tempfile::Builder::new()
+        .prefix(".pageinit-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(directory)?;
+    if let Some(old) = old {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    Ok(Some((draft, target)))
+}

@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A report before it has a format. All its text is raw: the formats escape it.
+
+use crate::Unit;
+
+/// A titled sequence of blocks.
+#[derive(Debug)]
+pub struct Page {
+    pub title: &'static str,
+    pub blocks: Vec<Block>,
+}
+
+/// A part of a page.
+#[derive(Debug)]
+pub enum Block {
+    Section(String),
+    Heading(String),
+    Paragraph(String),
+    /// Names with their values.
+    Facts(Vec<(String, String)>),
+    Table(Table),
+    /// Left out by the formats that have no pictures.
+    Chart(Chart),
+}
+
+impl Page {
+    pub fn new(title: &'static str) -> Self {
+        Self {
+            title,
+            blocks: Vec::new(),
+        }
+    }
+
+    pub fn section(&mut self, title: impl Into<String>) {
+        self.blocks.push(Block::Section(title.into()));
+    }
+
+    pub fn heading(&mut self, title: impl Into<String>) {
+        self.blocks.push(Block::Heading(title.into()));
+    }
+
+    /// Adds a paragraph, unless it is empty.
+    pub fn say(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        if !text.is_empty() {
+            self.blocks.push(Block::Paragraph(text));
+        }
+    }
+
+    /// Adds a table, without its empty columns.
+    pub fn table(&mut self, mut columns: Vec<Column>) {
+        columns.retain(|column| column.cells.iter().any(|cell| !cell.is_empty()));
+        if !columns.is_empty() {
+            self.blocks.push(Block::Table(Table { columns }));
+        }
+    }
+
+    /// Adds a chart, unless it has nothing to show.
+    pub fn chart(&mut self, chart: Chart) {
+        let empty = match &chart.plot {
+            Plot::Bars(bars) => bars.is_empty(),
+            Plot::Rounds(lines) => lines.iter().all(|(_, rounds)| rounds.len() < 2),
+        };
+        if !empty {
+            self.blocks.push(Block::Chart(chart));
+        }
+    }
+}
+
+/// Columns of equal length; there is at least one.
+#[derive(Debug)]
+pub struct Table {
+    pub columns: Vec<Column>,
+}
+
+/// What a column is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Names the row, and is repeated if the table is split.
+    Key,
+    /// A number, set to the right.
+    Figure,
+    /// Words, which a narrow format may move below the table.
+    Remark,
+}
+
+#[derive(Debug)]
+pub struct Column {
+    pub role: Role,
+    pub header: String,
+    pub cells: Vec<String>,
+}
+
+impl Role {
+    /// A column with a cell for each item.
+    pub fn column<T>(
+        self,
+        header: impl Into<String>,
+        items: &[T],
+        cell: impl Fn(&T) -> String,
+    ) -> Column {
+        Column {
+            role: self,
+            header: header.into(),
+            cells: items.iter().map(cell).collect(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Chart {
+    pub title: String,
+    /// What the marks are, and the clock.
+    pub caption: String,
+    pub axis: Axis,
+    pub plot: Plot,
+}
+
+/// What a chart's values count.
+#[derive(Clone, Copy, Debug)]
+pub enum Axis {
+    Samples(Unit),
+    Named(&'static str),
+}
+
+#[derive(Debug)]
+pub enum Plot {
+    Bars(Vec<Bar>),
+    /// A named line of samples for each method.
+    Rounds(Vec<(String, Vec<f64>)>),
+}
+
+#[derive(Debug)]
+pub struct Bar {
+    pub name: String,
+    pub value: f64,
+    pub interval: Option<(f64, f64)>,
+    /// The text at its end.
+    pub note: String,
+    /// Bars with the same number share a colour.
+    pub colour: usize,
+}

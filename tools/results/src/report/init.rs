@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The tables of `bench`, `native` and `rebind`, which also serve unknown commands.
+
+use super::columns::{baseline, View};
+use super::notes;
+use crate::measure::Measure;
+use crate::page::{Column, Page, Role};
+use crate::quantity::{counted, listed, share, when, Scale};
+use crate::series::{grouped, Case, Series};
+use crate::Verify;
+
+/// Adds the tables of one geometry.
+pub fn add(page: &mut Page, series: &Series, cases: &[&Case]) {
+    let init = View {
+        series,
+        cases,
+        measure: Measure::Samples,
+    };
+    let (bind, first_bind) = (init.of(Measure::Bind), init.of(Measure::FirstBind));
+    let binds = series.command == "rebind" || !bind.is_empty();
+    let subject = if binds { "init" } else { "" };
+
+    page.heading(init.title(subject));
+    let mut columns = vec![
+        init.methods(),
+        init.medians("median"),
+        init.spreads(),
+        init.per_page(),
+        init.ratios(),
+        of_floor(init),
+    ];
+    if !binds {
+        columns.push(init.of(Measure::First).medians("first touch"));
+    }
+    columns.extend([verified(cases), ran(cases), init.remarks()]);
+    page.table(columns);
+    page.say(listed(
+        [
+            init.basis(),
+            extent(cases),
+            stand_in(init),
+            resolution(init),
+        ],
+        " ",
+    ));
+    notes::reasons(page, cases, |case| case.key.name());
+    init.charts(subject)
+        .into_iter()
+        .for_each(|chart| page.chart(chart));
+
+    if !bind.is_empty() {
+        page.heading(bind.title("whole bind"));
+        page.table(vec![
+            bind.methods(),
+            bind.medians("bind"),
+            bind.spreads(),
+            bind.ratios(),
+            init_share(bind, Measure::Samples),
+            bind.of(Measure::Unbind).medians("unbind"),
+            bind.remarks(),
+        ]);
+        bind.charts("whole bind")
+            .into_iter()
+            .for_each(|chart| page.chart(chart));
+    }
+    let first = init.of(Measure::First);
+    if binds && !(first.is_empty() && first_bind.is_empty()) {
+        page.heading(first_bind.title("first bind"));
+        page.table(vec![
+            first.methods(),
+            first.medians("init"),
+            first_bind.medians("bind"),
+            first_bind.spreads(),
+            first_bind.ratios(),
+            init_share(first_bind, Measure::First),
+            first.of(Measure::FirstUnbind).medians("unbind"),
+        ]);
+    }
+}
+
+fn verified(cases: &[&Case]) -> Column {
+    Role::Remark.column("verified", cases, |case| match case.verify() {
+        Verify::Fail => "FAIL".to_owned(),
+        verify => when(!case.rows().all(|row| row.skipped), verify.name()),
+    })
+}
+
+/// What did the work, where that is not just the method.
+fn ran(cases: &[&Case]) -> Column {
+    Role::Remark.column("ran", cases, |case| {
+        let ran = case.ran();
+        when(ran != case.key.method, ran)
+    })
+}
+
+/// Each case's throughput as a share of that of `floor`, with as many threads if it ran so.
+fn of_floor(view: View) -> Column {
+    let threads = |case: &Case| case.most(|row| row.threads.max(1));
+    let floors = view.cases.iter().filter(|case| case.key.method == "floor");
+    let floors = grouped(floors, |floor| threads(floor));
+    view.column("of floor", |case| {
+        let floors = floors.get(&threads(case)).or(floors.values().next())?;
+        let fastest = floors
+            .iter()
+            .filter_map(|floor| floor.median(view.measure))
+            .reduce(f64::min);
+        let share = share(fastest?, case.median(view.measure)?);
+        (case.verify() != Verify::Fail).then_some(share)
+    })
+}
+
+fn init_share(bind: View, init: Measure) -> Column {
+    bind.column("init's share", |case| {
+        Some(share(case.median(init)?, case.median(bind.measure)?))
+    })
+}
+
+/// How much a round initializes.
+fn extent(cases: &[&Case]) -> String {
+    let Some(row) = cases
+        .iter()
+        .flat_map(|case| case.rows())
+        .find(|row| row.pages > 0)
+    else {
+        return String::new();
+    };
+    let fewer = (1..row.pages).contains(&row.descriptors);
+    let written =
+        format_args!(", with {} to write", counted(row.descriptors, "descriptor")).to_string();
+    format!(
+        "A round covers {}{}.",
+        counted(row.pages, "page"),
+        when(fewer, written)
+    )
+}
+
+/// Says so, where the baseline is not `kernel`.
+fn stand_in(view: View) -> String {
+    let why = match (view.series.command, view.cases[0].key.geometry.mode) {
+        ("native", _) => "user space has no kernel routine",
+        (_, "hugetlb") => "the kernel's routine is gone after boot",
+        (_, "ordinary") => "the kernel's routine cannot be called",
+        _ => "there are no figures for kernel",
+    };
+    match baseline(view.cases).map(|base| base.key.method) {
+        Some("slow") => format!("The baseline is slow: {why}."),
+        None if view.cases.len() > 1 && !view.is_empty() => {
+            "There are no ratios: they need kernel or slow as the baseline.".to_owned()
+        }
+        _ => String::new(),
+    }
+}
+
+fn resolution(view: View) -> String {
+    let jiffy = view
+        .cases
+        .iter()
+        .map(|case| case.most(|row| row.resolution))
+        .max();
+    let jiffy = jiffy.unwrap_or(0) as f64;
+    let length = Scale::of(view.series.unit, [jiffy]).show(jiffy);
+    when(
+        jiffy > 0.0,
+        format_args!(
+            "Init comes from the kernel's own message, and its resolution is a jiffy: {length}."
+        ),
+    )
+}

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The sentences under the tables.
+
+use crate::measure::Measure;
+use crate::page::{Block, Page};
+use crate::quantity::{listed, RANGE_NOTE};
+use crate::series::{grouped, Case, Series};
+use crate::Verify;
+
+/// Says why cases were skipped, stood down, went unchecked or failed.
+pub fn reasons(page: &mut Page, cases: &[&Case], name: impl Fn(&Case) -> String) {
+    let rows = cases
+        .iter()
+        .flat_map(|&case| case.rows().map(move |row| (case, row)));
+    let notable = rows.filter(|(_, row)| !row.reason.is_empty() || row.verify == Verify::Fail);
+    for ((reason, skipped, failed), rows) in grouped(notable, |(_, row)| {
+        (&row.reason, row.skipped, row.verify == Verify::Fail)
+    }) {
+        let names = listed(rows.iter().map(|(case, _)| name(case)), ", ");
+        let state = match (failed, skipped) {
+            (true, _) => "verification FAILED, so the figures mean nothing",
+            (false, true) => "skipped",
+            (false, false) => "",
+        };
+        let reason = spelled_out(reason).trim_end_matches('.');
+        page.say(listed([&names, state, reason], ": ") + ".");
+    }
+}
+
+/// The module's tokens in words; other text is already in words.
+fn spelled_out(reason: &str) -> &str {
+    match reason {
+        "tracepoint" => "stood down, because the page_ref_set tracepoint was on",
+        "kasan" => "stood down, because its stores would bypass KASAN",
+        "no-reference" => "not verified, because there was no reference page of the kernel's",
+        "untouched" => "not verified, because the descriptors were left untouched between rounds",
+        "floor" => "a constant fill of the same bytes, as the memory's limit; nothing to verify",
+        "small" => "left to the kernel, because the range is too small to gain",
+        "unaligned" => "left to the kernel, because the range is unaligned",
+        "mismatch" => "a mismatch with the kernel's result, so the kernel redid the range",
+        other => other,
+    }
+}
+
+/// What applies to all the tables of a series.
+pub fn of_runs(page: &mut Page, series: &Series) {
+    if series.is_partial() {
+        page.say(
+            "These results are partial: a run was interrupted, and only its finished rounds count.",
+        );
+    }
+    let first = &series.runs[0].environment;
+    if series
+        .runs
+        .iter()
+        .any(|run| !run.environment.same_kernel(first))
+    {
+        page.say("Warning: runs of different kernels share this label, and are pooled.");
+    }
+    let notes = series.runs.iter().flat_map(|run| &run.notes);
+    grouped(notes, |&note| note)
+        .into_keys()
+        .for_each(|note| page.say(note));
+}
+
+/// What the columns and the clocks mean.
+pub fn legend(page: &mut Page, all: &[Series]) {
+    let has = |start: &str| {
+        page.blocks.iter().any(|block| {
+            matches!(block, Block::Table(table)
+                if table.columns.iter().any(|column| column.header.starts_with(start)))
+        })
+    };
+    let terms = [
+        (
+            "spread",
+            "The spread reaches the farther end of the median's 95% interval.",
+        ),
+        (
+            "vs ",
+            "A ratio is the baseline's median over the method's, so more is better.",
+        ),
+        (
+            "of floor",
+            "\"Of floor\" is throughput as a share of the constant fill's.",
+        ),
+    ];
+    let terms = listed(
+        terms.iter().filter(|term| has(term.0)).map(|term| term.1),
+        " ",
+    );
+    let cases = all.iter().flat_map(|series| &series.cases);
+    let mut figures = cases
+        .flat_map(|case| Measure::ALL.map(|measure| case.figure(measure)))
+        .flatten();
+    page.say(terms);
+    if figures.any(|figure| figure.summary.n > 1 && !figure.summary.is_confident()) {
+        page.say(RANGE_NOTE);
+    }
+    let (counts, timed): (Vec<_>, Vec<_>) = all.iter().partition(|s| s.command == "footprint");
+    for clock in grouped(timed, |series| series.clock).into_keys() {
+        page.say(clock.sentence());
+    }
+    if !counts.is_empty() {
+        page.say("Footprints are counts of pages, the same on every clock.");
+    }
+}

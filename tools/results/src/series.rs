@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A document's rows, pooled over boots.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use indexmap::IndexMap;
+
+use crate::key::Key;
+use crate::measure::Measure;
+use crate::quantity::{counted, listed};
+use crate::statistics::{Sample, Summary};
+use crate::{Clock, Row, Run, Unit, Verify};
+
+/// The figures of one measure of one case.
+#[derive(Clone, Debug)]
+pub struct Figure {
+    /// The rounds of the only boot, or the median of each of several.
+    pub sample: Sample,
+    pub summary: Summary,
+    pub boots: usize,
+}
+
+/// All the rows that measured one thing.
+#[derive(Debug)]
+pub struct Case<'a> {
+    pub key: Key<'a>,
+    /// The first run that holds it.
+    pub run: &'a Run,
+    /// Its rows in each run that holds it. Neither list is empty.
+    boots: Vec<Vec<&'a Row>>,
+    figures: [Option<Box<Figure>>; Measure::ALL.len()],
+}
+
+impl<'a> Case<'a> {
+    fn new(key: Key<'a>, run: &'a Run, boots: Vec<Vec<&'a Row>>) -> Self {
+        let figures = Measure::ALL.map(|measure| {
+            let rounds = |rows: &Vec<&Row>| {
+                Sample::new(
+                    rows.iter()
+                        .flat_map(|row| measure.of(row))
+                        .copied()
+                        .collect(),
+                )
+            };
+            let mut samples: Vec<Sample> = boots.iter().filter_map(rounds).collect();
+            let boots = samples.len();
+            // The rounds of one boot share its luck, so only whole boots are independent.
+            let sample = match boots {
+                1 => samples.pop()?,
+                _ => Sample::new(samples.iter().map(Sample::median).collect())?,
+            };
+            let summary = sample.summary();
+            Some(Box::new(Figure {
+                sample,
+                summary,
+                boots,
+            }))
+        });
+        Self {
+            key,
+            run,
+            boots,
+            figures,
+        }
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &'a Row> + '_ {
+        self.boots.iter().flatten().copied()
+    }
+
+    pub fn figure(&self, measure: Measure) -> Option<&Figure> {
+        self.figures[measure as usize].as_deref()
+    }
+
+    pub fn median(&self, measure: Measure) -> Option<f64> {
+        self.figure(measure).map(|figure| figure.summary.median)
+    }
+
+    /// Whether it has any figure.
+    pub fn is_measured(&self) -> bool {
+        self.figures.iter().any(Option::is_some) || self.footprint().is_some()
+    }
+
+    /// Every sample of every boot, in the order measured.
+    pub fn rounds(&self, measure: Measure) -> Vec<f64> {
+        self.rows()
+            .flat_map(|row| measure.of(row))
+            .copied()
+            .collect()
+    }
+
+    /// The greatest value that a field takes.
+    pub fn most<T: Ord + Default>(&self, field: impl Fn(&Row) -> T) -> T {
+        self.rows().map(field).max().unwrap_or_default()
+    }
+
+    /// The worst outcome of the rows that were measured.
+    pub fn verify(&self) -> Verify {
+        let measured = self
+            .rows()
+            .filter(|row| !row.skipped || row.verify == Verify::Fail);
+        measured.map(|row| row.verify).max().unwrap_or_default()
+    }
+
+    /// What did the work, with the threads that `auto` chose.
+    pub fn ran(&self) -> String {
+        let ran = |row: &Row| match row.threads {
+            2.. if row.method == "auto" => {
+                format!("{} on {}", row.ran, counted(row.threads, "thread"))
+            }
+            _ => row.ran.clone(),
+        };
+        listed(self.rows().map(ran), ", ")
+    }
+
+    /// The bytes of descriptors and of page tables, if this is a footprint.
+    pub fn footprint(&self) -> Option<(u64, u64)> {
+        let descriptors = self.most(|row| row.descriptor_bytes)?;
+        Some((descriptors, self.most(|row| row.table_bytes)?))
+    }
+}
+
+/// The runs of one command on one kernel, architecture and clock.
+#[derive(Debug)]
+pub struct Series<'a> {
+    pub label: &'a str,
+    pub command: &'a str,
+    pub clock: &'a Clock,
+    pub unit: Unit,
+    pub arch: &'a str,
+    /// Never empty.
+    pub runs: Vec<&'a Run>,
+    pub cases: Vec<Case<'a>>,
+}
+
+impl<'a> Series<'a> {
+    /// Pools runs, keeping the order in which things first appear.
+    pub fn all(runs: impl IntoIterator<Item = &'a Run>) -> Vec<Self> {
+        let groups = grouped(runs, |&run| {
+            (
+                &run.label,
+                &run.command,
+                &run.clock,
+                run.unit,
+                &run.environment.arch,
+            )
+        });
+        let series = groups
+            .into_iter()
+            .map(|((label, command, clock, unit, arch), runs)| {
+                let cases = cases(&runs);
+                Self {
+                    label,
+                    command,
+                    clock,
+                    unit,
+                    arch,
+                    runs,
+                    cases,
+                }
+            });
+        series.collect()
+    }
+
+    /// The cases, a table's worth at a time.
+    pub fn tables(&self) -> impl Iterator<Item = Vec<&Case<'a>>> {
+        grouped(&self.cases, |&case| &case.key.geometry).into_values()
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.runs.iter().any(|run| run.partial)
+    }
+
+    /// Such as `clock icount (instructions)`.
+    pub fn clock_name(&self) -> String {
+        format!("clock {} ({})", self.clock, self.unit.name())
+    }
+}
+
+fn cases<'a>(runs: &[&'a Run]) -> Vec<Case<'a>> {
+    let mut cases: IndexMap<Key, (&Run, Vec<Vec<&Row>>)> = IndexMap::new();
+    for &run in runs {
+        let mut autos = HashMap::new();
+        let rows = grouped(&run.results, |&row| {
+            let mut key = Key::of(row);
+            if row.method == "auto" && !row.controls.contains_key("max_threads") {
+                key.ordinal = *autos
+                    .entry(key.clone())
+                    .and_modify(|n| *n += 1)
+                    .or_insert(0);
+            }
+            key
+        });
+        for (key, rows) in rows {
+            cases.entry(key).or_insert((run, Vec::new())).1.push(rows);
+        }
+    }
+    cases
+        .into_iter()
+        .map(|(key, (run, boots))| Case::new(key, run, boots))
+        .collect()
+}
+
+/// Groups items by a key, in order of first appearance. No group is empty.
+pub fn grouped<T, K: Hash + Eq>(
+    items: impl IntoIterator<Item = T>,
+    mut key: impl FnMut(&T) -> K,
+) -> IndexMap<K, Vec<T>> {
+    let mut groups: IndexMap<K, Vec<T>> = IndexMap::new();
+    for item in items {
+        groups.entry(key(&item)).or_default().push(item);
+    }
+    groups
+}

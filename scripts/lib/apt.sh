@@ -8,6 +8,25 @@
 SUITE=trixie
 KEYRING=/usr/share/keyrings/debian-archive-keyring.gpg
 
+# Installs what the set-up needs of this machine, if it is missing.
+host_packages() {
+	local pair
+	local -a missing=() sudo=()
+	command -v apt-get >/dev/null ||
+		die "the set-up needs apt; docs/install.md says what to do on other distributions"
+	for pair in flock:util-linux awk:mawk tar:tar find:findutils; do
+		command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
+	done
+	[ -e "$KEYRING" ] || missing+=(debian-archive-keyring)
+	# cargo fetches crates with this machine's certificates.
+	[ -e /etc/ssl/certs/ca-certificates.crt ] || missing+=(ca-certificates)
+	[ "${#missing[@]}" != 0 ] || return 0
+	[ "$EUID" = 0 ] || sudo=(sudo ${PAGEINIT_NO_PROMPT:+-n})
+	say "installing on this machine: ${missing[*]}"
+	{ "${sudo[@]}" apt-get update && "${sudo[@]}" apt-get install --yes "${missing[@]}"; } >&2 ||
+		die "please run: sudo apt-get install ${missing[*]}"
+}
+
 # The Debian mirror that this machine uses.
 mirror() {
 	local found=${PAGEINIT_MIRROR:-}
@@ -135,3 +154,6 @@ apt_extract_locked() {
 	done
 	rm -rf "$CACHE/apt/$arch"/download.*
 }
+
+# apt_refresh ARCH: apt_update, for a caller that holds no lock.
+apt_refresh() { locked "apt-$1" apt_update "$1"; }

@@ -13,11 +13,25 @@ CACHE=$(cd "$CACHE" && pwd -P)
 TREE=$CACHE/tree
 export TOP TREE PAGEINIT_CACHE=$CACHE
 
+# digest: a short name for standard input.
+digest() { sha256sum | cut -c1-12; }
+
+# An installed copy is read-only, so what it builds goes into the cache.
+BUILD=$TOP/build
+[ ! -e "$TOP/installed" ] || BUILD=$CACHE/installed/$(digest <<<"$TOP")
+export BUILD
+
 say() { printf 'pageinit: %s\n' "$*" >&2; }
 
 die() {
 	say "$*"
 	exit 125
+}
+
+# refuse MESSAGE: like die, when the request is at fault.
+refuse() {
+	say "$*"
+	exit 2
 }
 
 # locked NAME COMMAND...: runs COMMAND while no other process holds NAME.
@@ -48,6 +62,27 @@ run_step() {
 	mkdir -p "${stamp%/*}"
 	touch "$stamp"
 }
+
+# refresh STAMP KEY COMMAND...: like step, but again whenever KEY changes.
+refresh() {
+	is_fresh "$1" "$2" || locked "$(digest <<<"$1")" run_refresh "$@"
+}
+
+is_fresh() { [ -e "$1" ] && [ "$(<"$1")" = "$2" ]; }
+
+run_refresh() {
+	local stamp=$1 key=$2
+	shift 2
+	if ! is_fresh "$stamp" "$key"; then
+		mkdir -p "${stamp%/*}"
+		rm -f "$stamp"
+		"$@"
+		echo "$key" >"$stamp"
+	fi
+}
+
+# contents PATH...: a short name for the files at and under these paths.
+contents() { find "$@" -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | digest; }
 
 # logged TITLE COMMAND...: runs COMMAND with its output in a log. Shows the
 # latest line every ten seconds, and the end of the log if COMMAND fails.

@@ -17,8 +17,40 @@ tree_add() {
 }
 
 tree_setup() {
+	[ -e "$TREE/.groups/configured" ] || host_packages
 	tree_add base "${TREE_PACKAGES[@]}"
 	step "$TREE/.groups/configured" tree_configure
+}
+
+# tree_target ARCH: adds the compilers for guests of that architecture.
+tree_target() {
+	tree_setup
+	[ "$1" != "$(host_arch)" ] || return 0
+	tree_add "gcc-$1" "gcc-$(triplet "$1" | tr _ -)" "libc6-dev-$(debian_arch "$1")-cross"
+	step "$TREE/.groups/std-$1" tree_add_std "$1"
+}
+
+# Rust's library must come from the very build of the compiler that is here.
+tree_add_std() {
+	local version
+	version=$(sed -n 's/^Version: //p' "$TREE/.packages/rustc")
+	apt_extract "$1" "$TREE" "libstd-rust-dev=$version"
+}
+
+# tree_qemu ARCH: adds that QEMU, and a link to the tree's loader under its
+# name. Run through the link, QEMU needs no sandbox and is easy to find in ps.
+tree_qemu() {
+	local triplet
+	triplet=$(triplet "$1")
+	QEMU=qemu-system-${triplet%%-*}
+	tree_setup
+	[ "$1" != arm64 ] || tree_add qemu-arm64 qemu-system-arm qemu-efi-aarch64
+	step "$TREE/.groups/$QEMU" tree_link_loader "$QEMU"
+}
+
+tree_link_loader() {
+	mkdir -p "$TREE/loaders"
+	ln -sfr "$TREE/usr/lib/$(triplet "$(host_arch)")"/ld-linux-*.so.? "$TREE/loaders/$1"
 }
 
 # What the packages' maintainer scripts would have done.
@@ -28,6 +60,8 @@ tree_configure() {
 	ln -sf which.debianutils "$TREE/usr/bin/which"
 	mkdir -p "$TREE"/usr/{local,src} "$TREE"/etc/ssl
 	touch "$TREE"/etc/{passwd,group,hosts,resolv.conf,nsswitch.conf}
+	in_tree true || die "cannot enter the build tree: it needs user namespaces," \
+		"which a container or a sysctl such as kernel.unprivileged_userns_clone may forbid"
 }
 
 # tree_exec COMMAND...: replaces this process by COMMAND, which sees the tree's
@@ -49,6 +83,10 @@ tree_exec() {
 	for path in "$TREE"/usr/src/*; do
 		mounts+=(--ro-bind "$path" "${path#"$TREE"}")
 	done
+	case $TOP in
+	/usr/local/* | /usr/src/*) ;;
+	/usr/*) mkdir -p "$TREE$TOP" && mounts+=(--bind "$TOP" "$TOP") ;;
+	esac
 	libs=$TREE/usr/lib/$(triplet "$(host_arch)")
 	# The tree's own bubblewrap runs on any host through the tree's loader.
 	exec "$libs"/ld-linux-*.so.? --library-path "$libs" "$TREE/usr/bin/bwrap" \
@@ -59,4 +97,6 @@ tree_exec() {
 		--unsetenv MAKEFLAGS --unsetenv MAKELEVEL --unsetenv MFLAGS "$@"
 }
 
-in_tree() { (tree_exec "$@"); }
+in_tree() {
+	if [ -n "${PAGEINIT_IN_TREE:-}" ]; then "$@"; else (tree_exec "$@"); fi
+}

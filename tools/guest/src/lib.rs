@@ -1,1 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0
+
+//! Kernels, the QEMU guests that boot them, and what this machine lacks for that.
+//!
+//! [`Options::kernels`] resolves each `--kernel`, setting it up if need be.
+//! [`Guest::new`] settles the clock, and each [`Guest::run`] is one boot that
+//! runs one [`Job`]. Progress goes to standard error.
+
+mod clock;
+mod config;
+mod console;
+pub mod doctor;
+mod error;
+mod guest;
+mod initramfs;
+pub mod interrupt;
+mod job;
+mod kernel;
+mod machine;
+mod nvdimm;
+mod options;
+mod project;
+mod qemu;
+mod session;
+mod sys;
+mod wire;
+
+pub use clock::Clock;
+pub use config::{Config, Need};
+pub use error::{Error, Result};
+pub use guest::{vm, Guest};
+pub use job::{Job, Module};
+pub use kernel::Kernel;
+pub use options::{Accel, Arch, FileCopy, Options};

@@ -1,0 +1,90 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Debian's own kernels, and the Rust metadata that their headers lack.
+
+# The series that `stock` may choose from.
+SUPPORTED='7\.[23]'
+
+# stock_releases: the archive's kernels for $ARCH that have every part, newest first.
+stock_releases() {
+	local names release
+	apt_refresh "$ARCH"
+	names=$(apt_as "$ARCH" apt-cache pkgnames linux-)
+	sed -n "s/^linux-headers-\\([0-9.]*+deb[0-9]*-$(debian_arch "$ARCH")\\)\$/\\1/p" <<<"$names" | sort -rV |
+		while read -r release; do
+			[ "$(grep -cxF -f <(stock_packages "$release") <<<"$names")" = 4 ] || continue
+			apt_as "$ARCH" apt-cache show "linux-source-${release%.*}=$(stock_version "$release")" 2>/dev/null |
+				grep '^Filename' >/dev/null || continue
+			echo "$release"
+		done
+}
+
+stock_packages() { printf "linux-%s-$1\\n" headers base binary-unsigned modules; }
+
+stock_version() { apt_as "$ARCH" apt-cache madison "linux-headers-$1" | awk 'NR == 1 { print $3 }'; }
+
+# stock_choose FILE [VERSION]: records the newest matching release, for good.
+stock_choose() {
+	local all pattern=$SUPPORTED
+	[ -z "${2:-}" ] || pattern=${2//./\\.}
+	all=$(stock_releases)
+	mkdir -p "${1%/*}"
+	if ! grep -m1 "^$pattern\\([.+-]\\|\$\\)" <<<"$all" >"$1.new"; then
+		rm "$1.new"
+		refuse "Debian has no complete kernel ${2:-of a supported series} for $ARCH;" \
+			"it has: $(cut -d+ -f1 <<<"$all" | xargs)"
+	fi
+	mv "$1.new" "$1"
+}
+
+stock_unpack() {
+	local -a packages
+	mapfile -t packages < <(stock_packages "$RELEASE")
+	rm -rf "$1/packages"
+	apt_extract "$ARCH" "$1/packages" "${packages[@]}"
+	stock_version "$RELEASE" >"$1/version"
+}
+
+# stock_select [VERSION]
+stock_select() {
+	local choice=$CACHE/kernels/stock-${1:+$1-}$ARCH dir
+	[[ ${1:-} =~ ^[0-9a-z.+-]*$ ]] || refuse "'$1' is not a kernel version, such as 7.2 or 7.3.8"
+	tree_setup
+	step "$choice" stock_choose "$choice" "${1:-}"
+	RELEASE=$(<"$choice")
+	dir=$CACHE/kernels/$RELEASE
+	step "$dir/packages.done" stock_unpack "$dir"
+	HEADERS=$dir/packages/usr/src/linux-headers-$RELEASE
+	CONFIG=$HEADERS/.config
+	MODULE_DIR=$dir/packages/usr/lib/modules/$RELEASE
+	IMAGE=$MODULE_DIR/vmlinuz.unsigned
+	COMMIT=$(<"$dir/version")
+	KDIR=$dir/build
+}
+
+# debian_prepare: makes $KDIR a tree that Rust modules build against, from
+# $HEADERS and the source of the same version.
+debian_prepare() {
+	source_fetch "${RELEASE%%[+-]*}"
+	rm -rf "$KDIR"
+	mkdir -p "$KDIR"
+	cp "$CONFIG" "$KDIR/.config"
+	local -a make=(with_tools make -C "$CACHE/sources/${RELEASE%%[+-]*}" O="$KDIR" "${MAKE_VARIABLES[@]}")
+	logged "configuring $RELEASE" "${make[@]}" olddefconfig
+	debian_check_config
+	logged "generating the Rust metadata of $RELEASE (about 3 minutes, once)" \
+		"${make[@]}" -j"$(nproc)" modules_prepare
+	cp "$HEADERS/Module.symvers" "$KDIR/"
+}
+
+# The metadata fits the kernel only if the same rustc saw the same options.
+debian_check_config() {
+	local changed
+	# These follow the C tools' minor versions, or concern only the 32-bit vDSO.
+	local harmless='CONFIG_((CC|BINDGEN)_VERSION_TEXT|(GCC|AS|LD|PAHOLE)_VERSION|[A-Z0-9_]*COMPAT_VDSO|CC_CAN_LINK[A-Z_]*)='
+	changed=$(comm -3 <(grep ^CONFIG_ "$CONFIG" | sort) <(grep ^CONFIG_ "$KDIR/.config" | sort) |
+		grep -Ev "$harmless" || true)
+	[ -z "$changed" ] ||
+		die "this toolchain is not the one that built $RELEASE; these options differ:"$'\n'"$changed"
+}

@@ -1,0 +1,126 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# Turns the name of a kernel into these variables:
+#
+#   ARCH RELEASE COMMIT   what it is
+#   CONFIG IMAGE          its .config and its boot image
+#   KDIR                  the directory that modules build against
+#   HEADERS               Debian's headers, if KDIR is generated from them
+#   MODULE_DIR            its installed modules, or empty if they lie in KDIR
+#
+# shellcheck disable=SC2034 # The scripts that load this file read them.
+
+HEADERS='' MODULE_DIR='' COMMIT='' IMAGE=''
+DEBUG_FRAGMENTS=(guest x86_64 module pmem devdax pr-debug hook small debug)
+
+# kernel_select ARCH|any stock|stock:VERSION|debug|DIR
+kernel_select() {
+	ARCH=${1/any/$(host_arch)}
+	case $2 in
+	stock) stock_select ;;
+	stock:?*) stock_select "${2#stock:}" ;;
+	debug) debug_select ;;
+	*)
+		directory_select "$2"
+		[ "$1" = any ] || [ "$1" = "$ARCH" ] || refuse "$2 is a kernel for $ARCH, not for $1"
+		;;
+	esac
+}
+
+# The sanitizer kernel is built from the stock kernel's source.
+debug_select() {
+	[ "$ARCH" = x86_64 ] || refuse "the debug kernel is for x86_64; give an arm64 one as --kernel DIR"
+	stock_select
+	local version=${RELEASE%%+*} commit=$COMMIT key
+	local dir=$CACHE/kernels/debug-$version
+	key=$(cd "$TOP/qemu/config" && grep -h CONFIG_ "${DEBUG_FRAGMENTS[@]/%/.config}" | LC_ALL=C sort -u | digest)
+	refresh "$dir.done" "$key" debug_build "$version" "$dir"
+	directory_select "$dir"
+	COMMIT=$commit
+}
+
+debug_build() {
+	local -a fragments=("${DEBUG_FRAGMENTS[@]}")
+	[[ $1 != 7.2.* ]] || fragments+=(linux-7.2)
+	say "the debug kernel takes about half an hour on two cores, once"
+	tree_add llvm clang lld llvm
+	source_fetch "$1"
+	kernel_configure "$CACHE/sources/$1" "$2" "${fragments[@]}" LLVM=1
+	kernel_build "$CACHE/sources/$1" "$2" LLVM=1
+}
+
+directory_select() {
+	[ -d "$1" ] || refuse "'$1' is no directory, nor one of stock, stock:VERSION and debug"
+	KDIR=$(cd "$1" && pwd -P)
+	CONFIG=$KDIR/.config HEADERS='' MODULE_DIR=''
+	[ -e "$CONFIG" ] || refuse "$1 has no .config; name the directory that the kernel was built in (O=)"
+	if [ -n "$(config_value X86_64)" ]; then
+		ARCH=x86_64 IMAGE=$KDIR/arch/x86/boot/bzImage
+	elif [ -n "$(config_value ARM64)" ]; then
+		ARCH=arm64 IMAGE=$KDIR/arch/arm64/boot/Image
+	else
+		refuse "$1 is a kernel for neither x86_64 nor arm64"
+	fi
+	if [ -e "$KDIR/.kernelvariables" ]; then
+		RELEASE=$(sed -n 's/^override KERNELRELEASE = //p' "$KDIR/.kernelvariables")
+		HEADERS=$KDIR KDIR=$CACHE/kernels/$RELEASE/build
+		MODULE_DIR=/usr/lib/modules/$RELEASE IMAGE=/boot/vmlinuz-$RELEASE
+	elif [ -e "$KDIR/include/config/kernel.release" ]; then
+		RELEASE=$(<"$KDIR/include/config/kernel.release")
+	else
+		refuse "$1 is configured but not built; run make there first"
+	fi
+}
+
+# The commit that a directory's source is at.
+kernel_commit() {
+	local source=$KDIR
+	[ ! -d "$KDIR/source" ] || source=$KDIR/source
+	if [ -n "$COMMIT" ]; then
+		echo "$COMMIT"
+	elif [ -e "$source/.git" ]; then
+		git -C "$source" describe --always --dirty --abbrev=12 --exclude '*' 2>/dev/null || true
+	fi
+}
+
+# kernel_identity: changes when the kernel is rebuilt.
+kernel_identity() {
+	if [ -n "$HEADERS" ]; then
+		echo "$RELEASE"
+	else
+		stat -c '%n %s %y' "$CONFIG" "$IMAGE" "$KDIR"/{Module.symvers,modules.order,rust/libkernel.rmeta} \
+			2>/dev/null | digest || true
+	fi
+}
+
+# Makes $KDIR ready for a module build, and sets MAKE_VARIABLES for it.
+kernel_prepare() {
+	local missing
+	missing=$(grep ^CONFIG_ "$TOP/qemu/config/module.config" | grep -vxFf "$CONFIG" || true)
+	[ -z "$missing" ] || refuse "$RELEASE lacks ${missing//$'\n'/ }; see qemu/config/module.config"
+	if [ -z "$HEADERS" ]; then
+		[ -e "$KDIR/rust/libkernel.rmeta" ] || refuse "$KDIR has no Rust metadata; run make there first"
+		toolchain_find "$KDIR"
+		return
+	elif [[ $HEADERS == "$CACHE"/* ]]; then
+		tree_target "$ARCH"
+	else
+		debian_toolchain
+	fi
+	toolchain_variables "$(config_value CC_VERSION_TEXT | cut -d' ' -f1)"
+	MAKE_VARIABLES+=("KERNELRELEASE=$RELEASE")
+	step "$KDIR.done" debian_prepare
+}
+
+# Installed headers are prepared with this machine's packages, if it has them all.
+debian_toolchain() {
+	local status
+	TOOLS=host
+	status=$(dpkg-query -W -f '${db:Status-Status}\n' rustc rust-src bindgen bc bison flex \
+		libelf-dev libdw-dev libssl-dev pahole 2>&1 | sort -u) || true
+	if [ "$status" != installed ] || [ -z "$(matching "$(config_value RUSTC_VERSION_TEXT)" rustc)" ]; then
+		TOOLS=tree
+		tree_target "$ARCH"
+	fi
+}

@@ -1,0 +1,281 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Boots a kernel to run a job.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Once;
+use std::time::Duration;
+
+use crate::clock::{self, Verdict};
+use crate::error::Context;
+use crate::initramfs::Initramfs;
+use crate::machine::Machine;
+use crate::qemu::{self, Files, Qemu};
+use crate::session::{self, Attendance};
+use crate::wire::Message;
+use crate::{project, sys, Accel, Arch, Clock, Error, Job, Kernel, Module, Need, Options, Result};
+
+/// A guest that has not reached its command by now is taken to hang.
+const BOOT_TIME: Duration = Duration::from_secs(900);
+/// The same for the trial of KVM, under which a boot takes a second or two.
+const TRIAL_TIME: Duration = Duration::from_secs(15);
+
+/// A kernel with the user's options and a settled clock, ready to boot any number of times.
+#[derive(Clone, Debug)]
+pub struct Guest {
+    options: Options,
+    kernel: Kernel,
+    clock: Clock,
+}
+
+impl Guest {
+    /// Settles the clock. The first time on a machine, that takes a trial boot under KVM.
+    pub fn new(options: &Options, kernel: &Kernel) -> Result<Self> {
+        static EXPLAINED: Once = Once::new();
+        let clock = match options.accel {
+            Accel::Tcg => Clock::Tcg,
+            Accel::Icount => Clock::Icount,
+            Accel::Kvm if options.dry_run => Clock::Kvm,
+            accel => match kvm_verdict(kernel)? {
+                Ok(()) => Clock::Kvm,
+                Err(why) if accel == Accel::Kvm => {
+                    return Err(Error::Failed(format!(
+                        "KVM cannot be used: {why}; see `pageinit doctor`, or use --accel tcg"
+                    )));
+                }
+                Err(why) => {
+                    EXPLAINED.call_once(|| explain_fallback(&why));
+                    Clock::Tcg
+                }
+            },
+        };
+        Ok(Self {
+            options: options.clone(),
+            kernel: kernel.clone(),
+            clock,
+        })
+    }
+
+    /// The kernel that this boots.
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
+    /// What the guest's nanosecond means.
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    /// Boots once, writes the command's output as it comes, and returns its exit status.
+    ///
+    /// With `--dry-run` it prints QEMU's command line on this process's standard output
+    /// instead, and returns 0.
+    pub fn run(&self, job: &Job, stdout: &mut dyn Write, stderr: &mut dyn Write) -> Result<u8> {
+        self.boot(job, BOOT_TIME, &mut |message| match message {
+            Message::Stdout(data) => stdout.write_all(&data).and_then(|()| stdout.flush()),
+            Message::Stderr(data) => stderr.write_all(&data).and_then(|()| stderr.flush()),
+            _ => Ok(()),
+        })
+    }
+
+    /// Like [`Self::run`], but calls `line` for each whole line of standard output, and
+    /// passes standard error on.
+    pub fn run_lines(&self, job: &Job, mut line: impl FnMut(&str)) -> Result<u8> {
+        let mut pending = Vec::new();
+        self.boot(job, BOOT_TIME, &mut |message| match message {
+            Message::Stdout(data) => {
+                for piece in data.split_inclusive(|&byte| byte == b'\n') {
+                    pending.extend_from_slice(piece);
+                    if let Some(whole) = pending.strip_suffix(b"\n") {
+                        line(&String::from_utf8_lossy(whole));
+                        pending.clear();
+                    }
+                }
+                Ok(())
+            }
+            Message::Stderr(data) => io::stderr().write_all(&data),
+            _ => Ok(()),
+        })
+    }
+
+    fn boot(
+        &self,
+        job: &Job,
+        boot_time: Duration,
+        output: &mut dyn FnMut(Message) -> io::Result<()>,
+    ) -> Result<u8> {
+        let options = &self.options;
+        let machine = Machine::new(options, job)?;
+        let mut needs = Vec::new();
+        needs.extend((self.module(job) != Module::Absent).then_some(Need::Module));
+        needs.extend((!machine.nvdimms.is_empty() && !job.unclaimed_pmem).then_some(Need::Pmem));
+        self.kernel.require(&needs)?;
+        let stdin = job.stdin && !sys::stdin_is_anothers_terminal();
+        let qemu = Qemu {
+            kernel: &self.kernel,
+            machine: &machine,
+            clock: self.clock,
+            append: [&job.append[..], &options.append].concat(),
+            terminal: stdin && job.command.is_empty() && io::stdin().is_terminal(),
+        };
+        if options.dry_run {
+            let command = qemu.command(Files {
+                initramfs: 3,
+                console: 4,
+                agent: 5,
+            });
+            writeln!(io::stdout(), "{}", qemu::quoted(&command)).cannot("print")?;
+            return Ok(0);
+        }
+        let open = |path: &PathBuf| {
+            let file = File::options().create(true).append(true).open(path);
+            file.map_err(|cause| Error::Refused(format!("--console {}: {cause}", path.display())))
+        };
+        let attendance = Attendance {
+            boot_time,
+            timeout: options.timeout,
+            stdin: stdin && !qemu.terminal,
+            log: options.console.as_ref().map(open).transpose()?,
+        };
+        session::run(&qemu, &self.initramfs(job, &qemu)?, attendance, output)
+    }
+
+    fn module(&self, job: &Job) -> Module {
+        match job.module {
+            _ if self.options.no_module => Module::Absent,
+            Module::Loaded if self.options.no_load => Module::Present,
+            module => module,
+        }
+    }
+
+    /// Builds what is out of date, and gathers the guest's files.
+    fn initramfs(&self, job: &Job, qemu: &Qemu) -> Result<File> {
+        let (arch, label) = (self.kernel.arch, self.kernel.label.as_str());
+        let verb = match self.module(job) {
+            Module::Absent => "files",
+            _ => "files-with-module",
+        };
+        let files = project::set_up(&[verb, arch.name(), label])?;
+        let archives = [files.get("userland")?, files.get("modules")?];
+        // A static build of this very program saves asking cargo.
+        let pageinit: PathBuf = match arch == Arch::HOST && cfg!(target_feature = "crt-static") {
+            true => "/proc/self/exe".into(),
+            false => project::set_up(&["command", arch.name()])?.get("pageinit")?,
+        };
+        let programs = [
+            (files.get("init")?, "/init"),
+            (files.get("agent")?, "/job/agent"),
+            (files.get("rdma")?, "/usr/bin/pageinit-rdma"),
+            (pageinit, "/usr/bin/pageinit"),
+        ];
+        let gather = || {
+            let mut initramfs = Initramfs::new(&archives)?;
+            for (host, guest) in &programs {
+                initramfs.copy(host, guest.as_ref())?;
+            }
+            initramfs.add("/job/command", &command_line(job, qemu.terminal))?;
+            initramfs.add("/job/settings", self.settings(job, qemu).as_bytes())?;
+            Ok(initramfs)
+        };
+        let mut initramfs = gather().cannot("write the guest's initramfs")?;
+        for copy in job.copy.iter().chain(&self.options.copy) {
+            let copied = initramfs.copy(&copy.host, &copy.guest);
+            copied.cannot(format_args!("copy {}", copy.host.display()))?;
+        }
+        initramfs.finish().cannot("write the guest's initramfs")
+    }
+
+    /// The shell variables that `qemu/init` reads.
+    fn settings(&self, job: &Job, qemu: &Qemu) -> String {
+        let nvdimms = &qemu.machine.nvdimms;
+        let claimed = if job.unclaimed_pmem { 0 } else { nvdimms.len() };
+        // An NVDIMM's ACPI handle is its slot plus one.
+        let blank = (1..).zip(nvdimms).filter(|(_, nvdimm)| nvdimm.blank);
+        let blank: Vec<_> = blank.map(|(handle, _)| format!("{handle:#x}")).collect();
+        let (rows, columns) = sys::terminal_size();
+        let quoter = shlex::Quoter::new().allow_nul(true);
+        [
+            ("LOAD", (self.module(job) == Module::Loaded).to_string()),
+            ("MODULE_ARGS", self.options.module_args.join(" ")),
+            ("NVDIMMS", claimed.to_string()),
+            ("BLANK_HANDLES", blank.join(" ")),
+            ("TERMINAL", qemu.terminal.to_string()),
+            ("TERMINAL_ROWS", rows.to_string()),
+            ("TERMINAL_COLUMNS", columns.to_string()),
+        ]
+        .map(|(name, value)| format!("{name}={}\n", quoter.quote(&value).expect("NUL is allowed")))
+        .concat()
+    }
+}
+
+/// The job's words, each ended by a NUL.
+fn command_line(job: &Job, terminal: bool) -> Vec<u8> {
+    let words: Vec<&[u8]> = match (job.command.is_empty(), terminal) {
+        (false, _) => job.command.iter().map(|word| word.as_bytes()).collect(),
+        (true, false) => vec![b"bash"],
+        (true, true) => vec![
+            b"sh",
+            b"-c",
+            b"exec setsid -wc bash -i <>/dev/hvc0 >&0 2>&0",
+        ],
+    };
+    words
+        .iter()
+        .flat_map(|word| [word, &b"\0"[..]].concat())
+        .collect()
+}
+
+/// Judges KVM by a boot, since `/dev/kvm` may open on a machine where no guest survives.
+fn kvm_verdict(kernel: &Kernel) -> Result<Verdict> {
+    if let Some(verdict) = clock::known_verdict(kernel.arch) {
+        return Ok(verdict);
+    }
+    eprintln!("pageinit: trying whether a guest boots under KVM");
+    let trial = |clock| Guest {
+        options: Options::default(),
+        kernel: kernel.clone(),
+        clock,
+    };
+    let job = Job {
+        module: Module::Absent,
+        ..Job::new(["true"])
+    };
+    // A failed set-up says nothing about KVM.
+    project::set_up(&["files", kernel.arch.name(), &kernel.label])?;
+    let verdict = match trial(Clock::Kvm).boot(&job, TRIAL_TIME, &mut |_| Ok(())) {
+        Ok(_) => Ok(()),
+        Err(error @ Error::Interrupted(_)) => return Err(error),
+        Err(_) => Err("a trial guest did not boot under it".to_owned()),
+    };
+    // Nor does a kernel under development that may boot nowhere.
+    if verdict.is_ok() || kernel.label.starts_with("stock") {
+        clock::remember(&verdict);
+    }
+    Ok(verdict)
+}
+
+fn explain_fallback(why: &str) {
+    eprintln!(
+        "pageinit: no KVM ({why}), so guests are emulated (tcg).\n\
+         pageinit: Emulated times show the work saved, not a hardware speed-up."
+    );
+}
+
+/// `pageinit vm`: runs `command`, or a shell if it is empty, on this process's own streams.
+pub fn vm(options: &Options, command: &[OsString]) -> Result<u8> {
+    if options.kernel.len() > 1 {
+        return Err(Error::Refused(
+            "vm boots one kernel; give --kernel once".into(),
+        ));
+    }
+    let job = Job {
+        stdin: true,
+        ..Job::new(command)
+    };
+    let guest = Guest::new(options, &options.kernels()?[0])?;
+    guest.run(&job, &mut io::stdout(), &mut io::stderr())
+}

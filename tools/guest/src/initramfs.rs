@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A guest's root file system: cached archives, then the files of this boot.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Read, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+
+use crate::{Error, FileCopy, Result};
+
+/// Refuses a copy whose source cannot be read.
+pub fn check(copy: &FileCopy) -> Result<()> {
+    let refuse = |why: String| Error::Refused(format!("--copy {}: {why}", copy.host.display()));
+    let metadata = copy.host.metadata().map_err(|e| refuse(e.to_string()))?;
+    if !metadata.is_file() && !metadata.is_dir() {
+        return Err(refuse("neither a file nor a directory".into()));
+    }
+    if copy.guest.components().any(|c| c == Component::ParentDir) {
+        return Err(refuse("the path in the guest must not hold `..`".into()));
+    }
+    Ok(())
+}
+
+/// An initramfs that is being written to a file with no name.
+pub struct Initramfs {
+    file: BufWriter<File>,
+    directories: BTreeSet<PathBuf>,
+}
+
+impl Initramfs {
+    /// Starts with existing archives. The kernel unpacks them all, in order.
+    pub fn new(archives: &[PathBuf]) -> io::Result<Self> {
+        let mut file = tempfile::tempfile()?;
+        for archive in archives {
+            io::copy(&mut File::open(archive)?, &mut file)?;
+        }
+        // These exist already, some as links that a directory's entry would replace.
+        let existing = ["/", "/bin", "/sbin", "/lib", "/lib64", "/tmp"];
+        Ok(Self {
+            file: BufWriter::new(file),
+            directories: existing.map(PathBuf::from).into(),
+        })
+    }
+
+    /// Adds a file with these contents.
+    pub fn add(&mut self, path: &str, data: &[u8]) -> io::Result<()> {
+        self.entry(
+            path.as_ref(),
+            libc::S_IFREG | 0o644,
+            data.len() as u64,
+            data,
+        )
+    }
+
+    /// Adds a file, or a directory with all that it holds. Links inside one stay links.
+    pub fn copy(&mut self, host: &Path, guest: &Path) -> io::Result<()> {
+        let metadata = host.metadata()?;
+        if metadata.is_file() {
+            return self.entry(guest, metadata.mode(), metadata.len(), File::open(host)?);
+        }
+        self.directory(guest)?;
+        for entry in fs::read_dir(host)? {
+            let entry = entry?;
+            let (kind, guest) = (entry.file_type()?, guest.join(entry.file_name()));
+            if kind.is_symlink() {
+                let target = fs::read_link(entry.path())?;
+                let target = target.as_os_str().as_encoded_bytes();
+                self.entry(&guest, libc::S_IFLNK | 0o777, target.len() as u64, target)?;
+            } else if kind.is_file() || kind.is_dir() {
+                self.copy(&entry.path(), &guest)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the archive.
+    pub fn finish(self) -> io::Result<File> {
+        Ok(cpio::newc::trailer(self.file)?.into_inner()?)
+    }
+
+    fn directory(&mut self, path: &Path) -> io::Result<()> {
+        match self.directories.insert(path.into()) {
+            true => self.entry(path, libc::S_IFDIR | 0o755, 0, io::empty()),
+            false => Ok(()),
+        }
+    }
+
+    fn entry(&mut self, path: &Path, mode: u32, size: u64, data: impl Read) -> io::Result<()> {
+        if let Some(parent) = path.parent() {
+            self.directory(parent)?;
+        }
+        let length = u32::try_from(size).map_err(|_| io::ErrorKind::FileTooLarge)?;
+        let header = cpio::NewcBuilder::new(&path.to_string_lossy()).mode(mode);
+        let mut body = header.write(&mut self.file, length);
+        if io::copy(&mut data.take(size), &mut body)? != size {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        body.finish()?.flush()
+    }
+}

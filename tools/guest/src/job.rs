@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What one boot is for.
+
+use std::ffi::OsString;
+
+use crate::FileCopy;
+
+/// What a guest has of `pageinit.ko`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Module {
+    /// It is loaded before the NVDIMM drivers and the command.
+    #[default]
+    Loaded,
+    /// It lies at `/pageinit.ko`, and `modprobe` finds it.
+    Present,
+    /// It is not even built, so the kernel needs no Rust.
+    Absent,
+}
+
+/// A command and what it needs of its guest. The user's options override or add to this.
+#[derive(Clone, Debug, Default)]
+pub struct Job {
+    /// The program and its arguments, passed verbatim. Empty for a shell.
+    pub command: Vec<OsString>,
+    /// The least RAM in bytes, unless `--memory` is given. Guests get 2 GiB anyway.
+    pub memory: u64,
+    /// The fewest CPUs, unless `--cpus` is given. Guests get two anyway, or one under `icount`.
+    pub cpus: u32,
+    /// The sizes of empty NVDIMMs, which come before the user's.
+    pub pmem: Vec<u64>,
+    /// Loads no NVDIMM driver, so that the NVDIMMs' ranges stay unclaimed.
+    pub unclaimed_pmem: bool,
+    /// Kernel arguments, which come before the user's.
+    pub append: Vec<String>,
+    /// Files to put in the guest.
+    pub copy: Vec<FileCopy>,
+    /// What the guest has of the module.
+    pub module: Module,
+    /// Gives this process's standard input to the command, which otherwise reads nothing.
+    pub stdin: bool,
+}
+
+impl Job {
+    /// A job that runs `command` with the module loaded.
+    pub fn new<S: Into<OsString>>(command: impl IntoIterator<Item = S>) -> Self {
+        Self {
+            command: command.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
+    }
+}

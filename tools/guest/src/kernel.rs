@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A kernel that guests can boot.
+
+use std::fs;
+use std::path::PathBuf;
+
+use crate::error::Context;
+use crate::{project, Arch, Config, Error, Need, Result};
+
+/// A built kernel, and what a result file records about it.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// What `--kernel` called it.
+    pub label: String,
+    /// Its release, as `uname -r` gives it.
+    pub release: String,
+    /// Its architecture.
+    pub arch: Arch,
+    /// The commit of its tree, the version of its package, or empty.
+    pub commit: String,
+    /// Its configuration.
+    pub config: Config,
+    /// The version of the QEMU that boots it.
+    pub qemu_version: String,
+    pub(crate) image: PathBuf,
+    /// The build tree, which holds that QEMU.
+    pub(crate) tree: PathBuf,
+}
+
+impl Kernel {
+    /// Finds `stock`, `stock:VERSION`, `debug` or a directory, and sets it up if need be.
+    pub fn resolve(name: &str, arch: Option<Arch>) -> Result<Self> {
+        let answer = project::set_up(&["kernel", arch.map_or("any", Arch::name), name])?;
+        let path: PathBuf = answer.get("config")?;
+        let text = fs::read_to_string(&path).cannot(format_args!("read {}", path.display()))?;
+        let config = Config::parse(&text);
+        let kernel = Self {
+            label: name.into(),
+            release: answer.get("release")?,
+            arch: match config.enabled("CONFIG_ARM64") {
+                true => Arch::Arm64,
+                false => Arch::X86_64,
+            },
+            commit: answer.get("commit")?,
+            config,
+            qemu_version: answer.get("qemu")?,
+            image: answer.get("image")?,
+            tree: answer.get("tree")?,
+        };
+        kernel.require(&[Need::Guest, Need::Console(kernel.arch)])?;
+        Ok(kernel)
+    }
+
+    /// Whether it was built with Rust, without which there is no module for it.
+    pub fn has_rust(&self) -> bool {
+        self.config.enabled("CONFIG_RUST")
+    }
+
+    /// Refuses a kernel that lacks options, naming each with the fragment that sets it.
+    pub fn require(&self, needs: &[Need]) -> Result<()> {
+        let describe = |&need: &Need| {
+            let missing = self.config.missing(need).join(", ");
+            (!missing.is_empty()).then(|| format!("\n  {missing}: see {}", need.fragment().0))
+        };
+        let lacking: String = needs.iter().filter_map(describe).collect();
+        if lacking.is_empty() {
+            return Ok(());
+        }
+        Err(Error::Refused(format!(
+            "the kernel {} lacks options:{lacking}\n\
+             add them with the kernel's scripts/kconfig/merge_config.sh, and build it again",
+            self.label
+        )))
+    }
+}

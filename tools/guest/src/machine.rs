@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The hardware of one guest: the job's needs, overridden by the user's options.
+
+use crate::nvdimm::Nvdimm;
+use crate::{Accel, Error, Job, Options, Result};
+
+const DEFAULT_MEMORY: u64 = 2 << 30;
+const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 256 << 20..=8 << 40;
+/// Each node's RAM is a whole number of these.
+const MEMORY_UNIT: u64 = 2 << 20;
+const MAX_NVDIMMS: usize = 64;
+
+/// A checked description of a guest's hardware.
+#[derive(Debug)]
+pub struct Machine {
+    pub cpus: u32,
+    pub nodes: u32,
+    /// The bytes of RAM in each node.
+    pub node_memory: u64,
+    pub nvdimms: Vec<Nvdimm>,
+    /// Whether writes reach the NVDIMMs' files.
+    pub overwrite: bool,
+}
+
+impl Machine {
+    /// Sizes a guest for `job`.
+    pub fn new(options: &Options, job: &Job) -> Result<Self> {
+        let nodes = options.numa.unwrap_or(1);
+        // The instruction clock counts the work of every CPU, so a second one only adds noise.
+        let usual = if options.accel == Accel::Icount { 1 } else { 2 };
+        let cpus = options
+            .cpus
+            .unwrap_or(job.cpus.max(nodes).clamp(usual, 255));
+        if cpus < nodes {
+            return Err(Error::Refused(format!(
+                "--numa {nodes} needs at least as many --cpus"
+            )));
+        }
+        let memory = options.memory.unwrap_or(job.memory.max(DEFAULT_MEMORY));
+        if !MEMORY_RANGE.contains(&memory) {
+            return Err(Error::Refused(format!(
+                "a guest's --memory must be from 256M to 8T, not {memory} bytes"
+            )));
+        }
+        let empty = job.pmem.iter().chain(&options.pmem);
+        let on_file = |path: &std::path::PathBuf| Nvdimm::on_file(path, options.overwrite);
+        let nvdimms = (empty.map(|&size| Nvdimm::empty(size)))
+            .chain(options.pmem_file.iter().map(on_file))
+            .collect::<Result<Vec<_>>>()?;
+        if nvdimms.len() > MAX_NVDIMMS {
+            return Err(Error::Refused(format!(
+                "a guest takes at most {MAX_NVDIMMS} NVDIMMs"
+            )));
+        }
+        Ok(Self {
+            cpus,
+            nodes,
+            node_memory: memory.div_ceil(nodes.into()).next_multiple_of(MEMORY_UNIT),
+            nvdimms,
+            overwrite: options.overwrite,
+        })
+    }
+
+    /// The bytes of RAM.
+    pub fn memory(&self) -> u64 {
+        self.node_memory * u64::from(self.nodes)
+    }
+
+    /// The address space for RAM and NVDIMMs, with room to align each of them.
+    pub fn max_memory(&self) -> u64 {
+        let room = |nvdimm: &Nvdimm| nvdimm.size + (1 << 30);
+        self.memory() + self.nvdimms.iter().map(room).sum::<u64>()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_user_overrides_the_job() {
+        let mut options = Options::default();
+        let job = Job {
+            memory: 8 << 30,
+            cpus: 4,
+            ..Job::default()
+        };
+        let shape = |options: &Options| Machine::new(options, &job).map(|m| (m.cpus, m.memory()));
+        assert_eq!(shape(&options).unwrap(), (4, 8 << 30));
+        (options.cpus, options.memory) = (Some(1), Some(1 << 30));
+        assert_eq!(shape(&options).unwrap(), (1, 1 << 30));
+        options.numa = Some(2);
+        assert!(matches!(shape(&options), Err(Error::Refused(_))));
+    }
+}

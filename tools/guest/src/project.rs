@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The project's own files, its cache, and its set-up scripts.
+
+use std::collections::HashMap;
+use std::env;
+use std::io::{Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use crate::error::Context;
+use crate::{interrupt, sys, Error, Result};
+
+/// The checkout that this program was built in, or the directory installed with it.
+pub fn root() -> Result<PathBuf> {
+    let is_root = |dir: &PathBuf| dir.join("scripts/guest").is_file();
+    let program = env::current_exe().cannot("find this program's path")?;
+    let candidates: Vec<PathBuf> = match env::var_os("PAGEINIT_ROOT") {
+        Some(dir) => vec![dir.into()],
+        None => (program.ancestors().skip(1))
+            .flat_map(|dir| [dir.to_owned(), dir.join("share/pageinit")])
+            .collect(),
+    };
+    candidates.into_iter().find(is_root).ok_or_else(|| {
+        Error::Failed(
+            "cannot find pageinit's set-up scripts: set PAGEINIT_ROOT to its source \
+             directory, or use --here to measure the running kernel"
+                .into(),
+        )
+    })
+}
+
+/// Where downloads and kernel trees are kept.
+pub fn cache() -> PathBuf {
+    let var = |name| env::var_os(name).filter(|value| !value.is_empty());
+    let home = || Path::new(&var("HOME").unwrap_or_default()).join(".cache");
+    let default = || var("XDG_CACHE_HOME").map_or_else(home, PathBuf::from);
+    var("PAGEINIT_CACHE").map_or_else(|| default().join("pageinit"), PathBuf::from)
+}
+
+/// The `key=value` lines that a script printed.
+pub struct Answer(HashMap<String, String>);
+
+impl Answer {
+    /// The value of a key that the script must have given.
+    pub fn get<T: for<'a> From<&'a str>>(&self, key: &str) -> Result<T> {
+        let missing = || Error::Failed(format!("the set-up did not report its {key}"));
+        Ok(self.0.get(key).ok_or_else(missing)?.as_str().into())
+    }
+}
+
+/// Runs `scripts/guest`, which shows its own progress and explains its own failures.
+pub fn set_up(arguments: &[&str]) -> Result<Answer> {
+    interrupt::install();
+    let mut output = tempfile::tempfile().cannot("make a temporary file")?;
+    let mut command = Command::new(root()?.join("scripts/guest"));
+    command
+        .args(arguments)
+        .env("PAGEINIT_NO_PROMPT", "1")
+        .stdin(Stdio::null())
+        .stdout(output.try_clone().cannot("share a temporary file")?)
+        .process_group(0);
+    sys::tie_to_this_thread(&mut command, libc::SIGTERM, Vec::new());
+    let mut child = command.spawn().cannot("run scripts/guest")?;
+    let status = loop {
+        if interrupt::requested() {
+            sys::terminate_group(&child);
+            child.wait().cannot("wait for the set-up")?;
+            return Err(Error::Interrupted(
+                "interrupted; the set-up resumes next time".into(),
+            ));
+        }
+        match child.try_wait().cannot("wait for the set-up")? {
+            Some(status) => break status,
+            None => std::thread::sleep(Duration::from_millis(10)),
+        }
+    };
+    let mut text = String::new();
+    (output
+        .rewind()
+        .and_then(|()| output.read_to_string(&mut text)))
+    .cannot("read the set-up's answer")?;
+    let pairs = text.lines().filter_map(|line| line.split_once('='));
+    let answer = Answer(
+        pairs
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect(),
+    );
+    let what = arguments.join(" ");
+    match status.code() {
+        Some(0) => Ok(answer),
+        Some(2) => Err(Error::Refused(format!("cannot use this kernel ({what})"))),
+        _ => Err(Error::Failed(format!("the set-up failed ({what})"))),
+    }
+}

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! QEMU's command line.
+
+use std::os::fd::RawFd;
+use std::path::Path;
+use std::process::Command;
+
+use crate::machine::Machine;
+use crate::nvdimm::LABEL_SIZE;
+use crate::{Arch, Clock, Kernel};
+
+/// The open files that QEMU inherits, so that a guest leaves nothing on disk.
+#[derive(Clone, Copy)]
+pub struct Files {
+    pub initramfs: RawFd,
+    pub console: RawFd,
+    pub agent: RawFd,
+}
+
+/// Everything that decides how QEMU is called.
+pub struct Qemu<'a> {
+    pub kernel: &'a Kernel,
+    pub machine: &'a Machine,
+    pub clock: Clock,
+    /// Kernel arguments beyond those of every guest.
+    pub append: Vec<String>,
+    /// Connects this process's terminal to the guest's `hvc0`.
+    pub terminal: bool,
+}
+
+impl Qemu<'_> {
+    /// The command, which runs the build tree's QEMU through the build tree's loader.
+    pub fn command(&self, files: Files) -> Command {
+        let tree = &self.kernel.tree;
+        let name = match self.kernel.arch {
+            Arch::X86_64 => "qemu-system-x86_64",
+            Arch::Arm64 => "qemu-system-aarch64",
+        };
+        let libraries = tree.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH));
+        let mut command = Command::new(tree.join("loaders").join(name));
+        command.env("QEMU_MODULE_DIR", libraries.join("qemu"));
+        command.arg("--library-path").arg(libraries);
+        command.arg(tree.join("usr/bin").join(name));
+        command.args(["-nodefaults", "-no-user-config", "-no-reboot"]);
+        for firmware in ["usr/share/qemu", "usr/share/seabios"] {
+            command.arg("-L").arg(tree.join(firmware));
+        }
+        let groups = [
+            self.processor(),
+            self.memory(),
+            self.nvdimms(),
+            self.ports(files),
+        ];
+        for (option, value) in groups.concat() {
+            command.args([option, &value]);
+        }
+        command.arg("-kernel").arg(&self.kernel.image);
+        command.args(["-initrd", &format!("/proc/self/fd/{}", files.initramfs)]);
+        command.args(["-append", &self.kernel_arguments()]);
+        command
+    }
+
+    fn processor(&self) -> Vec<(&'static str, String)> {
+        // The test namespace needs free addresses above all of the guest's memory.
+        let bits = (self.machine.max_memory().ilog2() + 2).max(44);
+        let cpu = match (self.clock, self.kernel.arch) {
+            (Clock::Kvm, _) => "host".into(),
+            (_, Arch::X86_64) => format!("max,phys-bits={bits}"),
+            (_, Arch::Arm64) => "max,pauth-impdef=on".into(),
+        };
+        let mut board = String::from(match self.kernel.arch {
+            Arch::X86_64 => "pc",
+            Arch::Arm64 => "virt,gic-version=max",
+        });
+        if !self.machine.nvdimms.is_empty() {
+            board += ",nvdimm=on";
+        }
+        if self.machine.nodes == 1 {
+            board += ",memory-backend=ram0";
+        }
+        let accel = if self.clock == Clock::Kvm {
+            "kvm"
+        } else {
+            "tcg"
+        };
+        // No socket may span two nodes.
+        let Machine { cpus, nodes, .. } = *self.machine;
+        let sockets = if cpus % nodes == 0 { nodes } else { cpus };
+        let mut options = vec![
+            ("-machine", board),
+            ("-accel", accel.into()),
+            ("-cpu", cpu),
+            ("-smp", format!("{cpus},sockets={sockets}")),
+        ];
+        if self.clock == Clock::Icount {
+            options.push(("-icount", "shift=0,sleep=off".into()));
+        }
+        options
+    }
+
+    fn memory(&self) -> Vec<(&'static str, String)> {
+        let machine = self.machine;
+        let mut size = format!("{}M", machine.memory() >> 20);
+        if let slots @ 1.. = machine.nvdimms.len() {
+            size += &format!(",slots={slots},maxmem={}M", machine.max_memory() >> 20);
+        }
+        let mut options = vec![("-m", size)];
+        for node in 0..machine.nodes {
+            options.push((
+                "-object",
+                sparse_memory(&format!("ram{node}"), machine.node_memory),
+            ));
+            if machine.nodes > 1 {
+                let first_cpu = |node| node * machine.cpus / machine.nodes;
+                let cpus = format!("{}-{}", first_cpu(node), first_cpu(node + 1) - 1);
+                options.push((
+                    "-numa",
+                    format!("node,nodeid={node},cpus={cpus},memdev=ram{node}"),
+                ));
+            }
+        }
+        options
+    }
+
+    fn nvdimms(&self) -> Vec<(&'static str, String)> {
+        let machine = self.machine;
+        let mut options = Vec::new();
+        for (slot, nvdimm) in (0..).zip(&machine.nvdimms) {
+            let (id, size) = (format!("pmem{slot}"), nvdimm.size + LABEL_SIZE);
+            let backend = match &nvdimm.file {
+                None => sparse_memory(&id, size),
+                Some(path) => format!(
+                    "memory-backend-file,id={id},size={}M,mem-path={},{}",
+                    size >> 20,
+                    escape(path),
+                    match machine.overwrite {
+                        true => "share=on",
+                        false => "share=off,readonly=on,rom=off,reserve=off",
+                    }
+                ),
+            };
+            let node = machine.nodes - 1 - slot % machine.nodes;
+            let labels = LABEL_SIZE >> 20;
+            let device = format!("nvdimm,memdev={id},slot={slot},node={node},label-size={labels}M");
+            options.extend([("-object", backend), ("-device", device)]);
+        }
+        // Only ACPI describes NVDIMMs, and arm64 has ACPI only under UEFI.
+        if self.kernel.arch == Arch::Arm64 && !options.is_empty() {
+            let firmware = self
+                .kernel
+                .tree
+                .join("usr/share/qemu-efi-aarch64/QEMU_EFI.fd");
+            options.push(("-bios", firmware.display().to_string()));
+        }
+        options
+    }
+
+    fn ports(&self, files: Files) -> Vec<(&'static str, String)> {
+        let mut options = vec![
+            ("-display", "none".into()),
+            (
+                "-chardev",
+                format!("socket,id=console,fd={}", files.console),
+            ),
+            ("-serial", "chardev:console".into()),
+            ("-device", "virtio-serial-pci,max_ports=2".into()),
+            ("-chardev", format!("socket,id=agent,fd={}", files.agent)),
+            ("-device", "virtserialport,chardev=agent,nr=1".into()),
+        ];
+        if self.terminal {
+            options.push(("-chardev", "stdio,id=terminal,signal=off".into()));
+            options.push(("-device", "virtconsole,chardev=terminal,nr=0".into()));
+        }
+        options
+    }
+
+    fn kernel_arguments(&self) -> String {
+        let console = match self.kernel.arch {
+            Arch::X86_64 => "ttyS0",
+            Arch::Arm64 => "ttyAMA0",
+        };
+        let clock = self.clock.name();
+        let mut words = vec![format!(
+            "console={console} loglevel=5 panic=-1 pageinit.clock={clock}"
+        )];
+        if self.clock != Clock::Kvm && self.kernel.arch == Arch::X86_64 {
+            // An emulator on a busy host misses the deadline of this early check.
+            words.push("no_timer_check".into());
+        }
+        words.extend_from_slice(&self.append);
+        words.join(" ")
+    }
+}
+
+/// Memory that costs the host only what the guest touches.
+fn sparse_memory(id: &str, size: u64) -> String {
+    format!(
+        "memory-backend-ram,id={id},size={}M,reserve=off",
+        size >> 20
+    )
+}
+
+/// A path as the value of one of QEMU's comma-separated properties.
+fn escape(path: &Path) -> String {
+    path.display().to_string().replace(',', ",,")
+}
+
+/// A command as a shell would take it.
+pub fn quoted(command: &Command) -> String {
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    let plain = |c: char| c.is_ascii_alphanumeric() || "+,-./:=_".contains(c);
+    let words = [command.get_program()]
+        .into_iter()
+        .chain(command.get_args());
+    let quote = |word: &std::ffi::OsStr| match word.to_string_lossy() {
+        word if word.chars().all(plain) => word.into_owned(),
+        word => quoter.quote(&word).expect("NUL is allowed").into_owned(),
+    };
+    words.map(quote).collect::<Vec<_>>().join(" ")
+}

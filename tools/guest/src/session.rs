@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One running QEMU: relays its streams, watches its console, and always ends it.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crate::console::Console;
+use crate::error::Context;
+use crate::qemu::{Files, Qemu};
+use crate::wire::{self, Message};
+use crate::{interrupt, sys, Error, Result};
+
+const TICK: Duration = Duration::from_millis(20);
+/// How long a kernel gets to finish its report of a bug.
+const REPORT_TIME: Duration = Duration::from_secs(3);
+/// How long a guest gets to flush its log and power off after its command.
+const POWER_OFF_TIME: Duration = Duration::from_secs(30);
+/// How long QEMU gets to restore the terminal before it is killed.
+const EXIT_TIME: Duration = Duration::from_secs(2);
+
+/// How one boot is attended.
+pub struct Attendance {
+    /// The limit for reaching the command.
+    pub boot_time: Duration,
+    /// The limit for the whole boot.
+    pub timeout: Option<Duration>,
+    /// Forwards this process's standard input.
+    pub stdin: bool,
+    /// Gets a copy of the console.
+    pub log: Option<File>,
+}
+
+/// Ends QEMU when dropped.
+struct Process(Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Ok(None) = self.0.try_wait() {
+            sys::terminate(&self.0);
+        }
+        let start = Instant::now();
+        while matches!(self.0.try_wait(), Ok(None)) && start.elapsed() < EXIT_TIME {
+            thread::sleep(TICK);
+        }
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// What is known to have happened in the guest, shared with the threads that read QEMU.
+#[derive(Default)]
+struct State {
+    console: Console,
+    started: bool,
+    exited: Option<(u8, Instant)>,
+    /// QEMU pauses for ever after such an error.
+    kvm_error: bool,
+    abandoned: bool,
+}
+
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<State>>);
+
+impl Shared {
+    fn get(&self) -> MutexGuard<'_, State> {
+        self.0.lock().expect("no holder panics")
+    }
+}
+
+/// Boots a guest, hands each piece of its output to `output`, and returns the command's status.
+pub fn run(
+    qemu: &Qemu,
+    initramfs: &File,
+    attendance: Attendance,
+    output: &mut dyn FnMut(Message) -> io::Result<()>,
+) -> Result<u8> {
+    interrupt::install();
+    let state = Shared::default();
+    let (sender, messages) = mpsc::sync_channel(16);
+    // A thread of its own keeps the deadlines even while `output` blocks.
+    let (outcome, delivered) = thread::scope(|scope| {
+        let supervisor = scope.spawn(|| supervise(qemu, initramfs, attendance, &state, sender));
+        let delivered = messages.into_iter().try_for_each(output);
+        state.get().abandoned = delivered.is_err();
+        (
+            supervisor.join().expect("the supervisor does not panic"),
+            delivered,
+        )
+    });
+    delivered.cannot("pass on the guest's output")?;
+    let state = state.get();
+    let outcome = match (state.console.complaint(), outcome) {
+        (_, Err(error @ Error::Interrupted(_))) => Err(error),
+        (Some(line), _) => Err(Error::Complained(format!(
+            "the guest's kernel complained: {line}"
+        ))),
+        (None, Err(error)) => Err(error),
+        (None, Ok(())) => (state.exited.map(|(status, _)| status)).ok_or_else(|| {
+            Error::Failed(match state.started {
+                true => "the guest stopped before its command ended".into(),
+                false => "the guest did not boot".into(),
+            })
+        }),
+    };
+    outcome.map_err(|error| error.followed_by(&state.console.tail()))
+}
+
+/// Starts QEMU and returns once it is gone and all that it said has been read.
+fn supervise(
+    qemu: &Qemu,
+    initramfs: &File,
+    mut attendance: Attendance,
+    state: &Shared,
+    sender: SyncSender<Message>,
+) -> Result<()> {
+    let (mut process, console, agent) = spawn(qemu, initramfs).cannot("start QEMU")?;
+    let input = agent.try_clone().cannot("share a socket")?;
+    let stderr = process.0.stderr.take().expect("it is piped");
+    let forward = attendance.stdin;
+    // This thread may wait on standard input for ever, so nothing joins it.
+    thread::spawn(move || feed(input, forward));
+    let readers = [
+        watch(console, state.clone(), attendance.log.take()),
+        watch(stderr, state.clone(), None),
+        listen(agent, state.clone(), sender),
+    ];
+    let outcome = wait(&mut process, &attendance, state);
+    drop(process);
+    for reader in readers {
+        reader.join().expect("readers do not panic");
+    }
+    outcome
+}
+
+fn spawn(qemu: &Qemu, initramfs: &File) -> io::Result<(Process, UnixStream, UnixStream)> {
+    let (console, their_console) = UnixStream::pair()?;
+    let (agent, their_agent) = UnixStream::pair()?;
+    let files = Files {
+        initramfs: initramfs.as_raw_fd(),
+        console: their_console.as_raw_fd(),
+        agent: their_agent.as_raw_fd(),
+    };
+    let mut command = qemu.command(files);
+    command.stderr(Stdio::piped());
+    if !qemu.terminal {
+        // Ctrl-C is for this process alone, which then ends QEMU.
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .process_group(0);
+    }
+    let keep = vec![files.initramfs, files.console, files.agent];
+    sys::tie_to_this_thread(&mut command, libc::SIGKILL, keep);
+    Ok((Process(command.spawn()?), console, agent))
+}
+
+/// Returns when QEMU has exited, or should.
+fn wait(process: &mut Process, attendance: &Attendance, state: &Shared) -> Result<()> {
+    let start = Instant::now();
+    let mut complained = None;
+    let late = |what, limit: Duration| {
+        Error::Failed(format!(
+            "timeout: the guest did not {what} within {limit:?}"
+        ))
+    };
+    loop {
+        thread::sleep(TICK);
+        if interrupt::requested() {
+            return Err(Error::Interrupted("interrupted".into()));
+        }
+        if process.0.try_wait().cannot("wait for QEMU")?.is_some() {
+            return Ok(());
+        }
+        let state = state.get();
+        if state.abandoned || state.kvm_error {
+            return Ok(());
+        } else if state.console.complaint().is_some() {
+            if complained.get_or_insert_with(Instant::now).elapsed() > REPORT_TIME {
+                return Ok(());
+            }
+        } else if let Some((_, when)) = state.exited {
+            if when.elapsed() > POWER_OFF_TIME {
+                return Ok(());
+            }
+        } else if let Some(limit) = attendance.timeout.filter(|&limit| start.elapsed() > limit) {
+            return Err(late("finish", limit));
+        } else if !state.started && start.elapsed() > attendance.boot_time {
+            return Err(late("boot", attendance.boot_time));
+        }
+    }
+}
+
+/// Reads the console, or QEMU's own messages.
+fn watch(from: impl Read + Send + 'static, state: Shared, mut log: Option<File>) -> JoinHandle<()> {
+    thread::spawn(move || {
+        for line in BufReader::new(from).split(b'\n').map_while(io::Result::ok) {
+            let line = String::from_utf8_lossy(&line);
+            log.take_if(|log| writeln!(log, "{}", line.trim_end()).is_err());
+            let mut state = state.get();
+            state.kvm_error |= line.starts_with("KVM internal error") || line.starts_with("KVM: ");
+            if !line.contains("terminating on signal") {
+                state.console.push(&line);
+            }
+        }
+    })
+}
+
+/// Reads the agent's messages, and hangs up after the last one.
+fn listen(agent: UnixStream, state: Shared, output: SyncSender<Message>) -> JoinHandle<()> {
+    thread::spawn(move || {
+        let mut reader = BufReader::new(&agent);
+        while let Ok(message) = Message::receive(&mut reader) {
+            match message {
+                Message::Started => state.get().started = true,
+                Message::Exited(status) => {
+                    state.get().exited = Some((status, Instant::now()));
+                    break;
+                }
+                data => drop(output.send(data)),
+            }
+        }
+        let _ = agent.shutdown(Shutdown::Both);
+    })
+}
+
+/// Sends the command its input, and then the end of it.
+fn feed(mut agent: UnixStream, forward: bool) -> io::Result<()> {
+    loop {
+        let data = match forward {
+            true => wire::read_chunk(&mut io::stdin()),
+            false => Vec::new(),
+        };
+        let last = data.is_empty();
+        Message::Stdin(data).send(&mut agent)?;
+        if last {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Fails each of the module's allocations in turn.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+
+use pageinit_tests::sys::Mapping;
+use pageinit_tests::{suite, MIB};
+
+use crate::fixtures::bench::{map, verified};
+use crate::fixtures::debugfs::{self, path, read, records, request, try_request, FILES};
+use crate::fixtures::hook::arm;
+use crate::fixtures::memory::{pins, Baseline};
+use crate::fixtures::module;
+use crate::fixtures::nvdimm::Region;
+use crate::fixtures::system::{self, need, write};
+
+suite![loading, mapping, running, reading, pinning, hooking];
+
+const INJECTORS: [&str; 2] = [
+    "/sys/kernel/debug/failslab",
+    "/sys/kernel/debug/fail_page_alloc",
+];
+
+/// Makes allocations eligible to fail if a module is on the stack and `memremap_pages()` is not:
+/// the kernel warns when one of that function's own fails.
+fn aim() {
+    need(
+        &format!("{}/require-start", INJECTORS[0]),
+        "the kernel has no fault injection",
+    );
+    let symbols = system::read("/proc/kallsyms");
+    let mut lines = symbols
+        .lines()
+        .skip_while(|line| !line.ends_with(" memremap_pages"));
+    let address = |line: Option<&str>| format!("0x{}", &line.expect("a symbol")[..16]);
+    let (start, end) = (address(lines.next()), address(lines.next()));
+    let modules = address(symbols.lines().find(|line| line.ends_with(" _einittext")));
+    for injector in INJECTORS {
+        for (name, value) in [
+            ("require-start", modules.as_str()),
+            ("require-end", "0xfffffffffffffffe"),
+            ("reject-start", &start),
+            ("reject-end", &end),
+            ("stacktrace-depth", "32"),
+            ("ignore-gfp-wait", "N"),
+            ("verbose", "0"),
+        ] {
+            write(&format!("{injector}/{name}"), value);
+        }
+    }
+    write(&format!("{}/min-order", INJECTORS[1]), "0");
+    write(&format!("{}/ignore-gfp-highmem", INJECTORS[1]), "N");
+}
+
+/// Runs `work` with its first allocation failing, then its second, and so on until it makes no
+/// more. `check` sees each result, with no faults armed. Returns the number of faults.
+fn each_fault<T>(work: impl Fn() -> T, check: impl Fn(T)) -> usize {
+    let counter = File::options()
+        .read(true)
+        .write(true)
+        .open("/proc/thread-self/fail-nth")
+        .unwrap();
+    for nth in 1.. {
+        counter.write_at(nth.to_string().as_bytes(), 0).unwrap();
+        let result = work();
+        let mut left = [0];
+        counter.read_at(&mut left, 0).unwrap();
+        counter.write_at(b"0", 0).unwrap();
+        check(result);
+        if left != *b"0" {
+            return nth - 1;
+        }
+    }
+    unreachable!()
+}
+
+/// Fails each allocation of a request. It may succeed regardless, or must change nothing.
+#[track_caller]
+fn each_fault_in(file: &str, text: &str, undo: impl Fn()) -> usize {
+    undo();
+    let before = debugfs::state();
+    let faults = each_fault(
+        || try_request(file, text),
+        |result| {
+            if let Err(errno) = result {
+                // The kernel reports a claim that it could not allocate as a busy range.
+                assert!(
+                    [libc::ENOMEM, libc::EBUSY].contains(&errno),
+                    "{text}: errno {errno}"
+                );
+                assert!(read("error").starts_with(file), "{text}: {}", read("error"));
+                assert_eq!(before[0], read("namespace"), "{text}");
+            }
+            undo();
+            assert_eq!(before, debugfs::state(), "{text}");
+        },
+    );
+    println!("{faults} faults in {text:?} > {file}");
+    faults
+}
+
+fn loading() {
+    aim();
+    module::unload();
+    let baseline = Baseline::take();
+    let faults = each_fault(
+        || module::try_load(""),
+        |result| match result {
+            Ok(()) => module::unload(),
+            Err(_) => assert!(!system::exists(debugfs::DIRECTORY)),
+        },
+    );
+    println!("{faults} faults in insmod");
+    assert!(faults > 0);
+    baseline.assert_restored();
+}
+
+fn mapping() {
+    aim();
+    let device = format!(
+        "size=16M map=dev base={} overwrite=yes",
+        Region::nvdimm().base()
+    );
+    let baseline = Baseline::take();
+    for geometry in [
+        "size=4M",
+        "mode=private size=4M",
+        "mode=ordinary size=4M",
+        "mode=hugetlb size=1G",
+        "mode=devdax size=4M align=2M",
+        "mode=devdax size=4M align=2M layout=shared",
+        "mode=devdax size=1G align=1G layout=shared",
+        &device,
+    ] {
+        assert!(each_fault_in("namespace", geometry, || request("namespace", "none")) > 0);
+    }
+    baseline.assert_restored();
+}
+
+fn running() {
+    aim();
+    map("size=256M");
+    let undo = || {
+        assert!(records("results")
+            .iter()
+            .all(|sample| sample.has("verify=pass")));
+        request("results", "clear");
+    };
+    let runs = [
+        "method=kernel,slow",
+        "method=stream threads=2 reader=yes force=yes",
+        "method=auto",
+    ];
+    let faults = runs.map(|options| each_fault_in("run", &format!("{options} rounds=1"), undo));
+    assert!(faults.iter().sum::<usize>() > 0);
+    verified("rounds=1");
+}
+
+fn reading() {
+    aim();
+    map("size=4M");
+    verified("rounds=1");
+    for file in FILES {
+        let whole = fs::read(path(file)).unwrap();
+        each_fault(
+            || fs::read(path(file)),
+            |result| match result {
+                Ok(text) => assert!(text == whole, "{file} was cut short without an error"),
+                Err(error) => assert_eq!(error.raw_os_error(), Some(libc::ENOMEM), "{file}"),
+            },
+        );
+    }
+}
+
+fn pinning() {
+    aim();
+    let held = pins().1;
+    let mapping = Mapping::anonymous(MIB, libc::MAP_POPULATE);
+    let text = format!("address={} size=1M rounds=1", mapping.address());
+    assert!(each_fault_in("pin", &text, || request("pin", "clear")) > 0);
+    assert_eq!(pins().1, held);
+}
+
+fn hooking() {
+    aim();
+    let device = Region::nvdimm().create("-m fsdax -s 256M");
+    each_fault_in("hook", "method=stream force=yes", || request("hook", "off"));
+    // The hook runs below `memremap_pages()`, so aim by the module's own code instead.
+    let module = system::read("/proc/modules");
+    let module: Vec<_> = module
+        .lines()
+        .find(|line| line.starts_with("pageinit "))
+        .unwrap()
+        .split(' ')
+        .collect();
+    let start = pageinit_tests::record::number(module[5]);
+    let size = pageinit_tests::record::number(module[1]);
+    for injector in INJECTORS {
+        write(&format!("{injector}/require-start"), &start.to_string());
+        write(
+            &format!("{injector}/require-end"),
+            &(start + size).to_string(),
+        );
+        write(&format!("{injector}/reject-end"), "0");
+    }
+    arm("method=stream threads=2 verify=yes");
+    let faults = each_fault(
+        || device.rebind(),
+        |()| {
+            let bind = records("binds").pop().unwrap();
+            assert!(
+                bind.has("verify=pass") || bind.get("reason").is_some(),
+                "{bind:?}"
+            );
+            assert!(!bind.has("reason=mismatch"), "{bind:?}");
+        },
+    );
+    println!("{faults} faults in a bind");
+}

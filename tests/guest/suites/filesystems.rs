@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Pages that the hook initialized hold up under DAX file systems.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{Read, Write};
+use std::os::unix::fs::OpenOptionsExt;
+
+use pageinit_tests::case::skip;
+use pageinit_tests::sys::Mapping;
+use pageinit_tests::{suite, MIB};
+
+use crate::fixtures::hook::{all_ours, arm};
+use crate::fixtures::memory::pattern;
+use crate::fixtures::nvdimm::{Device, Region};
+use crate::fixtures::system::{self, sh};
+
+suite![ext4, xfs];
+
+const SIZE: u64 = 3 * MIB;
+
+fn direct(path: &str) -> File {
+    let mut options = OpenOptions::new();
+    options
+        .read(true)
+        .write(true)
+        .create(true)
+        .custom_flags(libc::O_DIRECT)
+        .open(path)
+        .unwrap()
+}
+
+/// A new file of `SIZE` bytes, mapped.
+fn mapped(path: &str) -> Mapping {
+    let file = direct(path);
+    file.set_len(SIZE).unwrap();
+    Mapping::of(&file, SIZE)
+}
+
+/// Writes files in every way that involves the descriptors, rebinds, and compares every byte.
+pub fn check(device: &Device, kind: &str) {
+    system::try_sh(&format!("modprobe {kind}"));
+    if !system::read("/proc/filesystems").contains(kind) {
+        skip(&format!("the kernel has no {kind}"));
+    }
+    let options = if kind == "xfs" {
+        "-f -K -m reflink=0"
+    } else {
+        "-F -b 4096 -O ^has_journal"
+    };
+    sh(&format!("mkfs.{kind} -q {options} {}", device.node));
+    device.mount(kind);
+
+    let data = pattern(SIZE);
+    let mut source = mapped("/mnt/mapped");
+    source.bytes().copy_from_slice(&data);
+    // Direct I/O from one DAX mapping, and into another.
+    direct("/mnt/direct").write_all(source.bytes()).unwrap();
+    direct("/mnt/direct")
+        .read_exact(mapped("/mnt/read").bytes())
+        .unwrap();
+    fs::write("/mnt/written", &data).unwrap();
+    // Freeing blocks waits for their pages' reference counts to fall.
+    fs::remove_file("/mnt/mapped").unwrap();
+    drop(source);
+
+    sh("umount /mnt");
+    device.rebind();
+    device.mount(kind);
+    for path in ["/mnt/direct", "/mnt/read", "/mnt/written"] {
+        assert!(fs::read(path).unwrap() == data, "{path} changed");
+        assert!(mapped(path).bytes() == data, "{path} differs when mapped");
+    }
+    sh("umount /mnt");
+}
+
+fn hooked(kind: &str, map: &str) {
+    let region = Region::nvdimm();
+    // No verify=yes here: it would leave the kernel's descriptors in place of the module's.
+    arm("method=stream");
+    check(&region.create(&format!("-m fsdax -M {map} -s 336M")), kind);
+    assert!(all_ours().len() >= 2);
+}
+
+fn ext4() {
+    hooked("ext4", "dev");
+}
+
+fn xfs() {
+    hooked("xfs", "mem");
+}

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command with `--here`, on the guest's running kernel.
+
+use pageinit_tests::case::{assert_mentions, skip};
+use pageinit_tests::document::{array, assert_samples, Document};
+use pageinit_tests::suite;
+
+use crate::fixtures::debugfs::{read, records, request};
+use crate::fixtures::nvdimm::{Device, Region};
+use crate::fixtures::system::{self, afterwards, sh, try_sh};
+use crate::supervisor::deadline;
+
+suite![
+    bench,
+    rebind_changes_nothing,
+    rebind_after_ctrl_c,
+    rebind_refuses_a_device_in_use,
+    rebind_refuses_device_mapper_and_swap,
+    rebind_refuses_dax_in_use,
+];
+
+fn bench() {
+    let command = "pageinit bench --here --size 64M --method kernel,slow --rounds 3 --json";
+    let document = Document::parse(&sh(command));
+    assert_eq!(
+        document.runs()[0]["environment"]["kernel"],
+        system::read("/proc/sys/kernel/osrelease")
+    );
+    assert_ne!(document.runs()[0]["clock"], "metal");
+    for method in ["kernel", "slow"] {
+        assert_eq!(document.row("method", method)["verify"], "pass");
+        assert_samples(document.row("method", method), "samples", 3);
+    }
+    assert_eq!(read("namespace"), "none");
+}
+
+fn command(name: &str, rounds: u32) -> String {
+    format!("exec pageinit rebind --here --device {name} --method kernel,template --rounds {rounds} --json")
+}
+
+fn rebind_changes_nothing() {
+    let region = Region::nvdimm();
+    let fsdax = region.create("-m fsdax -s 128M");
+    let devdax = region.create("-m devdax -s 128M");
+    sh(&format!("echo precious | dd of={} conv=fsync", fsdax.node));
+    request("hook", "method=slow threads=2");
+    let state = || {
+        (
+            sh("ndctl list -N"),
+            read("hook"),
+            sh(&format!("head -c 9 {}", fsdax.node)),
+        )
+    };
+    let before = state();
+    for name in [&fsdax.namespace, &devdax.name] {
+        let document = Document::parse(&sh(&command(name, 2)));
+        let row = document.row("method", "template");
+        assert_eq!(row["verify"], "pass");
+        for key in ["samples", "bind_samples", "unbind_samples"] {
+            assert_samples(row, key, 2);
+        }
+    }
+    assert_eq!(before, state());
+    assert_mentions(
+        &try_sh(&command("namespace9.9", 1)).exits(2).stderr,
+        "namespace9.9",
+    );
+}
+
+fn rebind_after_ctrl_c() {
+    let device = Region::nvdimm().create("-m fsdax -s 128M");
+    request("hook", "method=slow threads=2");
+    let before = read("hook");
+    let mut process = system::start(&command(&device.namespace, 10_000));
+    let mut seen = Vec::new();
+    system::wait_until("some rounds are done", || {
+        seen.extend(records("binds").pop().filter(|bind| !seen.contains(bind)));
+        process.has_ended() || seen.len() > 8
+    });
+    process.signal(libc::SIGINT);
+    let end = process.finish(deadline());
+    assert!(
+        end.status.is_some_and(|status| status != 0),
+        "{}",
+        end.summary()
+    );
+    let document = Document::parse(&end.stdout);
+    assert_eq!(document.runs()[0]["partial"], true);
+    assert!(!array(&document.rows()[0]["samples"]).is_empty());
+    assert!(device.is_bound());
+    assert_eq!(read("hook"), before);
+}
+
+/// Asserts that the command refuses `name` for this cause, and does not touch its driver.
+#[track_caller]
+fn assert_refused(name: &str, cause: &str) {
+    request("hook", "observe");
+    request("binds", "clear");
+    assert_mentions(&try_sh(&command(name, 1)).exits(2).stderr, cause);
+    assert_eq!(
+        (read("hook"), read("binds")),
+        ("observe".into(), String::new())
+    );
+}
+
+fn with_file_system() -> Device {
+    let device = Region::nvdimm().create("-m fsdax -s 32M");
+    sh(&format!(
+        "modprobe ext4 || :; mkfs.ext4 -q -F -b 4096 {}",
+        device.node
+    ));
+    device
+}
+
+fn rebind_refuses_a_device_in_use() {
+    let device = with_file_system();
+    let file = device.open();
+    assert_refused(&device.namespace, "open");
+    drop(file);
+    device.mount("ext4");
+    assert_refused(&device.namespace, "mounted");
+    assert!(device.is_bound());
+}
+
+fn rebind_refuses_device_mapper_and_swap() {
+    system::need("/proc/swaps", "the kernel has no swap");
+    let device = Region::nvdimm().create("-m fsdax -s 32M");
+    let node = &device.node;
+    afterwards(&format!("swapoff {node}; dmsetup remove --noudevsync held"));
+    sh(&format!("mkswap {node}; swapon {node}"));
+    assert_refused(&device.namespace, "swap");
+    sh(&format!("swapoff {node}; modprobe dm-mod"));
+    sh(&format!(
+        "dmsetup create --noudevsync held --table '0 2048 linear {node} 0'"
+    ));
+    assert_refused(&device.namespace, "dm-0");
+}
+
+fn rebind_refuses_dax_in_use() {
+    let device = Region::nvdimm().create("-m devdax -s 384M");
+    // The mapping outlives its file descriptor.
+    let mapping = device.map();
+    assert_refused(&device.name, "process");
+    drop(mapping);
+
+    if try_sh("modprobe kmem").status != Some(0) {
+        skip("the kernel has no dax_kmem");
+    }
+    system::set("/sys/devices/system/memory/auto_online_blocks", "offline");
+    afterwards(&format!(
+        "daxctl reconfigure-device -f -m devdax {}",
+        device.name
+    ));
+    sh(&format!(
+        "daxctl reconfigure-device --no-online -m system-ram {}",
+        device.name
+    ));
+    assert_refused(&device.name, "RAM");
+    assert_refused(&device.namespace, "RAM");
+}

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The tests, a topic a file.
+
+mod altmap;
+mod dax;
+mod faults;
+mod filesystems;
+mod footprint;
+mod here;
+mod hook;
+mod hugetlb;
+mod interface;
+mod kunit;
+mod last;
+mod methods;
+mod pin;
+mod refusals;
+mod sanitizer;
+mod scale;
+mod sections;
+mod stress;
+mod threads;
+
+use pageinit_tests::case::Test;
+
+/// Every suite, in the order in which they run.
+pub const ALL: &[&[Test]] = &[
+    kunit::TESTS,
+    interface::TESTS,
+    refusals::TESTS,
+    methods::TESTS,
+    hugetlb::TESTS,
+    footprint::TESTS,
+    altmap::TESTS,
+    pin::TESTS,
+    hook::TESTS,
+    filesystems::TESTS,
+    dax::TESTS,
+    sections::TESTS,
+    threads::TESTS,
+    here::TESTS,
+    sanitizer::TESTS,
+    faults::TESTS,
+    stress::TESTS,
+    scale::TESTS,
+    last::TESTS,
+];

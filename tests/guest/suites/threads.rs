@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Splitting a range across CPUs: any count, two nodes, and CPUs that come and go.
+
+use pageinit_tests::suite;
+
+use crate::fixtures::bench::{force, map, own_methods, run, verified};
+use crate::fixtures::debugfs::{self, request, try_request};
+use crate::fixtures::hook::{all_ours, arm};
+use crate::fixtures::nvdimm::Region;
+use crate::fixtures::system::{self, need, write};
+use crate::OPTIONS;
+
+suite![
+    a_sweep_verifies,
+    any_count_splits_cleanly,
+    corruption_in_the_last_share_is_seen,
+    a_node_without_cpus,
+    runs_under_cpu_hotplug,
+    binds_under_cpu_hotplug,
+];
+
+fn a_sweep_verifies() {
+    map("size=1G");
+    let samples = verified(&format!("method={} threads=1,2 rounds=1", own_methods()));
+    for method in own_methods().split(',') {
+        for threads in [1, 2] {
+            let words = format!("method={method} threads={threads}");
+            assert!(
+                samples.iter().any(|sample| sample.has(&words)),
+                "no {words} in {samples:#?}"
+            );
+        }
+    }
+    run("method=kernel threads=2 rounds=1")
+        .iter()
+        .for_each(|sample| sample.assert("threads=1"));
+}
+
+fn any_count_splits_cleanly() {
+    for geometry in [
+        "size=2M",
+        "size=518M guard=yes",
+        "mode=ordinary size=262M",
+        "mode=devdax size=2M align=2M",
+        "mode=devdax size=1030M align=2M",
+        "mode=devdax size=3G align=1G",
+    ] {
+        map(geometry);
+        verified("method=template,stream threads=2,3,7,256 rounds=1");
+    }
+}
+
+fn corruption_in_the_last_share_is_seen() {
+    let bytes = map("size=1G").number("pages") * debugfs::info().number("descriptor_size");
+    let text = format!(
+        "method=stream threads=2 rounds=1 corrupt={} {}",
+        bytes - 1,
+        force()
+    );
+    assert_eq!(try_request("run", text), Err(libc::EIO));
+}
+
+/// The `online` files of the CPUs that can go offline, in this directory of sysfs.
+fn switches(directory: &str) -> Vec<String> {
+    let cpus = system::entries(directory, "cpu")
+        .into_iter()
+        .filter(|cpu| cpu != "cpu0");
+    let mut files: Vec<_> = cpus
+        .map(|cpu| format!("{directory}/{cpu}/online"))
+        .collect();
+    files.retain(|file| system::exists(file));
+    files
+        .iter()
+        .for_each(|file| system::afterwards(&format!("echo 1 > {file}")));
+    files
+}
+
+fn a_node_without_cpus() {
+    const NODE: &str = "/sys/devices/system/node/node1";
+    need(NODE, "the guest has one node");
+    let device = Region::nvdimm().create("-m fsdax -M dev -s 1G");
+    let check = || {
+        map("size=1G");
+        verified("method=stream,auto threads=4 rounds=1");
+        arm("method=stream threads=4 verify=yes");
+        device.rebind();
+        all_ours();
+    };
+    check();
+    let cpus = switches(NODE);
+    assert!(!cpus.is_empty());
+    cpus.iter().for_each(|file| write(file, "0"));
+    check();
+}
+
+/// Repeats `work` while all CPUs but the first go offline and come back, again and again.
+fn under_hotplug(work: impl Fn()) {
+    need(
+        "/sys/devices/system/cpu/cpu1/online",
+        "the guest has no CPU to unplug",
+    );
+    let cpus = switches("/sys/devices/system/cpu");
+    std::thread::scope(|scope| {
+        let plugger = scope.spawn(|| {
+            for state in ["0", "1"].repeat(if OPTIONS.full { 20 } else { 2 }) {
+                cpus.iter().for_each(|file| write(file, state));
+            }
+        });
+        while !plugger.is_finished() {
+            work();
+        }
+    });
+}
+
+fn runs_under_cpu_hotplug() {
+    map("size=1G");
+    under_hotplug(|| {
+        verified("method=slow,stream,auto threads=4 rounds=1");
+        // With one CPU left there is no other to read, and the module says so.
+        let result = try_request(
+            "run",
+            format!("method=stream rounds=1 reader=yes {}", force()),
+        );
+        assert!(
+            matches!(result, Ok(()) | Err(libc::EOPNOTSUPP)),
+            "{}",
+            debugfs::read("error")
+        );
+    });
+}
+
+fn binds_under_cpu_hotplug() {
+    let device = Region::nvdimm().create("-m fsdax -M dev -s 1G");
+    arm("method=stream threads=4 verify=yes");
+    under_hotplug(|| {
+        request("binds", "clear");
+        device.rebind();
+        all_ours();
+    });
+}

@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The guests that the module's tests run in, and which tests run in which.
+
+use std::env;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use pageinit_tests::case::{selected, Outcome};
+use pageinit_tests::ktap;
+use pageinit_tests::process::{within, Process};
+
+use crate::project::{self, SET_UP};
+use crate::tally::Tally;
+use crate::OPTIONS;
+
+/// One boot.
+pub struct Guest {
+    name: &'static str,
+    arch: &'static str,
+    /// Options of `pageinit vm`.
+    machine: &'static str,
+    /// Kernel arguments.
+    append: &'static str,
+    /// Suites and single tests.
+    tests: &'static str,
+    /// Further ones for the sanitizer kernel.
+    debug_tests: &'static str,
+    /// Whether it takes so much memory that it runs only with `--full`, and by itself.
+    pub runs_alone: bool,
+}
+
+const X86: Guest = Guest {
+    name: "",
+    arch: "x86_64",
+    machine: "--cpus 2 --memory 2G --pmem 4G",
+    append: "",
+    tests: "",
+    debug_tests: "",
+    runs_alone: false,
+};
+
+const GUESTS: &[Guest] = &[
+    Guest {
+        name: "arm64",
+        arch: "arm64",
+        machine: "--cpus 2 --memory 3G --pmem 4G",
+        append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=off",
+        tests: "interface::info_describes_the_machine refusals::bad_runs \
+                refusals::base_without_memory methods hugetlb::with_a_reference \
+                footprint::counts_shared_pages_once footprint::shared_layout_is_refused_elsewhere \
+                altmap::every_method_verifies pin::hugetlb_memory hook::every_method_verifies \
+                hook::observe_agrees_with_the_kernel hook::pageblock_types_equal_the_kernels \
+                hook::rmmod_during_binds filesystems::ext4 dax::compound_2m threads::a_sweep_verifies",
+        ..X86
+    },
+    Guest {
+        name: "hook",
+        tests: "hook filesystems dax",
+        debug_tests: "sanitizer",
+        ..X86
+    },
+    Guest {
+        name: "module",
+        machine: "--cpus 2 --memory 4G --pmem 4G",
+        append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=on",
+        tests: "interface refusals methods hugetlb::without_a_reference footprint altmap pin \
+                scale::a_hundred_gibibytes last::lockdown_is_respected",
+        ..X86
+    },
+    Guest {
+        name: "stress",
+        tests: "hugetlb::without_a_reference here stress",
+        debug_tests: "faults",
+        ..X86
+    },
+    Guest {
+        name: "topology",
+        machine: "--cpus 4 --numa 2 --memory 4G --pmem 2G",
+        append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=off \
+                 memmap=64M!544M memmap=32M$672M memmap=256M%768M-1+0xefffffff",
+        tests: "hugetlb::with_a_reference hugetlb::the_reference_is_left_alone \
+                hugetlb::a_reference_in_use sections threads",
+        ..X86
+    },
+    Guest {
+        name: "kunit",
+        machine: "--cpus 2 --memory 2G",
+        debug_tests: "kunit",
+        ..X86
+    },
+    Guest {
+        name: "tebibyte",
+        machine: "--cpus 2 --memory 18G",
+        tests: "scale::a_tebibyte",
+        runs_alone: true,
+        ..X86
+    },
+];
+
+/// The guests that this kind of run boots.
+pub fn wanted() -> impl Iterator<Item = &'static Guest> {
+    GUESTS.iter().filter(|guest| match OPTIONS.debug {
+        true => guest.arch == X86.arch && !guest.runs_alone,
+        false => !guest.tests.is_empty() && (OPTIONS.full || !guest.runs_alone),
+    })
+}
+
+/// The guests' test program, built for this machine.
+fn own_build() -> PathBuf {
+    env::current_exe().unwrap().with_file_name("guest-tests")
+}
+
+impl Guest {
+    /// The full names of the tests to run here.
+    fn selection(&self) -> Vec<String> {
+        let mut plan: Vec<_> = self.tests.split_whitespace().collect();
+        if OPTIONS.debug {
+            plan.extend(self.debug_tests.split_whitespace());
+            plan.push("last::kmemleak_finds_nothing");
+        }
+        let mut list = Command::new(own_build());
+        let names = project::finish(list.args(["--list", "--only", &plan.join(",")])).output();
+        let is_wanted = |name: &&str| selected(&format!("{}/{name}", self.name), &OPTIONS.filters);
+        names.lines().filter(is_wanted).map(str::to_owned).collect()
+    }
+
+    /// The test program for this guest's architecture.
+    fn program(&self) -> Result<PathBuf, String> {
+        let arch = self.arch.replace("arm64", "aarch64");
+        if arch == env::consts::ARCH {
+            return Ok(own_build());
+        }
+        let target = format!("{arch}-unknown-linux-gnu");
+        // A dry run sets up the other architecture's kernel and toolchain.
+        let set_up = project::pageinit(&format!("vm --arch {} --accel tcg --dry-run", self.arch));
+        let build = project::cargo(&format!(
+            "build --release -p pageinit-tests --bin guest-tests --target {target}"
+        ));
+        for mut step in [set_up, build] {
+            let end = Process::start(&mut step).finish(SET_UP);
+            if end.status != Some(0) {
+                return Err(end.summary());
+            }
+        }
+        Ok(own_build()
+            .ancestors()
+            .nth(3)
+            .unwrap()
+            .join(target)
+            .join("release/guest-tests"))
+    }
+
+    fn command(&self, tests: &[String], directory: &str) -> Result<Command, String> {
+        let Self {
+            arch,
+            machine,
+            append,
+            ..
+        } = self;
+        let mut command = project::pageinit(&format!(
+            "vm --accel tcg --arch {arch} {machine} --console {directory}/console --copy README.md"
+        ));
+        command.arg("--copy").arg(self.program()?);
+        // KUnit would run its suites at each of the many loads of the module.
+        let kunit = if OPTIONS.debug && self.name != "kunit" {
+            "kunit.enable=0"
+        } else {
+            ""
+        };
+        command.args([
+            "--append",
+            &format!("rcupdate.rcu_expedited=1 {append} {kunit}"),
+        ]);
+        command.args(OPTIONS.debug.then_some("--kernel=debug"));
+        command.args(["--", "/guest-tests", "--only", &tests.join(",")]);
+        command
+            .args(OPTIONS.debug.then_some("--debug"))
+            .args(OPTIONS.full.then_some("--full"));
+        Ok(command)
+    }
+
+    /// Boots it, and counts its tests as they end.
+    pub fn run(&self, tally: &Tally) {
+        let tests = self.selection();
+        if !tests.is_empty() {
+            if let Err(details) = self.follow(&tests, tally) {
+                tally.add(self.name, Outcome::Fail(details));
+            }
+        }
+    }
+
+    /// Fails if the guest ended badly in a way that no failed test accounts for.
+    fn follow(&self, tests: &[String], tally: &Tally) -> Result<(), String> {
+        let kernel = if OPTIONS.debug { "debug" } else { "stock" };
+        let directory = project::scratch(&format!("{kernel}-{}", self.name));
+        println!(
+            "# guest {}: {} tests; {kernel} kernel, {}, clock tcg",
+            self.name,
+            tests.len(),
+            self.arch
+        );
+        let mut process = Process::start(&mut self.command(tests, &directory)?);
+
+        let (mut reader, mut consumed, mut any_failed) = (ktap::Reader::default(), 0, false);
+        let mut consume = |text: &str| {
+            let whole_lines = text.rfind('\n').map_or(0, |at| at + 1);
+            for (name, outcome) in text[consumed..whole_lines]
+                .lines()
+                .filter_map(|line| reader.feed(line))
+            {
+                any_failed |= matches!(outcome, Outcome::Fail(_));
+                tally.add(&format!("{}/{name}", self.name), outcome);
+            }
+            consumed = whole_lines;
+        };
+        // The guest has a deadline for each test. This one is for a guest that stops altogether.
+        let silence = if OPTIONS.debug {
+            SET_UP
+        } else {
+            project::DEADLINE * if OPTIONS.full { 3 } else { 1 }
+        };
+        let mut length = 0;
+        while !process.has_ended()
+            && within(silence, || {
+                process.has_ended() || process.stdout().len() > length
+            })
+        {
+            let text = process.stdout();
+            length = text.len();
+            consume(&text);
+        }
+        let end = process.finish(std::time::Duration::ZERO);
+        consume(&end.stdout);
+        fs::write(format!("{directory}/ktap"), &end.stdout).unwrap();
+
+        reader
+            .finish()
+            .map_err(|problem| format!("{problem}{}", end.summary()))?;
+        match end.status == Some(0) || any_failed {
+            true => Ok(()),
+            false => Err(end.summary()),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The measuring subcommands, from the command line to the result document.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+
+use pageinit_tests::case::assert_mentions;
+use pageinit_tests::document::{array, assert_samples, Document};
+use pageinit_tests::process::{within, Process};
+use pageinit_tests::{suite, sys, GIB, MIB};
+
+use crate::project::{pageinit, run, scratch, DEADLINE};
+
+suite![
+    rebind,
+    pin,
+    pin_rdma,
+    bench_as_a_document,
+    bench_as_a_table,
+    bench_after_ctrl_c,
+    footprint,
+    native,
+];
+
+/// Runs a subcommand with `--json`, and checks that every run names it and its clock.
+#[track_caller]
+fn measure(words: &str, clock: &str) -> Document {
+    let accel = if clock == "native" {
+        String::new()
+    } else {
+        format!("--accel {clock}")
+    };
+    let document = Document::parse(&run(&format!("{words} {accel} --json")).output());
+    for run in document.runs() {
+        assert_eq!(run["command"], words.split(' ').next().unwrap());
+        assert_eq!(run["clock"], clock);
+        assert_eq!(
+            run["unit"],
+            if clock == "icount" {
+                "instructions"
+            } else {
+                "ns"
+            }
+        );
+        assert_eq!(run["partial"], false);
+    }
+    document
+}
+
+fn bench_as_a_document() {
+    let file = scratch("bench") + "/result.json";
+    let document = measure(
+        &format!("bench --size 256MiB --rounds 3 --output {file}"),
+        "icount",
+    );
+    assert_eq!(
+        document.0,
+        Document::parse(&fs::read_to_string(&file).unwrap()).0
+    );
+    for key in ["kernel", "config_hash", "arch", "cpu", "cpus"] {
+        assert!(
+            !document.runs()[0]["environment"][key].is_null(),
+            "the environment lacks {key}"
+        );
+    }
+    for method in [
+        "kernel",
+        "slow",
+        "template",
+        "template-flushcache",
+        "template-nt",
+        "stream",
+    ] {
+        let row = document.row("method", method);
+        assert!(
+            row["mode"] == "fsdax" && row["map"] == "mem" && row["verify"] == "pass",
+            "{row}"
+        );
+        assert!(
+            row["size"] == 256 * MIB && row["align"] == 4096 && row["pages"] == 65536,
+            "{row}"
+        );
+        assert!(row["ran"].as_str().unwrap().starts_with(method), "{row}");
+        assert_samples(row, "samples", 3);
+    }
+    assert_mentions(&run(&format!("report {file}")).output(), "instructions");
+}
+
+fn bench_as_a_table() {
+    let words = "bench --accel tcg --mode devdax --align 2M --map dev --size 256M \
+                 --method kernel,stream --threads 1,2 --rounds 2";
+    let table = run(words).output();
+    for part in ["devdax", "kernel", "stream", "pass", "tcg"] {
+        assert_mentions(&table, part);
+    }
+}
+
+fn bench_after_ctrl_c() {
+    let file = scratch("interrupted") + "/result.json";
+    let words =
+        format!("bench --accel tcg --size 1G --method slow --rounds 100000 --output {file}");
+    let mut process = Process::start(pageinit(&words).process_group(0));
+    within(DEADLINE, || {
+        process.has_ended() || process.stderr().contains("round")
+    });
+    sys::kill(-process.id(), libc::SIGINT);
+    process.finish(DEADLINE).exits(128 + libc::SIGINT);
+
+    let document = Document::parse(&fs::read_to_string(&file).unwrap());
+    assert_eq!(document.runs()[0]["partial"], true);
+    assert!((1..100_000).contains(&array(&document.rows()[0]["samples"]).len()));
+    assert_mentions(&run(&format!("report {file}")).output(), "partial");
+}
+
+fn rebind() {
+    let document = measure("rebind --size 1G --rounds 2 --method kernel,stream", "tcg");
+    for method in ["kernel", "stream"] {
+        let row = document.row("method", method);
+        assert!(row["mode"] == "fsdax" && row["map"] == "dev", "{row}");
+        for key in ["samples", "bind_samples", "unbind_samples"] {
+            assert_samples(row, key, 2);
+        }
+        let mut pairs = array(&row["samples"])
+            .iter()
+            .zip(array(&row["bind_samples"]));
+        assert!(
+            pairs.all(|(init, bind)| init.as_f64() < bind.as_f64()),
+            "{row}"
+        );
+    }
+    assert_eq!(document.row("method", "stream")["verify"], "pass");
+    assert!(
+        document
+            .rows()
+            .iter()
+            .any(|row| row["first"][0].is_number()),
+        "no first bind"
+    );
+}
+
+fn footprint() {
+    let document = measure("footprint --size 4G --layout kernel,shared", "tcg");
+    let bytes = |layout: &str, align: u64| {
+        let rows = document.rows();
+        let row = rows
+            .iter()
+            .find(|row| row["layout"] == layout && row["align"] == align);
+        let row = row.unwrap_or_else(|| panic!("no {layout} at {align} in {}", document.0));
+        assert_eq!(row["size"], 4 * GIB);
+        row["descriptor_bytes"].as_u64().unwrap() + row["table_bytes"].as_u64().unwrap()
+    };
+    assert!(bytes("kernel", 4096) >= 64 * MIB);
+    for align in [2 * MIB, GIB] {
+        assert!(bytes("shared", align) < bytes("kernel", align));
+    }
+}
+
+fn pin() {
+    let document = measure("pin --size 16M --align 2M --rounds 2", "tcg");
+    for mode in ["devdax", "hugetlb"] {
+        document.row("mode", mode);
+    }
+    for method in ["page", "batched"] {
+        assert_samples(document.row("method", method), "samples", 2);
+    }
+}
+
+fn pin_rdma() {
+    let document = measure("pin --rdma --size 16M --align 2M --rounds 2", "tcg");
+    for mode in ["devdax", "hugetlb"] {
+        assert_samples(document.row("mode", mode), "samples", 2);
+    }
+}
+
+fn native() {
+    for mode in [
+        "fsdax",
+        "devdax --align 2M",
+        "private",
+        "hugetlb",
+        "ordinary",
+    ] {
+        let words =
+            format!("native --mode {mode} --size 1G --rounds 2 --method slow,stream,auto,floor");
+        let document = measure(&words, "native");
+        for method in ["stream", "auto"] {
+            assert_eq!(document.row("method", method)["verify"], "pass");
+            assert_samples(document.row("method", method), "samples", 2);
+        }
+        assert_eq!(document.row("method", "floor")["verify"], "skipped");
+    }
+}

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! End-to-end tests of the command, a topic a file.
+
+mod measure;
+mod saved;
+mod usage;
+mod vm;
+
+use pageinit_tests::case::Test;
+
+/// Every suite, the slowest first.
+pub const ALL: &[&[Test]] = &[measure::TESTS, vm::TESTS, saved::TESTS, usage::TESTS];

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `report` and `compare`, on documents written here from the format's description.
+
+use std::fs;
+
+use pageinit_tests::case::assert_mentions;
+use pageinit_tests::suite;
+use serde_json::json;
+
+use crate::project::{run, scratch};
+
+suite![
+    every_format_renders,
+    edited_files_open_the_same,
+    damaged_files_are_refused,
+    compare_gates
+];
+
+/// A document of twenty samples from `level` up.
+fn document(label: &str, clock: &str, level: u64) -> String {
+    let samples: Vec<_> = (0..20).map(|index| level + index * 1000).collect();
+    let row = json!({"mode": "fsdax", "size": 1 << 30, "align": 4096, "map": "mem",
+        "method": "kernel", "ran": "kernel", "threads": 1, "pages": 262_144,
+        "descriptors": 262_144, "verify": "pass", "first": [], "samples": samples});
+    let run = json!({"command": "bench", "label": label, "boot": 0, "partial": false,
+        "clock": clock, "unit": "ns", "results": [row],
+        "environment": {"kernel": "7.3.0", "config_hash": "0", "arch": "x86_64", "cpu": label, "cpus": 2}});
+    format!("{:#}", json!({"format": 1, "runs": [run]}))
+}
+
+fn save(directory: &str, name: &str, text: &str) -> String {
+    let path = format!("{directory}/{name}.json");
+    fs::write(&path, text).unwrap();
+    path
+}
+
+fn every_format_renders() {
+    let markup = "<script>alert(1)</script>";
+    let file = save(
+        &scratch("formats"),
+        "a",
+        &document(markup, "kvm", 9_000_000),
+    );
+    for format in ["text", "mail", "markdown", "csv", "svg", "html"] {
+        let text = run(&format!("report {file} --format {format}")).output();
+        assert_mentions(&text, "kernel");
+        assert_mentions(&text, "kvm");
+        match format {
+            "mail" => assert!(
+                text.is_ascii() && text.lines().all(|line| line.len() <= 72),
+                "{text}"
+            ),
+            "svg" | "html" => assert!(text.contains("<svg") && !text.contains(markup), "{text}"),
+            _ => {}
+        }
+    }
+}
+
+fn edited_files_open_the_same() {
+    let directory = scratch("edited");
+    let plain = document("a", "kvm", 9_000_000);
+    let edited = plain
+        .replace('\n', "\r\n\t")
+        .replace("\"boot\"", "\"remark\": [1], \"boot\"");
+    let [plain, edited] = [plain, format!("\u{feff}{edited}")]
+        .map(|text| run(&format!("report {}", save(&directory, "a", &text))).output());
+    assert_eq!(plain, edited);
+}
+
+fn damaged_files_are_refused() {
+    let directory = scratch("damaged");
+    let good = document("a", "kvm", 9_000_000);
+    for (text, cause) in [
+        (&good[..good.len() / 2], "truncated"),
+        (&good.replace("\"format\": 1", "\"format\": 2"), "newer"),
+        ("", "empty"),
+    ] {
+        let end = run(&format!("report {}", save(&directory, "a", text))).exits(2);
+        assert_mentions(&end.stderr, cause);
+        assert_eq!(end.stdout, "");
+    }
+    assert_mentions(&run("report missing.json").exits(2).stderr, "missing.json");
+}
+
+fn compare_gates() {
+    let directory = scratch("compare");
+    let base = save(&directory, "base", &document("base", "kvm", 9_000_000));
+    let slower = save(&directory, "slower", &document("slower", "kvm", 10_800_000));
+    let emulated = save(&directory, "emulated", &document("base", "tcg", 9_000_000));
+
+    assert_mentions(
+        &run(&format!("compare {base} {base} --fail-above 1")).output(),
+        "~",
+    );
+    assert_mentions(&run(&format!("compare {base} {slower}")).output(), "+20.0");
+    run(&format!("compare {base} {slower} --fail-above 10")).exits(3);
+    run(&format!("compare {base} {slower} --fail-above 30")).exits(0);
+    run(&format!("compare {slower} {base} --fail-above 10")).exits(0);
+    assert_mentions(
+        &run(&format!("compare {base} {emulated}")).exits(2).stderr,
+        "clock",
+    );
+}

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the command does without booting a guest.
+
+use pageinit_tests::case::assert_mentions;
+use pageinit_tests::suite;
+
+use crate::project::run;
+
+suite![
+    help_names_every_subcommand,
+    wrong_usage_names_the_cause,
+    dry_run_prints_qemus_line,
+    doctor_looks_around
+];
+
+fn help_names_every_subcommand() {
+    let help = run("--help").output();
+    for name in "bench rebind footprint pin native report compare reproduce vm doctor".split(' ') {
+        assert_mentions(&help, name);
+        assert_mentions(&run(&format!("{name} --help")).output(), "usage");
+    }
+}
+
+fn wrong_usage_names_the_cause() {
+    for (words, cause) in [
+        ("bensh", "bensh"),
+        ("bench --size 0", "size"),
+        ("bench --size 3M", "size"),
+        ("bench --size 1.5G", "size"),
+        ("bench --size 99999999999T", "size"),
+        ("bench --mode devdax --align 1G --size 1536M", "size"),
+        ("bench --mode private --map dev", "map"),
+        ("bench --method quick", "quick"),
+        ("bench --rounds 0", "rounds"),
+        ("bench --threads 257", "threads"),
+        ("bench --accel fast", "accel"),
+        ("bench --kernel build/no-such-tree", "no-such-tree"),
+        ("bench --output build/no/such/directory/a.json", "directory"),
+        ("native --method kernel", "kernel"),
+        (
+            "vm --pmem-file build/no-such-image -- true",
+            "no-such-image",
+        ),
+    ] {
+        let end = run(words).exits(2);
+        assert_mentions(&end.stderr, cause);
+        assert_eq!(end.stdout, "", "{words}");
+    }
+}
+
+fn dry_run_prints_qemus_line() {
+    let line =
+        run("vm --accel icount --cpus 1 --append marker=1 --pmem 1G --dry-run -- true").output();
+    for part in ["qemu-system", "icount", "marker=1", "nvdimm"] {
+        assert_mentions(&line, part);
+    }
+}
+
+fn doctor_looks_around() {
+    assert_mentions(&run("doctor").output(), "qemu");
+}

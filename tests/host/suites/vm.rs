@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `pageinit vm`, and the ways in which a guest can end.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+use pageinit_tests::case::assert_mentions;
+use pageinit_tests::process::{within, Finished, Process};
+use pageinit_tests::{suite, sys, MIB};
+
+use crate::project::{finish, pageinit, scratch, DEADLINE};
+
+suite![
+    arguments_output_and_status_pass_verbatim,
+    a_file_changes_only_with_overwrite,
+    a_panic_ends_the_guest,
+    a_warning_fails_the_command,
+    a_timeout_ends_the_guest,
+    ctrl_c_ends_the_guest,
+];
+
+fn vm(options: &str) -> Command {
+    let mut command = pageinit(&format!("vm --accel tcg {options}"));
+    command.arg("--");
+    command
+}
+
+fn arguments_output_and_status_pass_verbatim() {
+    let arguments = [
+        "two  words",
+        "",
+        "$HOME `id` *",
+        "'\"\\",
+        "a\nb",
+        "--json",
+        "größe",
+    ];
+    let script =
+        r#"printf '<%s>' "$@"; cat /sys/kernel/debug/pageinit/hook; echo aside >&2; exit 37"#;
+    let end = finish(vm("").args(["sh", "-c", script, "sh"]).args(arguments)).exits(37);
+    assert_eq!(end.stdout, format!("<{}>off\n", arguments.join("><")));
+    assert_mentions(&end.stderr, "aside");
+}
+
+fn a_file_changes_only_with_overwrite() {
+    let path = scratch("pmem-file") + "/image";
+    let file = File::create(&path).unwrap();
+    file.set_len(130 * MIB).unwrap();
+    file.write_all_at(b"original", 0).unwrap();
+    let original = fs::read(&path).unwrap();
+
+    let script = "while [ ! -e /dev/pmem0 ]; do sleep 0.1; done; head -c 8 /dev/pmem0; \
+                  printf modified | dd of=/dev/pmem0 conv=fsync";
+    let write =
+        |options| finish(vm(&format!("--pmem-file {path} {options}")).args(["sh", "-ec", script]));
+    assert_eq!(write("").output(), "original");
+    assert!(fs::read(&path).unwrap() == original, "the file changed");
+    assert_eq!(write("--overwrite").output(), "original");
+    assert_eq!(&fs::read(&path).unwrap()[..8], b"modified");
+}
+
+/// The processes below `parent`, at any depth.
+fn descendants(parent: &str) -> Vec<String> {
+    let tasks = fs::read_dir(format!("/proc/{parent}/task"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let lists: String = tasks
+        .filter_map(|task| fs::read_to_string(task.path().join("children")).ok())
+        .collect();
+    let with_theirs = |child: &str| descendants(child).into_iter().chain([child.to_owned()]);
+    lists.split_whitespace().flat_map(with_theirs).collect()
+}
+
+fn is_live_qemu(id: &str) -> bool {
+    // A process that has exited has an empty command line.
+    let line = fs::read(format!("/proc/{id}/cmdline")).unwrap_or_default();
+    String::from_utf8_lossy(&line).contains("qemu-system")
+}
+
+/// Runs a script in a guest, calls `meddle` once QEMU is up, and asserts that no QEMU is left.
+#[track_caller]
+fn watched(options: &str, script: &str, meddle: impl FnOnce(&mut Process)) -> Finished {
+    let mut process = Process::start(vm(options).args(["sh", "-c", script]).process_group(0));
+    let mut qemus = Vec::new();
+    within(DEADLINE, || {
+        qemus = descendants(&process.id().to_string());
+        qemus.retain(|id| is_live_qemu(id));
+        !qemus.is_empty() || process.has_ended()
+    });
+    assert!(!qemus.is_empty(), "QEMU never ran: {}", process.stderr());
+    qemus.extend(descendants(&process.id().to_string()));
+    meddle(&mut process);
+    let end = process.finish(DEADLINE);
+    let gone = within(Duration::from_secs(5), || {
+        !qemus.iter().any(|id| is_live_qemu(id))
+    });
+    assert!(gone, "QEMU was left behind: {}", end.summary());
+    end
+}
+
+fn a_panic_ends_the_guest() {
+    let end = watched("", "echo c > /proc/sysrq-trigger; sleep 9999", |_| ()).exits(1);
+    assert_mentions(&end.stderr, "Kernel panic");
+}
+
+fn a_warning_fails_the_command() {
+    let line = "WARNING: mm/example.c:1 at example+0x0/0x10, CPU#0: sh/1";
+    let end = watched(
+        "",
+        &format!("echo '<4>{line}' > /dev/kmsg; sleep 1"),
+        |_| (),
+    )
+    .exits(1);
+    assert_mentions(&end.stderr, line);
+}
+
+fn a_timeout_ends_the_guest() {
+    let end = watched("--timeout 5", "sleep 9999", |_| ()).exits(125);
+    assert_mentions(&end.stderr, "time");
+}
+
+fn ctrl_c_ends_the_guest() {
+    let end = watched("", "echo ready; sleep 9999", |process| {
+        within(DEADLINE, || {
+            process.has_ended() || process.stdout().contains("ready")
+        });
+        sys::kill(-process.id(), libc::SIGINT);
+    });
+    assert_eq!(end.exits(128 + libc::SIGINT).stdout, "ready\n");
+}

@@ -1,0 +1,26 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+#
+# Makes the DKMS package.
+
+# shellcheck source=packaging/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+make_scratch
+root=$SCRATCH/root
+source=$root/usr/src/pageinit-$VERSION
+
+# fill TEMPLATE MODE PATH
+fill() { sed "s/@VERSION@/$VERSION/" "packaging/$1" | install -Dm"$2" /dev/stdin "$3"; }
+
+copy_source "$source" Kbuild src scripts qemu/config packaging/dkms-hook.sh
+fill dkms.conf 644 "$source/dkms.conf"
+fill modprobe.conf 644 "$root/etc/modprobe.d/pageinit.conf"
+fill deb/control 644 "$root/DEBIAN/control"
+for script in postinst prerm postrm; do
+	fill "deb/$script" 755 "$root/DEBIAN/$script"
+done
+echo /etc/modprobe.d/pageinit.conf >"$root/DEBIAN/conffiles"
+install -Dm644 COPYING "$root/usr/share/doc/pageinit-dkms/copyright"
+mkdir -p build
+dpkg-deb --root-owner-group --build "$root" "build/pageinit-dkms_${VERSION}_all.deb"

@@ -45,7 +45,7 @@ const GUESTS: &[Guest] = &[
     Guest {
         name: "arm64",
         arch: "arm64",
-        machine: "--cpus 2 --memory 3G --pmem 4G",
+        machine: "--cpus 2 --memory 4G --pmem 4G",
         append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=off",
         tests: "interface::info_describes_the_machine refusals::bad_runs \
                 refusals::base_without_memory methods hugetlb::with_a_reference \
@@ -62,8 +62,7 @@ const GUESTS: &[Guest] = &[
         ..X86
     },
     Guest {
-        name: "module",
-        machine: "--cpus 2 --memory 4G --pmem 4G",
+        name: "module", machine: "--cpus 2 --memory 5G --pmem 4G",
         append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=on",
         tests: "interface refusals methods hugetlb::without_a_reference footprint altmap pin \
                 scale::a_hundred_gibibytes last::lockdown_is_respected",
@@ -77,7 +76,7 @@ const GUESTS: &[Guest] = &[
     },
     Guest {
         name: "topology",
-        machine: "--cpus 4 --numa 2 --memory 4G --pmem 2G",
+        machine: "--cpus 4 --numa 2 --memory 6G --pmem 2G",
         append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=off \
                  memmap=64M!544M memmap=32M$672M memmap=256M%768M-1+0xefffffff",
         tests: "hugetlb::with_a_reference hugetlb::the_reference_is_left_alone \

@@ -83,6 +83,12 @@ fn without_a_reference() {
     if system::read("/proc/cmdline").contains(NO_HVO) {
         skip("the guest has a reference");
     }
+    if system::read("/proc/cmdline").contains("hugepagesz=1G") {
+        assert_eq!(
+            system::read("/sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages"),
+            "1"
+        );
+    }
     map("mode=hugetlb size=1G").assert("reference=none");
     for sample in run(&format!("rounds=1 {}", force())) {
         sample.assert("verify=skipped reason=no-reference");

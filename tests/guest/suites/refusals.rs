@@ -3,7 +3,6 @@
 //! Bad requests: each gets its errno and a sentence with the cause, and changes nothing.
 
 use libc::{E2BIG, EBUSY, EINVAL, ENODEV, ENOMEM, ENOSPC, EOPNOTSUPP, EPERM, ERANGE};
-use pageinit_tests::record::Record;
 use pageinit_tests::{suite, GIB, MIB};
 
 use crate::fixtures::bench::{map, run, start_endless, verified};
@@ -235,15 +234,10 @@ fn base_in_ram() {
 
 fn base_without_memory() {
     // A range that the module itself calls free has nothing behind it.
-    let vacant: Record = map("size=128M");
+    let vacant = map("size=128M");
     request("namespace", "none");
     let text = format!("size=128M map=dev base={} overwrite=yes", &vacant["base"]);
-    if cfg!(target_arch = "x86_64") {
-        refused("namespace", text, ENODEV, "memory");
-    } else {
-        // Here a store to nowhere is an external abort, so the module must not even try.
-        assert!(try_request("namespace", text).is_err());
-    }
+    refused("namespace", text, ENODEV, "memory");
 }
 
 fn a_busy_namespace() {

@@ -78,7 +78,7 @@ fn scattered_device(count: u64, size: u64) -> Device {
     const DRIVER: &str = "/sys/bus/dax/drivers/device_dax";
     need_boot_argument("memmap=256M%768M");
     system::try_sh("modprobe device_dax; modprobe dax_hmem region_idle=1");
-    let path = sh("echo /sys/devices/platform/hmem.*/dax*.0")
+    let path = sh("echo /sys/bus/platform/devices/hmem.*/dax*.0")
         .trim()
         .to_owned();
     system::need(&path, "the kernel has no dax_hmem");

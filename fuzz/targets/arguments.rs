@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command's parsers. A command line is parsed and planned, but never carried out.
+
+#![no_main]
+
+use clap::Parser;
+use libfuzzer_sys::fuzz_target;
+use pageinit::cli::Cli;
+use pageinit::event::Event;
+use pageinit::failure::Failure;
+use pageinit::record::Record;
+use pageinit_results::Run;
+
+fuzz_target!(|bytes: &[u8]| {
+    let text = String::from_utf8_lossy(bytes);
+    let words = ["pageinit"].into_iter().chain(text.split_whitespace());
+    if let Ok(Err(failure)) = Cli::try_parse_from(words).map(|cli| cli.jobs()) {
+        assert!(failure.status == Failure::REFUSED && !failure.message.is_empty());
+    }
+    for record in Record::all(&text) {
+        drop(record.number("size"));
+    }
+    let mut run = Run::default();
+    text.lines()
+        .filter_map(Event::parse)
+        .for_each(|event| event.apply(&mut run));
+});

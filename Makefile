@@ -4,6 +4,7 @@
 # every target here is phony.
 
 PREFIX ?= /usr/local
+MAKEFLAGS += --no-print-directory
 
 RELEASE_DIR := $(or $(CARGO_TARGET_DIR),build/cargo)/$(shell uname -m)-unknown-linux-gnu/release
 # Those of Kbuild's variables that were given on the command line.
@@ -13,11 +14,11 @@ SHELL_SOURCES := $(filter-out scripts/lib,$(wildcard scripts/* scripts/lib/*)) q
 	$(wildcard packaging/*.sh packaging/deb/p*)
 LOOSE_RUST := $(wildcard src/*.rs) tools/pageinit/rdma/main.rs
 
-.PHONY: all module command run native test test-debug test-install test-dkms lint \
+.PHONY: all module command programs run native test test-debug test-install test-dkms lint \
 	rust-analyzer install uninstall modules_install dist deb clean help runner
 .NOTPARALLEL:
 
-all: module $(if $(KDIR),,command) ## the module and build/pageinit; with KDIR=, that kernel's module
+all: module $(if $(KDIR),,command programs) ## the module and build/pageinit; with KDIR=, that kernel's module
 
 module:
 	@scripts/module build $(KBUILD_ARGS)
@@ -27,6 +28,9 @@ command:
 	@mkdir -p build
 	@cmp -s $(RELEASE_DIR)/pageinit build/pageinit || \
 		{ cp $(RELEASE_DIR)/pageinit build/pageinit.$$$$ && mv build/pageinit.$$$$ build/pageinit; }
+
+programs:
+	@scripts/guest programs any >/dev/null
 
 run: command ## set up, build, boot a guest and measure; ARGS= passes options
 	@build/pageinit bench $(ARGS)
@@ -59,7 +63,10 @@ lint: ## rustfmt, Clippy and ShellCheck
 rust-analyzer: ## rust-project.json, for editing the module
 	@scripts/module rust-analyzer $(KBUILD_ARGS)
 
-install: command ## the command, its manual and completions, under PREFIX=
+# Under sudo, root's own cache is empty: take what make has just built.
+ALREADY_BUILT := $(and $(SUDO_USER),$(wildcard build/pageinit),$(wildcard build/*/pageinit-rdma))
+
+install: $(if $(ALREADY_BUILT),,command programs) ## the command, its manual and completions, under PREFIX=
 	@packaging/install.sh install '$(DESTDIR)' '$(PREFIX)'
 
 uninstall: ## remove them

@@ -29,8 +29,7 @@ if [ "$1" = uninstall ]; then
 	exit
 fi
 
-rdma=$(scripts/guest programs any | sed -n 's/^rdma=//p')
-install -Dm755 -t "$prefix/bin" build/pageinit "$rdma"
+install -Dm755 -t "$prefix/bin" build/pageinit "build/$(uname -m | sed s/aarch64/arm64/)/pageinit-rdma"
 for kind in "${!generated[@]}"; do
 	build/pageinit generate "$kind" | install -Dm644 /dev/stdin "$prefix/share/${generated[$kind]}"
 done

@@ -97,6 +97,7 @@ kernel_identity() {
 # Makes $KDIR ready for a module build, and sets MAKE_VARIABLES for it.
 kernel_prepare() {
 	local missing
+	! is_awkward "$KDIR" || refuse "Kbuild cannot work in $KDIR: its path has a space or a special character"
 	missing=$(grep ^CONFIG_ "$TOP/qemu/config/module.config" | grep -vxFf "$CONFIG" || true)
 	[ -z "$missing" ] || refuse "$RELEASE lacks ${missing//$'\n'/ }; see qemu/config/module.config"
 	if [ -z "$HEADERS" ]; then

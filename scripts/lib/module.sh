@@ -3,19 +3,28 @@
 #
 # Builds pageinit.ko for the selected kernel, away from the sources.
 
+# Kbuild cannot work in a path with such characters.
+is_awkward() { [[ $1 == *[[:space:]:,=%\#\$\'\"\(\)\&]* ]]; }
+
 # The directory for what is built for this kernel.
-kernel_output() { echo "$BUILD/kernels/$RELEASE-$(digest <<<"$KDIR")"; }
+kernel_output() {
+	local build=$BUILD
+	! is_awkward "$build" || build=$CACHE/builds/$(digest <<<"$build")
+	echo "$build/kernels/$RELEASE-$(digest <<<"$KDIR")"
+}
 
 # module_make DIR ARGUMENT...: runs Kbuild with its output in DIR.
 module_make() {
-	local output=$1
+	local output=$1 source=$TOP
 	shift
 	mkdir -p "$output"
-	if [[ $TOP$output == *[[:space:]:,]* ]]; then
-		say "Kbuild cannot work in a path with spaces, colons or commas: $output"
-		return 1
+	if is_awkward "$TOP"; then
+		source=$output.source
+		rm -rf "$source"
+		mkdir "$source"
+		cp -a "$TOP"/{Kbuild,src} "$source/"
 	fi
-	with_tools make --no-print-directory -C "$KDIR" M="$TOP" MO="$output" -j"$(nproc)" \
+	with_tools make --no-print-directory -C "$KDIR" M="$source" MO="$output" -j"$(nproc)" \
 		"${MAKE_VARIABLES[@]}" "$@"
 }
 

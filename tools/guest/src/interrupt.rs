@@ -14,7 +14,9 @@ static SIGNAL: OnceLock<Arc<AtomicUsize>> = OnceLock::new();
 pub fn install() {
     SIGNAL.get_or_init(|| {
         let latest = Arc::default();
-        for signal in [SIGINT, SIGTERM, SIGHUP] {
+        // A run under nohup must outlive its terminal.
+        let hangup = (!crate::sys::is_ignored(SIGHUP)).then_some(SIGHUP);
+        for signal in [SIGINT, SIGTERM].into_iter().chain(hangup) {
             signal_hook::flag::register_usize(signal, Arc::clone(&latest), signal as usize)
                 .expect("these signals can be caught");
         }

@@ -126,7 +126,9 @@ impl Qemu<'_> {
     fn nvdimms(&self) -> Vec<(&'static str, String)> {
         let machine = self.machine;
         let mut options = Vec::new();
-        for (slot, nvdimm) in (0..).zip(&machine.nvdimms) {
+        // Linux numbers the regions from the last NVDIMM that QEMU was given.
+        for (slot, nvdimm) in machine.nvdimms.iter().enumerate().rev() {
+            let slot = slot as u32;
             let (id, size) = (format!("pmem{slot}"), nvdimm.size + LABEL_SIZE);
             let backend = match &nvdimm.file {
                 None => sparse_memory(&id, size),

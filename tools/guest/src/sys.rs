@@ -39,6 +39,15 @@ pub fn terminate_group(child: &Child) {
     unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGTERM) };
 }
 
+/// Whether this process ignores `signal`.
+pub fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: `sigaction` holds only integers and optional pointers, for which zero is valid.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    // SAFETY: With no new action, the call only writes the current one to `action`.
+    unsafe { libc::sigaction(signal, std::ptr::null(), &mut action) };
+    action.sa_sigaction == libc::SIG_IGN
+}
+
 /// Whether reading standard input would stop this process, as a background job's.
 pub fn stdin_is_anothers_terminal() -> bool {
     // SAFETY: Both calls take only integers.

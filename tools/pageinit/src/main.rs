@@ -1,3 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-fn main() {}
+//! The `pageinit` command.
+
+fn main() -> std::process::ExitCode {
+    pageinit::main().into()
+}

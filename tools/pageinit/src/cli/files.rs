@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `pageinit report` and `pageinit compare`.
+
+use std::path::{Path, PathBuf};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::Args;
+use pageinit_results::{self as results, Format};
+
+use crate::drive::judge;
+use crate::failure::{Failure, Result};
+use crate::{print, units};
+
+/// Reads `--format`.
+pub fn format() -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(Format::NAMES).try_map(|name| name.to_lowercase().parse())
+}
+
+#[derive(Args, Debug)]
+struct Rendering {
+    /// How to render
+    #[arg(long, default_value = "text", value_parser = format(), ignore_case = true)]
+    format: Format,
+    /// Print JSON instead
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Write to this file instead of standard output
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Rendering {
+    fn deliver(&self, text: &str, inputs: &[&Path]) -> Result<()> {
+        let Some(path) = &self.output else {
+            return print::output(text);
+        };
+        let is_output = |input: &&Path| {
+            input
+                .canonicalize()
+                .is_ok_and(|input| Some(input) == path.canonicalize().ok())
+        };
+        if inputs.iter().any(is_output) {
+            return Err(Failure::refused(format!(
+                "--output would replace the results in {}",
+                path.display()
+            )));
+        }
+        Ok(results::write_atomic(path, text.as_bytes())?)
+    }
+}
+
+#[derive(Args, Debug)]
+pub struct Report {
+    /// A result document; - is standard input
+    file: PathBuf,
+    #[command(flatten)]
+    rendering: Rendering,
+}
+
+impl Report {
+    pub fn run(&self) -> Result<u8> {
+        let document = results::load(&self.file)?;
+        let Rendering { format, json, .. } = self.rendering;
+        let text = if json {
+            document.to_json()
+        } else {
+            results::render(&document, format)
+        };
+        self.rendering.deliver(&text, &[&self.file]).map(|()| 0)
+    }
+}
+
+#[derive(Args, Debug)]
+pub struct Compare {
+    /// The results to compare against; - is standard input
+    #[arg(value_name = "A")]
+    base: PathBuf,
+    /// The results under test [default: the second kernel in A]
+    #[arg(value_name = "B")]
+    new: Option<PathBuf>,
+    /// Exit with 3 if B is slower than A by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = units::percent)]
+    fail_above: Option<f64>,
+    #[command(flatten)]
+    rendering: Rendering,
+}
+
+impl Compare {
+    pub fn run(&self) -> Result<u8> {
+        let base = results::load(&self.base)?;
+        let comparison = match &self.new {
+            Some(new) => results::compare(&base, &results::load(new)?)?,
+            None => results::compare_labels(&base)?,
+        };
+        let Rendering {
+            format,
+            json,
+            output,
+        } = &self.rendering;
+        let text = if *json {
+            comparison.to_json()
+        } else {
+            comparison.render(*format)
+        };
+        self.rendering.deliver(
+            &text,
+            &[&self.base, self.new.as_ref().unwrap_or(&self.base)],
+        )?;
+        if *json || output.is_some() || matches!(format, Format::Csv | Format::Svg) {
+            comparison
+                .warnings()
+                .iter()
+                .for_each(|warning| print::message(format_args!("warning: {warning}")));
+        }
+        Ok(judge(&comparison, self.fail_above))
+    }
+}

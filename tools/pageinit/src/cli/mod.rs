@@ -1,0 +1,194 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command line: its grammar, and the jobs that it stands for.
+
+mod bench;
+mod common;
+mod files;
+mod footprint;
+mod generate;
+mod pin;
+mod rebind;
+mod reproduce;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+use pageinit_guest::doctor::Report;
+
+pub(crate) use self::common::{Comparing, Output, Place};
+use crate::drive::{self, Experiment};
+use crate::failure::{Context, Failure, Result};
+use crate::job::Job;
+use crate::print;
+
+const AFTER_HELP: &str = "\
+Sizes are binary however they are spelled: 16G, 16GB, 16GiB.
+
+Exit status:
+  0    done
+  1    a verification failed, or the guest's kernel complained
+  2    wrong usage, or refused input
+  3    a regression past --fail-above
+  125  could not build, boot or measure (git bisect run skips these)";
+
+/// Measures and speeds up the initialization of struct page for ZONE_DEVICE memory
+#[derive(Debug, Parser)]
+#[command(name = "pageinit", version, after_help = AFTER_HELP, args_override_self = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Time the methods on the module's test namespace
+    Bench(bench::Bench),
+    /// Time unbind and bind of a real nd_pmem or device-dax namespace
+    Rebind(rebind::Rebind),
+    /// Measure the memory that the descriptors and their page tables take
+    Footprint(footprint::Footprint),
+    /// Time long-term pins of device-dax and hugetlbfs memory
+    Pin(pin::Pin),
+    /// Render saved results
+    Report(files::Report),
+    /// Test two saved results for a difference
+    Compare(files::Compare),
+    /// Run all of upstream's experiments, and show its figures beside ours
+    Reproduce(reproduce::Reproduce),
+    /// Run a command or a shell in a guest that has the module loaded
+    Vm {
+        /// The program and its arguments, passed verbatim [default: a shell]
+        #[arg(value_name = "COMMAND", trailing_var_arg = true)]
+        command: Vec<OsString>,
+        #[command(flatten)]
+        guest: pageinit_guest::Options,
+    },
+    /// Say what this machine lacks, and whether the hook applies to its devices
+    Doctor {
+        /// Print the findings as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the manual page or a shell's completions
+    #[command(hide = true)]
+    Generate { what: generate::What },
+    /// Do a job in a guest, and print its events for the host
+    #[command(hide = true)]
+    Work { job: String },
+}
+
+impl Cli {
+    /// The jobs of a measuring subcommand, or why it is refused; none for other subcommands.
+    /// This touches nothing.
+    pub fn jobs(&self) -> Result<Vec<Job>> {
+        Ok(self
+            .experiment()?
+            .map(|experiment| experiment.jobs)
+            .unwrap_or_default())
+    }
+
+    fn experiment(&self) -> Result<Option<Experiment<'_>>> {
+        let experiment = match &self.command {
+            Command::Bench(bench) => bench.experiment()?,
+            Command::Rebind(rebind) => rebind.experiment()?,
+            Command::Footprint(footprint) => footprint.experiment()?,
+            Command::Pin(pin) => pin.experiment()?,
+            _ => return Ok(None),
+        };
+        experiment.check()?;
+        Ok(Some(experiment))
+    }
+
+    /// Does what was asked, and returns the exit status.
+    pub(crate) fn run(&self) -> Result<u8> {
+        if let Some(experiment) = self.experiment()? {
+            return experiment.run();
+        }
+        match &self.command {
+            Command::Report(report) => report.run(),
+            Command::Compare(compare) => compare.run(),
+            Command::Reproduce(reproduce) => reproduce.run(),
+            Command::Vm { command, guest } => Ok(pageinit_guest::vm(guest, command)?),
+            Command::Doctor { json } => doctor(*json),
+            Command::Generate { what } => generate::run(*what),
+            Command::Work { job } => {
+                drive::work(&serde_json::from_str(job).map_err(Failure::refused)?)
+            }
+            Command::Bench(_) | Command::Rebind(_) | Command::Footprint(_) | Command::Pin(_) => {
+                unreachable!("these are experiments")
+            }
+        }
+    }
+}
+
+fn doctor(json: bool) -> Result<u8> {
+    let report = Report::gather();
+    if json {
+        print::output(serde_json::to_string_pretty(&report).or_cannot("write JSON")? + "\n")?;
+    } else {
+        print::output(report.to_string())?;
+    }
+    Ok(report.exit_code())
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    /// The jobs of a command line.
+    pub fn jobs(line: &str) -> Result<Vec<Job>> {
+        let words = ["pageinit"].into_iter().chain(line.split(' '));
+        Cli::try_parse_from(words).map_err(Failure::refused)?.jobs()
+    }
+
+    #[test]
+    fn the_grammar_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn bad_input_is_refused_with_its_cause() {
+        for (line, cause) in [
+            ("bench --size 0", "zero"),
+            ("bench --size 3M", "multiple of 2M"),
+            ("bench --rounds 100001", "100000"),
+            ("bench --method slow,quick", "unknown method 'quick'"),
+            ("bench --method slow,slow", "twice"),
+            ("bench --mode private --map dev", "cannot have map=dev"),
+            ("bench --here --map dev", "--base"),
+            ("bench --here --map dev --base 4G", "overwrite"),
+            ("bench --here --accel tcg", "--accel"),
+            ("bench --here --boots 2", "--boots"),
+            ("bench --here --mode hugetlb --method kernel", "boot"),
+            ("bench --mode ordinary --method kernel", "slow"),
+            (
+                "bench --mode hugetlb --method slow --kernel a --kernel b",
+                "--method kernel",
+            ),
+            ("bench --kernel a --kernel b --kernel c", "at most twice"),
+            ("bench --fail-above 5", "twice"),
+            ("bench --label a --label b", "--label"),
+            ("bench --map dev --pmem-file disk", "--pmem-file"),
+            ("rebind --here", "--device"),
+            ("rebind --device pmem0", "--here"),
+            ("rebind --here --device pmem0 --size 1G", "--size"),
+            ("rebind --mode private", "fsdax"),
+            ("rebind --method floor", "floor"),
+            ("rebind --size 18M", "multiple of 16M"),
+            ("rebind --mode devdax --align 1G --size 1G", "at least 2G"),
+            (
+                "footprint --align 4K --layout shared",
+                "layout=shared needs",
+            ),
+            ("pin --size 1M --align 2M", "multiple"),
+            ("pin --here --mode devdax", "--device"),
+        ] {
+            let failure = jobs(line).unwrap_err();
+            assert_eq!(failure.status, Failure::REFUSED, "{line}");
+            assert!(failure.message.contains(cause), "{line}: {failure}");
+        }
+    }
+}

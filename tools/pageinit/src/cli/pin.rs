@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `pageinit pin`.
+
+use clap::{Args, ValueEnum};
+use pageinit_memmap::request::{PinMethod, MAX_PIN};
+use pageinit_memmap::{Geometry, Map, Mode, Named, Sharing};
+
+use super::common::{list, named, shape};
+use super::{Comparing, Output, Place};
+use crate::drive::Experiment;
+use crate::failure::{Failure, Result};
+use crate::job::{self, Job, Subject, Target};
+use crate::units::{self, Size, GIB, MIB};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Backing {
+    Devdax,
+    #[value(alias = "hugetlbfs")]
+    Hugetlb,
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Geometry")]
+pub struct Pin {
+    /// What to pin [default: both; with --here, --device or else hugetlb]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', ignore_case = true)]
+    mode: Vec<Backing>,
+    /// How much to pin
+    #[arg(long, default_value = "1G", value_parser = units::size)]
+    size: u64,
+    /// The page sizes [default: those of 4K,2M,1G that fit]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = units::size)]
+    align: Vec<u64>,
+    /// Where device-dax keeps its descriptors: in RAM, or in the namespace
+    #[arg(long, default_value = "mem", value_parser = named::<Map>("map"))]
+    map: Map,
+    /// Use this existing device-dax namespace as it is: namespaceX.Y or daxX.Y
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["align", "map"])]
+    device: Option<String>,
+
+    /// The module's ways to pin [default: both, unless --rdma is given]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = named::<PinMethod>("method"))]
+    #[arg(help_heading = "Measuring")]
+    method: Vec<PinMethod>,
+    /// Time memory registration and release through libibverbs, on soft-RoCE in a guest
+    #[arg(long, help_heading = "Measuring")]
+    rdma: bool,
+    /// The samples of each method in each boot
+    #[arg(long, value_name = "N", default_value = "10", value_parser = units::rounds)]
+    #[arg(help_heading = "Measuring")]
+    rounds: u64,
+
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    comparing: Comparing,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Pin {
+    pub fn experiment(&self) -> Result<Experiment<'_>> {
+        self.place.check_device(self.device.as_deref())?;
+        if self.size > MAX_PIN {
+            return Err(Failure::refused(format!(
+                "at most {} can be pinned",
+                Size(MAX_PIN)
+            )));
+        }
+        let methods = list(
+            "--method",
+            &self.method,
+            if self.rdma { &[] } else { PinMethod::ALL },
+        )?;
+        let job = Job::Pin(job::Pin {
+            targets: self.targets()?,
+            size: self.size,
+            methods: methods.iter().map(PinMethod::to_string).collect(),
+            rdma: self.rdma,
+            rounds: self.rounds,
+        });
+        Ok(Experiment {
+            jobs: vec![job; self.place.boots() as usize],
+            place: &self.place,
+            output: &self.output,
+            comparing: &self.comparing,
+        })
+    }
+
+    fn wants(&self, backing: Backing) -> bool {
+        match backing {
+            _ if !self.mode.is_empty() => self.mode.contains(&backing),
+            Backing::Devdax => self.device.is_some() || !self.place.here,
+            Backing::Hugetlb => self.device.is_none(),
+        }
+    }
+
+    fn targets(&self) -> Result<Vec<Target>> {
+        let page_size = self.place.page_size(self.align.iter().copied().min());
+        let mut fitting = vec![page_size, 2 * MIB];
+        fitting.extend((self.size % GIB == 0).then_some(GIB));
+        let aligns = list("--align", &self.align, &fitting)?;
+
+        let mut targets = Vec::new();
+        for &align in &aligns {
+            let geometry = Geometry {
+                mode: Mode::Devdax,
+                size: self.size,
+                align,
+                map: self.map,
+                layout: Sharing::Kernel,
+            };
+            geometry.check(page_size)?;
+            if self.wants(Backing::Devdax) && self.device.is_none() {
+                // The info block and the descriptors come out of the namespace.
+                let size = (self.size + self.size / 32).next_multiple_of(GIB) + GIB;
+                let shape = shape(&Geometry { size, ..geometry }, !self.align.is_empty());
+                targets.push(Target::Devdax(Subject::New(shape)));
+            }
+        }
+        if self.place.here && !targets.is_empty() {
+            return Err(Failure::refused(
+                "pin --here creates no namespace: name one with --device",
+            ));
+        }
+        targets.extend(
+            self.device
+                .clone()
+                .map(Subject::Existing)
+                .map(Target::Devdax),
+        );
+        if self.wants(Backing::Hugetlb) {
+            targets.extend(
+                aligns
+                    .into_iter()
+                    .filter(|align| *align > page_size)
+                    .map(Target::Hugetlbfs),
+            );
+        }
+        if targets.is_empty() {
+            return Err(Failure::refused("hugetlbfs needs --align 2M or 1G"));
+        }
+        Ok(targets)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn takes_the_targets_that_fit() {
+        let pin = |line| match &crate::cli::tests::jobs(line).unwrap()[..] {
+            [Job::Pin(job)] => (job.targets.len(), job.methods.len()),
+            other => panic!("{other:?}"),
+        };
+        assert_eq!(pin("pin"), (5, 2));
+        assert_eq!(pin("pin --size 64M --rdma"), (3, 0));
+        assert_eq!(pin("pin --here"), (2, 2));
+        assert_eq!(pin("pin --here --device dax0.0 --method page"), (1, 1));
+    }
+}

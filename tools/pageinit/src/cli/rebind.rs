@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `pageinit rebind`.
+
+use clap::Args;
+use pageinit_memmap::{Geometry, Map, Method, Mode, Sharing};
+
+use super::common::{list, named, shape, Stores};
+use super::{Comparing, Output, Place};
+use crate::drive::Experiment;
+use crate::failure::{Failure, Result};
+use crate::job::{self, Contender, Job, Shape, Subject};
+use crate::units::{self, Size, MIB};
+
+/// The unit in which libnvdimm divides a region.
+const REGION_ALIGN: u64 = 16 * MIB;
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Geometry")]
+pub struct Rebind {
+    /// The kind of namespace: fsdax or devdax
+    #[arg(long, default_value = "fsdax", value_parser = named::<Mode>("mode"), hide_possible_values = true)]
+    mode: Mode,
+    /// Its size
+    #[arg(long, default_value = "100G", value_parser = units::size)]
+    size: u64,
+    /// Its alignment: 4K, 2M or 1G [default: one page; devdax: 2M]
+    #[arg(long, value_name = "SIZE", value_parser = units::size)]
+    align: Option<u64>,
+    /// Where the descriptors are kept: in RAM, or in the namespace
+    #[arg(long, default_value = "dev", value_parser = named::<Map>("map"))]
+    map: Map,
+    /// Use this existing namespace as it is: namespaceX.Y, pmemN or daxX.Y
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["mode", "size", "align", "map"])]
+    device: Option<String>,
+
+    /// The methods [default: kernel,stream; kernel alone without the module, or for two kernels]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = named::<Method>("method"))]
+    #[arg(help_heading = "Measuring")]
+    method: Vec<Method>,
+    /// The thread counts to sweep [default: 1; auto chooses]
+    #[arg(long, value_name = "N,M", value_delimiter = ',', value_parser = units::threads)]
+    #[arg(help_heading = "Measuring")]
+    threads: Vec<u64>,
+    /// The rebinds of each method in each boot
+    #[arg(long, value_name = "N", default_value = "30", value_parser = units::rounds)]
+    #[arg(help_heading = "Measuring")]
+    rounds: u64,
+
+    #[command(flatten)]
+    stores: Stores,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    comparing: Comparing,
+    #[command(flatten)]
+    place: Place,
+}
+
+impl Rebind {
+    pub fn experiment(&self) -> Result<Experiment<'_>> {
+        let (subject, contenders) = (self.subject()?, self.contenders()?);
+        let job = |contenders: &[Contender]| {
+            Job::Rebind(job::Rebind {
+                subject: subject.clone(),
+                contenders: contenders.to_vec(),
+                named: !self.method.is_empty(),
+                rounds: self.rounds,
+                controls: self.stores.with(&[]),
+            })
+        };
+        // A guest has only one first bind, so --boots gives each contender guests of its own.
+        let together = if self.place.boots.is_some() {
+            1
+        } else {
+            contenders.len()
+        };
+        let boots = (0..self.place.boots()).flat_map(|_| contenders.chunks(together));
+        Ok(Experiment {
+            jobs: boots.map(job).collect(),
+            place: &self.place,
+            output: &self.output,
+            comparing: &self.comparing,
+        })
+    }
+
+    fn subject(&self) -> Result<Subject> {
+        self.place.check_device(self.device.as_deref())?;
+        match &self.device {
+            Some(name) => Ok(Subject::Existing(name.clone())),
+            None if self.place.here => Err(Failure::refused(
+                "rebind --here creates no namespace: name an idle one with --device",
+            )),
+            None => self.shape().map(Subject::New),
+        }
+    }
+
+    fn shape(&self) -> Result<Shape> {
+        let page_size = self.place.page_size(self.align);
+        let align = self.align.unwrap_or(match self.mode {
+            Mode::Devdax => 2 * MIB,
+            _ => page_size,
+        });
+        let geometry = Geometry {
+            mode: self.mode,
+            size: self.size,
+            align,
+            map: self.map,
+            layout: Sharing::Kernel,
+        };
+        if !matches!(self.mode, Mode::Fsdax | Mode::Devdax) {
+            return Err(Failure::refused(format!(
+                "only fsdax and devdax can be rebound, not {}",
+                self.mode
+            )));
+        }
+        // A real fsdax namespace takes every alignment, though it builds no compound pages.
+        Geometry {
+            mode: Mode::Devdax,
+            ..geometry
+        }
+        .check(page_size)?;
+        let size = Size(self.size);
+        if self.size % REGION_ALIGN != 0 {
+            return Err(Failure::refused(format!(
+                "size {size} must be a multiple of {}",
+                Size(REGION_ALIGN)
+            )));
+        }
+        if self.size < 2 * align {
+            return Err(Failure::refused(format!(
+                "size {size} must be at least {}: the info block takes the first {}",
+                Size(2 * align),
+                Size(align)
+            )));
+        }
+        Ok(shape(&geometry, self.align.is_some()))
+    }
+
+    fn contenders(&self) -> Result<Vec<Contender>> {
+        let default = [Method::Kernel, Method::Stream];
+        let default = if self.place.compares() {
+            &default[..1]
+        } else {
+            &default
+        };
+        let threads = list("--threads", &self.threads, &[])?;
+        let mut contenders = Vec::new();
+        for method in list("--method", &self.method, default)? {
+            let with = |threads| Contender {
+                method: method.to_string(),
+                threads,
+            };
+            match method {
+                Method::Floor => {
+                    return Err(Failure::refused(
+                        "floor writes no descriptors, so it cannot serve a bind",
+                    ))
+                }
+                _ if method == Method::Kernel || threads.is_empty() => contenders.push(with(None)),
+                _ => contenders.extend(threads.iter().copied().map(Some).map(with)),
+            }
+        }
+        Ok(contenders)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The contenders of each boot, as text.
+    fn boots(line: &str) -> Vec<String> {
+        let name = |c: &Contender| format!("{}{}", c.method, c.threads.unwrap_or(0));
+        let names = |job| match job {
+            Job::Rebind(job) => job
+                .contenders
+                .iter()
+                .map(name)
+                .collect::<Vec<_>>()
+                .join(" "),
+            other => panic!("{other:?}"),
+        };
+        crate::cli::tests::jobs(line)
+            .unwrap()
+            .into_iter()
+            .map(names)
+            .collect()
+    }
+
+    #[test]
+    fn methods_share_a_guest_unless_boots_are_asked_for() {
+        assert_eq!(boots("rebind --threads 1,2"), ["kernel0 stream1 stream2"]);
+        assert_eq!(
+            boots("rebind --boots 2"),
+            ["kernel0", "stream0", "kernel0", "stream0"]
+        );
+    }
+}

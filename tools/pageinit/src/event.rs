@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a measurement reports as it goes, and how that adds up to a run.
+//!
+//! A guest prints each event as a line of JSON, so the host holds every finished round
+//! whatever becomes of the guest.
+
+use pageinit_results::{Clock, Environment, Row, Run};
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Failure;
+
+/// One piece of news from a measurement.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Event {
+    /// Where the measurement runs. It comes first.
+    Started(Clock, Box<Environment>),
+    /// What is being done now.
+    Stage(String),
+    /// The steps that are done, and how many there are.
+    Progress(u64, u64),
+    /// Samples to add to the row that has the same settings.
+    Samples(Box<Row>),
+    /// A sentence to print under the table.
+    Note(String),
+    /// The measurement is over, early if there is a failure.
+    Ended(Option<Failure>),
+}
+
+/// Takes the events of a measurement.
+pub trait Sink {
+    /// Takes any event.
+    fn send(&mut self, event: Event);
+
+    /// Sends [`Event::Stage`].
+    fn stage(&mut self, text: &str) {
+        self.send(Event::Stage(text.to_owned()));
+    }
+
+    /// Sends [`Event::Samples`].
+    fn samples(&mut self, row: Row) {
+        self.send(Event::Samples(Box::new(row)));
+    }
+
+    /// Sends `row` as one that could not be measured.
+    fn skip(&mut self, row: Row, reason: &str) {
+        self.samples(Row {
+            skipped: true,
+            reason: reason.to_owned(),
+            ..row
+        });
+    }
+
+    /// Sends [`Event::Note`].
+    fn note(&mut self, text: &str) {
+        self.send(Event::Note(text.to_owned()));
+    }
+}
+
+impl Event {
+    /// Reads a line of a guest's output; other output gives `None`.
+    pub fn parse(line: &str) -> Option<Self> {
+        serde_json::from_str(line).ok()
+    }
+
+    /// Adds the event to `run`, which stays partial until it has ended well.
+    pub fn apply(self, run: &mut Run) {
+        match self {
+            Self::Started(clock, environment) => {
+                run.unit = clock.unit();
+                run.clock = clock;
+                run.environment = *environment;
+                run.partial = true;
+            }
+            Self::Samples(row) => match run.results.iter_mut().find(|old| alike(old, &row)) {
+                Some(old) => extend(old, *row),
+                None => run.results.push(*row),
+            },
+            Self::Note(note) if !run.notes.contains(&note) => run.notes.push(note),
+            Self::Ended(failure) => run.partial = failure.is_some(),
+            Self::Note(_) | Self::Stage(_) | Self::Progress(..) => {}
+        }
+    }
+}
+
+/// Whether two rows measure the same thing. Rounds in which a method stood down do not.
+fn alike(a: &Row, b: &Row) -> bool {
+    (&a.method, &a.ran, a.threads, &a.controls) == (&b.method, &b.ran, b.threads, &b.controls)
+        && (&a.mode, &a.target, &a.map, &a.layout) == (&b.mode, &b.target, &b.map, &b.layout)
+        && (a.size, a.align, a.skipped) == (b.size, b.align, b.skipped)
+}
+
+fn extend(row: &mut Row, more: Row) {
+    if more.verify > row.verify || row.reason.is_empty() {
+        row.reason = more.reason;
+    }
+    row.verify = row.verify.max(more.verify);
+    row.first.extend(more.first);
+    row.first_bind.extend(more.first_bind);
+    row.samples.extend(more.samples);
+    row.bind_samples.extend(more.bind_samples);
+    row.unbind_samples.extend(more.unbind_samples);
+    row.pin_samples.extend(more.pin_samples);
+    row.unpin_samples.extend(more.unpin_samples);
+}
+
+#[cfg(test)]
+mod tests {
+    use pageinit_results::{Unit, Verify};
+
+    use super::*;
+
+    fn sample(ran: &str, ns: f64, verify: Verify, reason: &str) -> Event {
+        let (ran, reason) = (ran.into(), reason.into());
+        Event::Samples(Box::new(Row {
+            ran,
+            samples: vec![ns],
+            verify,
+            reason,
+            ..Row::default()
+        }))
+    }
+
+    fn replay(events: Vec<Event>) -> Run {
+        let mut run = Run::default();
+        for event in [Event::Started(Clock::Icount, Box::default())]
+            .into_iter()
+            .chain(events)
+        {
+            let line = serde_json::to_string(&event).unwrap();
+            Event::parse(&line).unwrap().apply(&mut run);
+        }
+        run
+    }
+
+    #[test]
+    fn a_run_is_partial_until_it_ends_well() {
+        let cut = replay(vec![sample("slow", 1.0, Verify::Pass, "")]);
+        assert!(cut.partial);
+        assert_eq!((cut.unit, cut.results.len()), (Unit::Instructions, 1));
+        assert!(replay(vec![Event::Ended(Some(Failure::unable("no")))]).partial);
+        assert!(!replay(vec![Event::Ended(None)]).partial);
+    }
+
+    #[test]
+    fn a_row_keeps_its_worst_verdict_and_only_its_own_samples() {
+        let run = replay(vec![
+            sample("stream-avx2", 1.0, Verify::Pass, ""),
+            sample("slow", 9.0, Verify::Pass, "tracepoint"),
+            sample("stream-avx2", 2.0, Verify::Fail, "offset 8"),
+            sample("stream-avx2", 3.0, Verify::Pass, ""),
+        ]);
+        let [stream, slow] = &run.results[..] else {
+            panic!("{run:?}")
+        };
+        assert_eq!(stream.samples, [1.0, 2.0, 3.0]);
+        assert_eq!(
+            (stream.verify, stream.reason.as_str()),
+            (Verify::Fail, "offset 8")
+        );
+        assert_eq!(slow.samples, [9.0]);
+    }
+
+    #[test]
+    fn other_output_is_no_event() {
+        assert_eq!(Event::parse("{\"samples\":"), None);
+        assert_eq!(Event::parse("created 1 namespace"), None);
+    }
+}

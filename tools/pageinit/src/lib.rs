@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `pageinit` command.
+//!
+//! Data goes one way. [`cli`] turns arguments into [`job`]s, and `drive` takes each to a guest
+//! or keeps it here. There `measure` carries it out with what `system` offers, and reports
+//! [`event`]s, which add up to the runs of a result document.
+
+pub mod cli;
+mod drive;
+pub mod event;
+pub mod failure;
+mod interrupt;
+pub mod job;
+mod measure;
+mod print;
+pub mod record;
+mod system;
+pub mod units;
+
+use clap::Parser;
+
+/// Runs the command line of this process, and returns the exit status.
+pub fn main() -> u8 {
+    cli::Cli::parse().run().unwrap_or_else(|failure| {
+        print::message(&failure);
+        failure.status
+    })
+}

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `key=value` lines that the module prints.
+
+use crate::failure::{Failure, Result};
+
+/// One line of `key=value` words. Unknown keys and bare words are ignored.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Record(String);
+
+impl Record {
+    /// The lines of `text` that hold at least one key.
+    pub fn all(text: &str) -> Vec<Self> {
+        let lines = text.lines().filter(|line| line.contains('='));
+        lines.map(|line| Self(line.to_owned())).collect()
+    }
+
+    /// The value of `key`, if the line has it.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let mut pairs = self
+            .0
+            .split_whitespace()
+            .filter_map(|word| word.split_once('='));
+        pairs.find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    /// The value of `key`, or empty text.
+    pub fn text(&self, key: &str) -> String {
+        self.get(key).unwrap_or_default().to_owned()
+    }
+
+    /// The value of `key`, which must be a number.
+    pub fn number(&self, key: &str) -> Result<u64> {
+        let number = self
+            .get(key)
+            .and_then(|value| crate::units::number(value).ok());
+        number.ok_or_else(|| Failure::unable(format!("no number for {key}= in {:?}", self.0)))
+    }
+
+    /// The words for those of `keys` that the line has, as a request.
+    pub fn words(&self, keys: &[&str]) -> String {
+        let word = |key: &&str| Some(format!("{key}={}", self.get(key)?));
+        keys.iter().filter_map(word).collect::<Vec<_>>().join(" ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_whole_keys_only() {
+        let lines = Record::all("none\nunpin_ns=7 pin_ns=0x10 off ran=slow\n");
+        assert_eq!(lines.len(), 1);
+        assert_eq!(lines[0].number("pin_ns"), Ok(16));
+        assert_eq!(lines[0].get("ns"), None);
+        assert_eq!(
+            lines[0].words(&["ran", "base", "unpin_ns"]),
+            "ran=slow unpin_ns=7"
+        );
+        assert_eq!(lines[0].number("ran").unwrap_err().status, Failure::UNABLE);
+    }
+}

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's files in debugfs, and guards that put its state back.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{flock, FlockOperation};
+use rustix::io::Errno;
+
+use crate::failure::{Context, Failure, Result};
+use crate::record::Record;
+
+const DIRECTORY: &str = "/sys/kernel/debug/pageinit";
+
+/// The version of the debugfs interface that this command speaks.
+const INTERFACE: u64 = 1;
+
+/// The loaded module, which no other `pageinit` uses for as long as this lives.
+pub struct Module {
+    info: Vec<Record>,
+    _lock: File,
+}
+
+/// A request that the module did not carry out.
+#[derive(Debug)]
+pub struct Refusal {
+    errno: Option<Errno>,
+    sentence: String,
+}
+
+impl Refusal {
+    /// Whether this kernel, CPU or mode lacks what was asked for.
+    pub fn unsupported(&self) -> bool {
+        self.errno == Some(Errno::OPNOTSUPP)
+    }
+
+    /// The module's explanation.
+    pub fn sentence(&self) -> &str {
+        &self.sentence
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        match refusal.errno {
+            Some(Errno::IO) => Self::wrong(refusal.sentence),
+            Some(Errno::INTR | Errno::FAULT) | None => Self::unable(refusal.sentence),
+            Some(_) => Self::refused(refusal.sentence),
+        }
+    }
+}
+
+fn path(file: &str) -> PathBuf {
+    Path::new(DIRECTORY).join(file)
+}
+
+impl Module {
+    /// The module, if it is loaded.
+    pub fn find() -> Result<Option<Self>> {
+        let lock = match File::open(DIRECTORY) {
+            Ok(lock) => lock,
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                return Err(Failure::unable(format!(
+                    "cannot open {DIRECTORY}: --here needs root, on a kernel that is not locked down"
+                )))
+            }
+            Err(_) if Path::new("/sys/module/pageinit").exists() => {
+                return Err(Failure::unable(
+                    "debugfs is not mounted: mount -t debugfs none /sys/kernel/debug",
+                ))
+            }
+            Err(_) => return Ok(None),
+        };
+        if flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK) {
+            return Err(Failure::refused(
+                "another pageinit is measuring on this kernel",
+            ));
+        }
+        let info = Record::all(&super::read(path("info"))?);
+        match info
+            .first()
+            .cloned()
+            .unwrap_or_default()
+            .number("interface")?
+        {
+            INTERFACE => Ok(Some(Self { info, _lock: lock })),
+            other => Err(Failure::unable(format!(
+                "the loaded module has interface {other}, and this pageinit needs {INTERFACE}"
+            ))),
+        }
+    }
+
+    /// The module, which must be loaded.
+    pub fn require() -> Result<Self> {
+        Self::find()?.ok_or_else(|| {
+            Failure::unable(
+                "the pageinit module is not loaded in the running kernel: load it with insmod \
+                 or modprobe, or leave out --here to measure in a guest",
+            )
+        })
+    }
+
+    /// Why the `method`, `store` or `feature` of this name is unavailable, if it is.
+    pub fn lacks(&self, kind: &str, name: &str) -> Option<String> {
+        let line = self.info.iter().find(|line| line.get(kind) == Some(name))?;
+        (line.get("available") == Some("no")).then(|| line.text("reason"))
+    }
+
+    /// Writes one request to `file`.
+    pub fn ask(&self, file: &str, request: &str) -> Result<(), Refusal> {
+        super::write(path(file), request).map_err(|error| explain(file, &error))
+    }
+
+    /// The records of `file`.
+    pub fn records(&self, file: &str) -> Result<Vec<Record>> {
+        Ok(Record::all(&super::read(path(file))?))
+    }
+
+    /// The one record of `file`.
+    pub fn record(&self, file: &str) -> Result<Record> {
+        self.records(file)?
+            .pop()
+            .ok_or("it has no record")
+            .or_cannot(format_args!("read {file}"))
+    }
+
+    /// Writes a request that adds one run's samples to `log`, and returns those, even if the
+    /// request then failed. Clears `log` afterwards unless it holds the samples of others.
+    pub fn run(&self, file: &str, request: &str, log: &str) -> Result<(Vec<Record>, Result<()>)> {
+        let before = self.records(log)?.len();
+        let outcome = self.ask(file, request).map_err(Failure::from);
+        let mut added = self.records(log)?;
+        added.drain(..before.min(added.len()));
+        let ours = added.last().map(|sample| sample.text("run"));
+        let all = added.len();
+        added.retain(|sample| sample.get("run") == ours.as_deref());
+        if before == 0 && added.len() == all {
+            self.ask(log, "clear")?;
+        }
+        Ok((added, outcome))
+    }
+
+    /// Puts the present namespace back when the guard is dropped.
+    pub fn keep_namespace(&self) -> Result<Restore<'_>> {
+        let Some(found) = self.records("namespace")?.pop() else {
+            return Ok(self.restore("namespace", "none".to_owned()));
+        };
+        let mut request = found.words(&["mode", "size", "align", "map", "layout", "base", "guard"]);
+        // Whoever mapped it has already given up what the range held.
+        request.extend((found.get("map") == Some("dev")).then_some(" overwrite=yes"));
+        Ok(self.restore("namespace", request))
+    }
+
+    /// Puts the present setting of the hook back when the guard is dropped.
+    pub fn keep_hook(&self) -> Result<Restore<'_>> {
+        let found = super::read(path("hook"))?;
+        let words = found
+            .split_whitespace()
+            .filter(|word| !word.starts_with("reason="));
+        Ok(self.restore("hook", words.collect::<Vec<_>>().join(" ")))
+    }
+
+    fn restore(&self, file: &'static str, request: String) -> Restore<'_> {
+        Restore {
+            module: self,
+            file,
+            request,
+        }
+    }
+}
+
+fn explain(file: &str, error: &io::Error) -> Refusal {
+    let sentence = super::read(path("error"))
+        .ok()
+        .filter(|text| text.starts_with(file));
+    Refusal {
+        errno: Errno::from_io_error(error),
+        sentence: sentence.unwrap_or_else(|| format!("{file}: {error}")),
+    }
+}
+
+/// Makes a request when it is dropped.
+#[must_use]
+pub struct Restore<'a> {
+    module: &'a Module,
+    file: &'static str,
+    request: String,
+}
+
+impl Restore<'_> {
+    /// Replaces the request.
+    pub fn instead(&mut self, request: &str) {
+        request.clone_into(&mut self.request);
+    }
+}
+
+impl Drop for Restore<'_> {
+    fn drop(&mut self) {
+        if let Err(Refusal { sentence, .. }) = self.module.ask(self.file, &self.request) {
+            crate::print::message(format_args!(
+                "could not restore \"{}\": {sentence}",
+                self.request
+            ));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sets up the devices of a guest that pageinit booted. Anywhere else it refuses.
+
+use std::process::{Command, Stdio};
+
+use super::nvdimm::Device;
+use super::{entries, environment, name, read_number};
+use crate::failure::{Context, Failure, Result};
+use crate::job::Shape;
+use crate::units::GIB;
+
+/// Runs a program to its end, and returns its output.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let output = command.output().or_cannot(format_args!("run {program}"))?;
+    if !output.status.success() {
+        let arguments: Vec<_> = command
+            .get_args()
+            .map(|word| word.to_string_lossy())
+            .collect();
+        let said = String::from_utf8_lossy(&output.stderr);
+        let (arguments, said) = (arguments.join(" "), said.trim());
+        return Err(Failure::unable(format!(
+            "{program} {arguments} failed: {said}"
+        )));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Runs a command that reconfigures the guest. None of its words holds a space.
+fn configure(line: &str) -> Result<String> {
+    if !environment::own_guest() {
+        return Err(Failure::refused(
+            "pageinit configures devices only in its own guests",
+        ));
+    }
+    let mut words = line.split_whitespace();
+    output_of(
+        Command::new(words.next().unwrap_or_default())
+            .args(words)
+            .stdin(Stdio::null()),
+    )
+}
+
+/// The NVDIMM region that the host added for the job.
+pub struct Region {
+    name: String,
+    start: u64,
+    size: u64,
+}
+
+impl Region {
+    /// Finds the guest's largest region.
+    pub fn find() -> Result<Self> {
+        let regions = entries("/sys/bus/nd/devices", "region").into_iter();
+        let Some(region) = regions.max_by_key(|path| read_number(path.join("size")).ok()) else {
+            return Err(Failure::unable(
+                "the guest's kernel found no NVDIMM; it needs the options of qemu/config/pmem.config",
+            ));
+        };
+        Ok(Self {
+            name: name(&region).to_owned(),
+            start: read_number(region.join("resource"))?,
+            size: read_number(region.join("size"))?,
+        })
+    }
+
+    /// Takes the region from its driver, and returns an address at which `size` bytes of it
+    /// start on a boundary that suits every section size and alignment.
+    pub fn vacate(&self, size: u64) -> Result<u64> {
+        configure(&format!("ndctl disable-region {}", self.name))?;
+        let base = self.start.next_multiple_of(GIB);
+        if base + size > self.start + self.size {
+            return Err(Failure::refused("the NVDIMM is too small for this --size"));
+        }
+        Ok(base)
+    }
+
+    /// Removes all of its namespaces.
+    pub fn erase(&self) -> Result<()> {
+        configure(&format!(
+            "ndctl destroy-namespace --force --region={} all",
+            self.name
+        ))
+        .map(drop)
+    }
+
+    /// Creates a namespace, which also binds it for the first time.
+    pub fn create(&self, shape: &Shape) -> Result<Device> {
+        let Shape {
+            mode, size, map, ..
+        } = shape;
+        let (region, align) = (&self.name, shape.align.unwrap_or_else(super::page_size));
+        let created = configure(&format!(
+            "ndctl create-namespace --region={region} --mode={mode} --map={map} --size={size} \
+             --align={align}"
+        ))?;
+        let created: serde_json::Value =
+            serde_json::from_str(&created).or_cannot("read ndctl's output")?;
+        Device::find(created["dev"].as_str().unwrap_or_default())
+    }
+}
+
+/// Adds a soft-RoCE device, on an interface that leads nowhere.
+pub fn soft_roce() -> Result<()> {
+    // A driver may be built in; if it is missing, the commands below say so.
+    for driver in ["dummy numdummies=0", "ib_uverbs", "rdma_rxe"] {
+        configure(&format!("modprobe {driver}")).ok();
+    }
+    configure("ip link add roce0 type dummy")?;
+    configure("ip link set roce0 up")?;
+    configure("rdma link add rxe0 type rxe netdev roce0").map(drop)
+}

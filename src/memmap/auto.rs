@@ -78,9 +78,9 @@ pub struct Winner {
 /// behind drop out early.
 #[inline(never)]
 fn race<E>(
-    entrants: impl Iterator<Item = Choice>,
+    entrants: &mut dyn Iterator<Item = Choice>,
     tries: usize,
-    trial: &mut impl FnMut(Choice) -> Result<Option<u64>, E>,
+    trial: &mut dyn FnMut(Choice) -> Result<Option<u64>, E>,
 ) -> Result<Option<Winner>, E> {
     let mut field = [None; ENTRANTS];
     let mut costs = [[u32::MAX; TRIES]; ENTRANTS];
@@ -113,16 +113,16 @@ fn race<E>(
 /// Races `plans` on one thread, and then the winner on more.
 pub fn tournament<E>(
     rules: &Rules,
-    plans: impl Iterator<Item = Plan>,
+    plans: &mut dyn Iterator<Item = Plan>,
     bytes: u64,
     tries: usize,
-    mut trial: impl FnMut(Choice) -> Result<Option<u64>, E>,
+    trial: &mut dyn FnMut(Choice) -> Result<Option<u64>, E>,
 ) -> Result<Option<Winner>, E> {
-    let Some(alone) = race(plans.map(|plan| plan.on(1)), tries, &mut trial)? else {
+    let Some(alone) = race(&mut plans.map(|plan| plan.on(1)), tries, trial)? else {
         return Ok(None);
     };
-    let crews = rules.crews(bytes).map(|crew| alone.choice.plan.on(crew));
-    let crew = race(crews, tries, &mut trial)?;
+    let mut crews = rules.crews(bytes).map(|crew| alone.choice.plan.on(crew));
+    let crew = race(&mut crews, tries, trial)?;
     // Other CPUs have other uses, so a crew must win by more than noise.
     let better = crew.filter(|crew| crew.cost < alone.cost - alone.cost / 32);
     Ok(better.or(Some(alone)))
@@ -150,8 +150,10 @@ impl<H: Host> Rehearsal<'_, '_, H> {
     pub fn auto(&mut self, rules: &Rules) -> Result<Choice, Stopped> {
         let (bytes, tries) = (self.span.bytes(), self.tries());
         let plans = rules.streams(self.host, bytes);
-        let plans = plans.chain([Plan::Template, Plan::Slow]);
-        let winner = tournament(rules, plans, bytes, tries, |choice| self.trial(choice))?;
+        let mut plans = plans.chain([Plan::Template, Plan::Slow]);
+        let winner = tournament(rules, &mut plans, bytes, tries, &mut |choice| {
+            self.trial(choice)
+        })?;
         Ok(winner.map_or(Plan::Slow.on(1), |winner| winner.choice))
     }
 
@@ -161,15 +163,17 @@ impl<H: Host> Rehearsal<'_, '_, H> {
         let plans = Filler::all().filter(|filler| filler.is_available(host));
         let plans = plans.map(Plan::Floor);
         let entrants = plans.filter(|plan| plan.is_instrumented() || !rules.instrumented);
-        let entrants = entrants.map(|plan| plan.on(rules.threads));
-        let winner = race(entrants, self.tries(), &mut |choice| self.trial(choice))?;
+        let mut entrants = entrants.map(|plan| plan.on(rules.threads));
+        let winner = race(&mut entrants, self.tries(), &mut |choice| {
+            self.trial(choice)
+        })?;
         let plain = Plan::Floor(Filler::Store(Store::CachedGeneral)).on(rules.threads);
         Ok(winner.map_or(plain, |winner| winner.choice))
     }
 
     /// Short fills are noisy and cheap, so they get more tries.
     fn tries(&self) -> usize {
-        (2 * REHEARSAL / self.span.descriptors()).clamp(5, TRIES as u64) as usize
+        (2 * REHEARSAL / self.span.descriptors().max(1)).clamp(5, TRIES as u64) as usize
     }
 
     fn trial(&mut self, choice: Choice) -> Result<Option<u64>, Stopped> {

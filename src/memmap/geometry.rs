@@ -114,7 +114,8 @@ impl Geometry {
             Size(self.grain())
         );
         match mode {
-            Mode::Devdax => {}
+            // As in ndctl, fsdax takes any alignment, and still has single pages.
+            Mode::Fsdax | Mode::Devdax => {}
             Mode::Hugetlb => ensure!(
                 self.align == GIGANTIC,
                 Invalid,
@@ -147,7 +148,10 @@ impl Geometry {
 
     /// The order of its pages.
     pub fn order(&self, page_size: u64) -> u32 {
-        (self.align / page_size).trailing_zeros()
+        match self.mode {
+            Mode::Devdax | Mode::Hugetlb => (self.align / page_size).trailing_zeros(),
+            _ => 0,
+        }
     }
 }
 

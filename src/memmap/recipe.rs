@@ -117,6 +117,11 @@ impl<P: Page> Recipe<P> {
         }
     }
 
+    /// Whether the plain tails of all compound pages are the same bytes.
+    pub fn has_equal_tails(&self) -> bool {
+        self.step.is_zero() && self.rest.per_unit.is_zero()
+    }
+
     /// What each word gains from one descriptor of a stretch to the next.
     #[inline(always)]
     pub fn step(&self) -> &P {

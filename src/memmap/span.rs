@@ -8,7 +8,7 @@
 
 use super::{
     host::{Host, Page, Stopped},
-    recipe::SEED,
+    recipe::{LEAD, SEED},
 };
 use core::{marker::PhantomData, ops::Range};
 
@@ -64,7 +64,7 @@ impl Shape {
     fn holds(&self, pfns: &Range<u64>) -> bool {
         let depths = match self.order {
             0 => self.first == 0 && self.depth == 1 && pfns.start + 2 <= pfns.end,
-            _ => self.first <= 1 && SEED <= self.depth && pfns.start < pfns.end,
+            _ => self.first <= LEAD && SEED <= self.depth && pfns.start < pfns.end,
         };
         depths
             && self.depth.is_power_of_two()
@@ -97,7 +97,8 @@ impl<'a, P: Page> Span<'a, P> {
     ///
     /// # Safety
     ///
-    /// The second and third invariants of the type hold.
+    /// The second and third invariants of the type hold. If the span is only
+    /// ever used through shared references, being readable is enough.
     pub unsafe fn new(base: *mut P, pfns: Range<u64>, shape: Shape) -> Option<Self> {
         // INVARIANT: The first is checked here, and the caller vouches for the rest.
         shape.holds(&pfns).then_some(Self {
@@ -155,7 +156,7 @@ impl<'a, P: Page> Span<'a, P> {
 
     /// How many pages, in whole units, have about this many descriptors to write.
     pub fn pages_for(&self, descriptors: u64) -> u64 {
-        (descriptors / self.shape.depth).max(1) << self.shape.order
+        (descriptors >> self.shape.depth.trailing_zeros()).max(1) << self.shape.order
     }
 
     /// Where the descriptor of `pfn` is.

@@ -11,7 +11,7 @@ use super::{
     recipe::Recipe,
     span::Span,
 };
-use core::{fmt, ops::Range};
+use core::{fmt, marker::PhantomData, ops::Range};
 
 /// The first byte that differs. Its value is withheld: it may be of a pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,17 +46,53 @@ pub fn with_aliases<H: Host>(
     span.search(host, true, |run| check_run(span, run, recipe))
 }
 
-/// Checks the last few descriptors that a fill writes, the very last first: the
-/// ones that another CPU would find stale if a fence were missing.
-pub fn latest<P: Page>(span: &Span<'_, P>, recipe: &Recipe<P>) -> Option<Mismatch> {
-    const LATEST: usize = 256;
-    let pfns = span.pfns();
-    let from = match span.shape().order {
-        0 => pfns.start,
-        order => pfns.end - (1 << order),
-    };
-    let mut last = span.runs(from..pfns.end).last()?.rev().take(LATEST);
-    last.find_map(|pfn| locate(pfn, &span.read(pfn)?, &recipe.at(pfn)))
+/// A view of the last few descriptors that a fill writes: the ones that another
+/// CPU would find stale if a fence were missing.
+///
+/// # Invariants
+///
+/// `first` is the descriptor of `pfns.start`, and all are readable for `'a`.
+pub struct Latest<'a, P> {
+    first: *const P,
+    pfns: Range<u64>,
+    lent: PhantomData<&'a [P]>,
+}
+
+// SAFETY: It only reads plain words.
+unsafe impl<P: Page> Sync for Latest<'_, P> {}
+
+impl<'a, P: Page> Latest<'a, P> {
+    /// The view of `span`, which stays free to be written. Its user orders each
+    /// check after the writes, as the fence under test is meant to allow.
+    pub fn of(span: &Span<'a, P>) -> Self {
+        const COUNT: u64 = 256;
+        let pfns = span.pfns();
+        let from = match span.shape().order {
+            0 => pfns.start,
+            order => pfns.end - (1 << order),
+        };
+        let run = span.runs(from..pfns.end).last().unwrap_or(from..from);
+        let pfns = run.start.max(run.end.saturating_sub(COUNT))..run.end;
+        // INVARIANT: They are in the span, whose memory is lent for `'a`.
+        Self {
+            first: span.at(pfns.start),
+            pfns,
+            lent: PhantomData,
+        }
+    }
+
+    /// Checks them, the very last first.
+    pub fn check(&self, recipe: &Recipe<P>) -> Option<Mismatch> {
+        self.pfns.clone().rev().find_map(|pfn| {
+            // SAFETY: By the invariant.
+            let found = unsafe {
+                self.first
+                    .add((pfn - self.pfns.start) as usize)
+                    .read_volatile()
+            };
+            locate(pfn, &found, &recipe.at(pfn))
+        })
+    }
 }
 
 fn check_run<P: Page>(span: &Span<'_, P>, run: Range<u64>, recipe: &Recipe<P>) -> Option<Mismatch> {
@@ -91,7 +127,8 @@ fn check_stretch<P: Page>(
     None
 }
 
-fn locate<P: Page>(pfn: u64, found: &P, expected: &P) -> Option<Mismatch> {
+/// The first byte in which two descriptors of `pfn` differ.
+pub fn locate<P: Page>(pfn: u64, found: &P, expected: &P) -> Option<Mismatch> {
     let differs = found.zip(expected, |a, b| a ^ b);
     let index = differs.as_ref().iter().position(|&word| word != 0)?;
     Some(mismatch(pfn, index, differs.as_ref()[index]))

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Counts the distinct pages under the namespace's vmemmap.
+
+use crate::{
+    memmap::{Cause, Host, Refusal, Stopped},
+    namespace::{Namespace, Slot},
+    sys::{debugfs::Output, host::Kernel, layout::PAGE_SIZE},
+};
+use core::ops::Range;
+use kernel::{alloc::AllocError, prelude::*, rbtree::RBTree};
+
+/// A set of physical pages, as a sparse bitmap.
+#[derive(Default)]
+struct Pages {
+    words: RBTree<u64, u64>,
+    count: u64,
+    /// What was added last. Aliases come in long runs, which this skips.
+    latest: Range<u64>,
+}
+
+impl Pages {
+    const BITS: u64 = u64::BITS as u64;
+
+    fn add(&mut self, pages: Range<u64>) -> Result<(), Refusal> {
+        if core::mem::replace(&mut self.latest, pages.clone()) == pages {
+            return Ok(());
+        }
+        for index in pages.start / Self::BITS..pages.end.div_ceil(Self::BITS) {
+            let first = index * Self::BITS;
+            let (below, above) = (
+                pages.start.saturating_sub(first),
+                (first + Self::BITS).saturating_sub(pages.end),
+            );
+            let mut new = (u64::MAX << below) & (u64::MAX >> above);
+            if let Some(word) = self.words.get_mut(&index) {
+                new &= !*word;
+                *word |= new;
+            } else {
+                let inserted = self.words.try_create_and_insert(index, new, GFP_KERNEL);
+                inserted.map_err(|_| AllocError)?;
+            }
+            self.count += u64::from(new.count_ones());
+        }
+        Ok(())
+    }
+
+    fn bytes(&self) -> u64 {
+        self.count * PAGE_SIZE
+    }
+}
+
+/// The bytes of descriptors, and of PMD and PTE tables. Higher tables serve the
+/// whole vmemmap.
+fn measure(namespace: &Namespace) -> Result<(u64, u64), Refusal> {
+    let host = Kernel::killable();
+    let (mut descriptors, mut pmds, mut ptes) = <(Pages, Pages, Pages)>::default();
+    for (index, extent) in namespace.extents().enumerate() {
+        descriptors.add(extent.pages)?;
+        pmds.add(extent.pmd_table..extent.pmd_table + 1)?;
+        extent
+            .pte_table
+            .map_or(Ok(()), |table| ptes.add(table..table + 1))?;
+        if index % 4096 == 0 {
+            host.relax();
+            if host.stopped() {
+                return Err(Stopped.into());
+            }
+        }
+    }
+    Ok((descriptors.bytes(), pmds.bytes() + ptes.bytes()))
+}
+
+/// Prints the `footprint` file.
+pub(crate) fn show(slot: &Slot, out: &Output<'_>) -> Result<(), Refusal> {
+    match slot.with(|namespace| Ok((namespace.geometry(), measure(namespace)?))) {
+        Ok((geometry, (descriptors, tables))) => {
+            writeln!(
+                out,
+                "{geometry} descriptor_bytes={descriptors} table_bytes={tables}"
+            );
+        }
+        Err(why) if why.cause() == Cause::Missing => writeln!(out, "none"),
+        Err(why) => return Err(why),
+    }
+    Ok(())
+}
+
+#[kunit_tests(pageinit_footprint)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_counts_once() {
+        let mut pages = Pages::default();
+        for range in [1..2, 1..2, 60..70, 3..4, 65..200, 60..70, 1..2] {
+            assert!(pages.add(range).is_ok());
+        }
+        assert_eq!(pages.bytes(), 142 * PAGE_SIZE);
+    }
+}

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The latest calls that the hook saw.
+
+use crate::{
+    memmap::{Map, Method, Named, Refusal},
+    policy::{Because, Ran, Reason},
+    sys::{bind::Order, debugfs::Output, layout::PAGE_SIZE, machine},
+};
+use core::fmt;
+use kernel::{new_mutex, prelude::*, sync::Mutex};
+
+/// The most calls that are kept.
+pub(crate) const MAX_BINDS: usize = 1024;
+
+/// The kernel log gets this many of them in each minute.
+const LOGGED: u32 = 32;
+const MINUTE: u64 = 60_000_000_000;
+
+/// How a call was served.
+#[derive(Clone, Copy)]
+pub(super) struct Work {
+    pub(super) ran: Ran,
+    pub(super) threads: u32,
+    /// Whether every byte was compared with the kernel's result.
+    pub(super) verified: bool,
+    pub(super) reason: Option<Reason>,
+}
+
+impl Work {
+    /// By the kernel.
+    pub(super) fn kernels(reason: Option<Reason>) -> Self {
+        Self {
+            ran: Ran::Kernel,
+            threads: 1,
+            verified: false,
+            reason,
+        }
+    }
+}
+
+/// One line of `binds`.
+pub(super) struct Record {
+    pub(super) asked: Order,
+    /// `None` under `observe`.
+    pub(super) method: Option<Method>,
+    pub(super) work: Work,
+    pub(super) ns: u64,
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            asked, work, ns, ..
+        } = self;
+        write!(
+            f,
+            "mode={} pfn={:#x} node={} pages={} method={} ran={} ns={ns} threads={} align={} map={} verify={}{}",
+            asked.memory.map_or("unknown", Named::name),
+            asked.pfns.start,
+            asked.node.id(),
+            asked.pfns.end - asked.pfns.start,
+            self.method.map_or("observe", Named::name),
+            work.ran,
+            work.threads,
+            PAGE_SIZE.wrapping_shl(asked.order),
+            if asked.altmap { Map::Dev } else { Map::Mem },
+            match work.reason {
+                Some(Reason::Mismatch) => "fail",
+                _ if work.verified => "pass",
+                _ => "skipped",
+            },
+            Because(work.reason)
+        )
+    }
+}
+
+#[derive(Default)]
+struct Ring {
+    records: KVVec<Record>,
+    /// Overwritten so far. Modulo the length, it is the index of the oldest.
+    dropped: usize,
+    /// The minute of the latest log line, and the lines in it.
+    logged: (u64, u32),
+}
+
+/// A ring of records.
+#[pin_data]
+pub(crate) struct Binds {
+    #[pin]
+    ring: Mutex<Ring>,
+}
+
+impl Binds {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self { ring <- new_mutex!(Ring::default()) })
+    }
+
+    /// Gets the ring's memory, so that no bind has to.
+    pub(super) fn allocate(&self) -> Result<(), Refusal> {
+        let records = &mut self.ring.lock().records;
+        Ok(records.reserve(MAX_BINDS - records.len(), GFP_KERNEL)?)
+    }
+
+    /// Keeps `record`, and logs it for machines whose debugfs is closed.
+    pub(super) fn add(&self, record: Record) {
+        let mut ring = self.ring.lock();
+        let minute = machine::now() / MINUTE;
+        let lines = if ring.logged.0 == minute {
+            ring.logged.1
+        } else {
+            0
+        };
+        if lines < LOGGED {
+            ring.logged = (minute, lines + 1);
+            pr_info!("{}", format_args!("bind: {record}\n"));
+        }
+        ring.push(record);
+    }
+
+    /// Forgets them all.
+    pub(crate) fn clear(&self) {
+        let mut ring = self.ring.lock();
+        ring.records.clear();
+        ring.dropped = 0;
+    }
+
+    /// The lines of the file.
+    pub(crate) fn records(&self) -> usize {
+        let ring = self.ring.lock();
+        ring.records.len() + usize::from(ring.dropped > 0)
+    }
+
+    /// Prints one of them.
+    pub(crate) fn show(&self, line: usize, out: &Output<'_>) {
+        let ring = self.ring.lock();
+        match ring.get(line) {
+            Some(record) => writeln!(out, "{record}"),
+            None if ring.dropped > 0 => writeln!(out, "dropped={}", ring.dropped),
+            None => {}
+        }
+    }
+}
+
+impl Ring {
+    fn push(&mut self, record: Record) {
+        if self.records.len() < MAX_BINDS {
+            // The hook is never armed without the room.
+            let _ = self.records.push_within_capacity(record);
+        } else {
+            self.records[self.dropped % MAX_BINDS] = record;
+            self.dropped += 1;
+        }
+    }
+
+    /// The record that is `age` after the oldest.
+    fn get(&self, age: usize) -> Option<&Record> {
+        (age < self.records.len()).then(|| &self.records[(self.dropped + age) % MAX_BINDS])
+    }
+}

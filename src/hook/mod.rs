@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Observes or replaces `memmap_init_zone_device()` on a running kernel.
+
+mod binds;
+mod proofs;
+mod takeover;
+
+pub(crate) use binds::MAX_BINDS;
+
+use crate::{
+    memmap::{
+        request::{HookRequest, Replacement, MAX_THREADS},
+        Method, Refusal,
+    },
+    policy::{self, Because, Reason},
+    sys::{
+        bind::Bind,
+        debugfs::Output,
+        ftrace::{Handler, Redirect},
+        machine,
+        workers::Queue,
+    },
+    verdicts::Verdicts,
+};
+use binds::{Binds, Record, Work};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+};
+use proofs::Proofs;
+
+#[derive(Clone, Copy)]
+struct Setting {
+    request: HookRequest,
+    /// Why it is off, if it turned itself off.
+    disarmed: Option<Reason>,
+}
+
+/// What binds in progress share with the files.
+#[pin_data]
+struct Shared {
+    #[pin]
+    setting: Mutex<Setting>,
+    #[pin]
+    binds: Binds,
+    #[pin]
+    proofs: Proofs,
+    #[pin]
+    verdicts: Verdicts,
+    queue: Arc<Queue>,
+}
+
+impl Shared {
+    /// The redirection stays, since removing it waits for the caller. It now
+    /// passes every call straight on.
+    fn disarm(&self) {
+        *self.setting.lock() = Setting {
+            request: HookRequest::Off,
+            disarmed: Some(Reason::Mismatch),
+        };
+        self.proofs.forget();
+        pr_notice!("hook: off reason=mismatch\n");
+    }
+}
+
+impl Handler for Shared {
+    fn handle(&self, mut bind: Bind<'_>) {
+        // A bind keeps the setting that it began with.
+        let request = self.setting.lock().request;
+        let began = machine::now();
+        let (method, work) = match request {
+            HookRequest::Off => return bind.run_kernel(),
+            HookRequest::Observe => (None, Err(None)),
+            HookRequest::Replace(how) if how.method == Method::Kernel => {
+                (Some(how.method), Err(None))
+            }
+            HookRequest::Replace(how) => (
+                Some(how.method),
+                takeover::attempt(self, &mut bind, &how).map_err(Some),
+            ),
+        };
+        let work = work.unwrap_or_else(|reason| {
+            bind.run_kernel();
+            Work::kernels(reason)
+        });
+        let ns = machine::now() - began;
+        if work.reason == Some(Reason::Mismatch) {
+            self.disarm();
+        }
+        self.binds.add(Record {
+            asked: bind.asked().clone(),
+            method,
+            work,
+            ns,
+        });
+    }
+}
+
+/// The `hook` and `binds` files.
+#[pin_data]
+pub(crate) struct Hook {
+    /// Held across a change of setting. Binds never take it.
+    #[pin]
+    redirect: Mutex<Option<Redirect<Shared>>>,
+    shared: Arc<Shared>,
+}
+
+impl Hook {
+    /// Off.
+    pub(crate) fn new(queue: Arc<Queue>) -> impl PinInit<Self, Error> {
+        let shared = pin_init!(Shared {
+            setting <- new_mutex!(Setting { request: HookRequest::Off, disarmed: None }),
+            binds <- Binds::new(),
+            proofs <- Proofs::new(),
+            verdicts <- Verdicts::new(),
+            queue,
+        });
+        try_pin_init!(Self {
+            redirect <- new_mutex!(None),
+            shared: Arc::pin_init(shared, GFP_KERNEL)?,
+        })
+    }
+
+    /// Changes the setting. `off` waits for binds in progress.
+    #[inline(never)]
+    pub(crate) fn set(&self, request: HookRequest) -> Result<(), Refusal> {
+        if let HookRequest::Replace(how) = request {
+            policy::check_store(how.store)?;
+        }
+        let mut redirect = self.redirect.lock();
+        if request != HookRequest::Off && redirect.is_none() {
+            self.shared.binds.allocate()?;
+            let new = Redirect::new(self.shared.clone());
+            *redirect = Some(new.map_err(|obstacle| policy::needs_ftrace("the hook", obstacle))?);
+        }
+        let setting = Setting {
+            request,
+            disarmed: None,
+        };
+        let old = core::mem::replace(&mut *self.shared.setting.lock(), setting);
+        if request == HookRequest::Off {
+            *redirect = None;
+        }
+        if old.request != request {
+            pr_info!("{}", format_args!("hook: {request}\n"));
+        }
+        Ok(())
+    }
+
+    /// Applies the module parameters. A wrong value fails the load. A kernel that
+    /// cannot be hooked does not, since the rest of the module works there.
+    pub(crate) fn arm_at_load(&self, hook: u32, threads: u32) -> Result {
+        if threads > MAX_THREADS {
+            pr_err!(
+                "hook_threads={} is above the limit of {}\n",
+                threads,
+                MAX_THREADS
+            );
+            return Err(ERANGE);
+        }
+        let replace = |method| {
+            HookRequest::Replace(Replacement {
+                threads: (threads > 0).then_some(threads),
+                ..Replacement::new(method)
+            })
+        };
+        let request = match hook {
+            0 => return Ok(()),
+            1 => replace(Method::Auto),
+            2 => HookRequest::Observe,
+            3 => replace(Method::Stream),
+            _ => {
+                pr_err!(
+                    "hook={} is not 0 (off), 1 (auto), 2 (observe) or 3 (stream)\n",
+                    hook
+                );
+                return Err(EINVAL);
+            }
+        };
+        if let Err(why) = self.set(request) {
+            pr_notice!("{}", format_args!("hook: off: {why}\n"));
+        }
+        Ok(())
+    }
+
+    /// Prints the `hook` file.
+    pub(crate) fn show(&self, out: &Output<'_>) {
+        let Setting { request, disarmed } = *self.shared.setting.lock();
+        writeln!(out, "{request}{}", Because(disarmed));
+    }
+
+    /// The calls that it has seen.
+    pub(crate) fn binds(&self) -> &Binds {
+        &self.shared.binds
+    }
+
+    /// What `auto` has chosen for them.
+    pub(crate) fn verdicts(&self) -> &Verdicts {
+        &self.shared.verdicts
+    }
+}

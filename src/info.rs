@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `info` file: what this kernel and CPU offer, and why they lack the rest.
+
+use crate::{
+    files::State,
+    hook::MAX_BINDS,
+    memmap::{
+        geometry::MAX_SIZE,
+        request::{MAX_PIN, MAX_ROUNDS, MAX_THREADS},
+        text::{yes_no, MAX_REQUEST},
+        Method, Named, Store,
+    },
+    namespace,
+    policy::Because,
+    samples::MAX_SAMPLES,
+    sys::{
+        debugfs::Output,
+        ftrace,
+        host::Kernel,
+        layout::{DESCRIPTOR_SIZE, LAYOUT, PAGE_SIZE, SHARES_TAILS},
+        machine,
+        pagemap::HAS_PRIVATE,
+    },
+};
+
+/// The version of the debugfs interface. Additions do not change it.
+const INTERFACE: u32 = 1;
+
+/// The module's version.
+const VERSION: &str = "0.1.0";
+
+/// Prints the file.
+pub(crate) fn show(state: &State, out: &Output<'_>) {
+    writeln!(
+        out,
+        "interface={INTERFACE} version={VERSION} kernel={} arch={} page_size={PAGE_SIZE} \
+         descriptor_size={DESCRIPTOR_SIZE} tails={} bare_metal={} cpus={}",
+        machine::release(),
+        machine::ARCH,
+        if LAYOUT.tail_mask { "mask" } else { "head" },
+        yes_no(state.namespace.bare_metal),
+        machine::cpus()
+    );
+    let offer = |key: &str, name: &str, lack: Option<&str>| {
+        writeln!(
+            out,
+            "{key}={name} available={}{}",
+            yes_no(lack.is_none()),
+            Because(lack)
+        );
+    };
+    let no_ftrace = ftrace::obstacle().map(Named::name);
+    for &method in Method::ALL {
+        offer(
+            "method",
+            method.name(),
+            no_ftrace.filter(|_| method == Method::Kernel),
+        );
+    }
+    for &store in Store::ALL {
+        let lacking = !store.is_available(&Kernel::steadfast());
+        offer("store", store.name(), lacking.then_some("cpu"));
+    }
+    offer("feature", "hook", no_ftrace);
+    let unshared = if DESCRIPTOR_SIZE.is_power_of_two() {
+        "architecture"
+    } else {
+        "descriptor-size"
+    };
+    offer(
+        "feature",
+        "shared-tails",
+        (!SHARES_TAILS).then_some(unshared),
+    );
+    offer(
+        "feature",
+        "shared-layout",
+        namespace::no_shared_layout().map(|(token, _)| token),
+    );
+    offer(
+        "feature",
+        "private",
+        (!HAS_PRIVATE).then_some("no-device-private"),
+    );
+    state.bench.verdicts.show("bench", out);
+    state.hook.verdicts().show("hook", out);
+    writeln!(
+        out,
+        "max_request={MAX_REQUEST} max_size={MAX_SIZE} max_rounds={MAX_ROUNDS} max_threads={MAX_THREADS} \
+         max_samples={MAX_SAMPLES} max_binds={MAX_BINDS} max_pin={MAX_PIN}"
+    );
+}

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The one place for a namespace.
+
+use super::{plan::Mapping, Namespace, Summary};
+use crate::{
+    memmap::{refusal::refusal, request::NamespaceRequest, Cause, Refusal},
+    sys::{claim::Claim, debugfs::Output},
+};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{Mutex, MutexGuard},
+};
+
+type Current = Option<KBox<Namespace>>;
+
+/// The current namespace, if there is one. Nobody waits for it: while a request
+/// has it, others are refused.
+#[pin_data]
+pub(crate) struct Slot {
+    #[pin]
+    current: Mutex<Current>,
+    /// Apart, so that it can be read during a run.
+    #[pin]
+    summary: Mutex<Option<Summary>>,
+    /// Whether the bare-metal rules apply.
+    pub(crate) bare_metal: bool,
+}
+
+impl Slot {
+    /// An empty one.
+    pub(crate) fn new(bare_metal: bool) -> impl PinInit<Self> {
+        pin_init!(Self {
+            current <- new_mutex!(None),
+            summary <- new_mutex!(None),
+            bare_metal,
+        })
+    }
+
+    fn take(&self) -> Result<MutexGuard<'_, Current>, Refusal> {
+        (self.current.try_lock())
+            .ok_or_else(|| refusal!(Busy, "the namespace is busy with another request"))
+    }
+
+    /// Lends the namespace to `work`.
+    pub(crate) fn with<T>(
+        &self,
+        work: impl FnOnce(&mut Namespace) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        match &mut *self.take()? {
+            Some(namespace) => work(namespace),
+            None => Err(refusal!(
+                Missing,
+                "no namespace is mapped; write a geometry to the namespace file first"
+            )),
+        }
+    }
+
+    /// Maps `request` in place of the current namespace, or just releases that.
+    pub(crate) fn replace(&self, request: Option<NamespaceRequest>) -> Result<(), Refusal> {
+        let mut current = self.take()?;
+        let Some(request) = request else {
+            self.release(&mut current);
+            return Ok(());
+        };
+        let mapping = Mapping::new(request, self.bare_metal)?;
+        let old = current.as_ref().map(|old| (old.request, old.mapping));
+        mapping.check_memory(old.map_or(0, |(_, mapping)| mapping.ram()))?;
+        // Only the old namespace's own addresses have to be given up before they
+        // can be asked for.
+        let claim = match mapping.claim() {
+            Err(_) if self.may_block(&request) => None,
+            claim => Some(claim?),
+        };
+        self.release(&mut current);
+        let result = self.install(&mut current, request, mapping, claim);
+        if let (Err(_), Some((request, mapping))) = (&result, old) {
+            // The first refusal is the one to report.
+            let _ = self.install(&mut current, request, mapping, None);
+        }
+        result
+    }
+
+    /// Whether the current namespace can be what keeps `request` from its addresses.
+    fn may_block(&self, request: &NamespaceRequest) -> bool {
+        let section = crate::sys::claim::SECTION;
+        self.summary.lock().is_some_and(|old| {
+            let taken =
+                old.base.saturating_sub(section)..old.base + old.geometry.size + 2 * section;
+            (request.base)
+                .is_none_or(|base| base < taken.end && taken.start < base + request.geometry.size)
+        })
+    }
+
+    fn release(&self, current: &mut Current) {
+        *self.summary.lock() = None;
+        *current = None;
+    }
+
+    fn install(
+        &self,
+        current: &mut Current,
+        request: NamespaceRequest,
+        mapping: Mapping,
+        claim: Option<Claim>,
+    ) -> Result<(), Refusal> {
+        let claim = claim.map_or_else(|| mapping.claim(), Ok)?;
+        let mut namespace = Namespace::map(request, mapping, claim)?;
+        let summary = namespace.summary()?;
+        *self.summary.lock() = Some(summary);
+        *current = Some(namespace);
+        Ok(())
+    }
+
+    /// Prints the `namespace` file.
+    pub(crate) fn show(&self, out: &Output<'_>) {
+        match &*self.summary.lock() {
+            Some(summary) => writeln!(out, "{summary}"),
+            None => writeln!(out, "none"),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Measures and speeds up the initialization of `struct page`.
+//!
+//! A request goes one way: text, checked geometry, mapped namespace, fill,
+//! verification, samples. `docs/debugfs.md` has the interface.
+
+// A refusal carries its sentence by value, so that refusing never allocates.
+#![allow(clippy::result_large_err)]
+
+mod bench;
+mod files;
+mod footprint;
+mod hook;
+mod info;
+// User space builds this source as a library, and uses a little more of it.
+#[allow(dead_code, unreachable_pub, unused_imports)]
+mod memmap;
+mod namespace;
+mod pin;
+mod policy;
+mod samples;
+mod sys;
+mod verdicts;
+
+use core::borrow::Borrow;
+use files::State;
+use kernel::{prelude::*, sync::Arc};
+use sys::{debugfs::Directory, machine};
+
+module! {
+    type: PageInit,
+    name: "pageinit",
+    authors: ["The pageinit contributors"],
+    description: "Measures and speeds up struct page initialization",
+    license: "GPL",
+    params: {
+        hook: u32 {
+            default: 0,
+            description: "0: off, 1: method=auto, 2: observe, 3: method=stream",
+        },
+        hook_threads: u32 {
+            default: 0,
+            description: "The most threads for one bind; 0 leaves it to the method",
+        },
+        bare_metal: u32 {
+            default: 0,
+            description: "1 applies the bare-metal rules in a guest too",
+        },
+    },
+}
+
+/// Linux 7.2 lends a parameter's value, and 7.3 returns it.
+fn parameter(value: impl Borrow<u32>) -> u32 {
+    *value.borrow()
+}
+
+struct PageInit {
+    // First, so that the files are gone before what they show.
+    _directory: Directory<State>,
+    _state: Arc<State>,
+}
+
+impl kernel::Module for PageInit {
+    fn init(module: &'static ThisModule) -> Result<Self> {
+        let forced = parameter(module_parameters::bare_metal.value()) != 0;
+        let state = State::new(forced || !machine::in_guest())?;
+        state.hook.arm_at_load(
+            parameter(module_parameters::hook.value()),
+            parameter(module_parameters::hook_threads.value()),
+        )?;
+        Ok(Self {
+            // Last, since nothing may fail once a file can be open.
+            _directory: Directory::new(module, c"pageinit", &state)?,
+            _state: state,
+        })
+    }
+}

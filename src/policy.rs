@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! When a method may run, for `run` and for the hook alike.
+
+use crate::{
+    memmap::{
+        auto::Rules,
+        refusal::{ensure, refusal},
+        text::named,
+        Cause, Method, Named, Plan, Refusal, Store,
+    },
+    sys::{ftrace, host::Kernel, machine},
+};
+use core::fmt;
+
+named! {
+    /// Why the work was done by another method than the one asked for, or unchecked.
+    pub(crate) enum Reason {
+        Tracepoint = "tracepoint",
+        Kasan = "kasan",
+        NoReference = "no-reference",
+        Untouched = "untouched",
+        Floor = "floor",
+        Small = "small",
+        Unaligned = "unaligned",
+        Unsupported = "unsupported",
+        NoMemory = "no-memory",
+        Mismatch = "mismatch",
+    }
+}
+
+/// What did the work. It displays as the `ran=` value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ran {
+    /// The kernel's routine.
+    Kernel,
+    /// Ours.
+    Plan(Plan),
+}
+
+impl fmt::Display for Ran {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Kernel => Method::Kernel.fmt(f),
+            Self::Plan(plan) => plan.fmt(f),
+        }
+    }
+}
+
+/// Displays as ` reason=…`, or as nothing.
+pub(crate) struct Because<T>(pub(crate) Option<T>);
+
+impl<T: fmt::Display> fmt::Display for Because<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0
+            .as_ref()
+            .map_or(Ok(()), |reason| write!(f, " reason={reason}"))
+    }
+}
+
+/// Why `method` must give way at this moment, if it must.
+///
+/// A copied reference count emits no trace event, and KASAN does not see stores
+/// in assembly. `auto` and `floor` keep to [`rules`] instead.
+pub(crate) fn stand_down(method: Method, store: Store, force: bool) -> Option<Reason> {
+    if matches!(method, Method::Kernel | Method::Slow | Method::Floor) {
+        return None;
+    }
+    if machine::tracing() {
+        return Some(Reason::Tracepoint);
+    }
+    let unseen = method
+        .plan(store)
+        .is_some_and(|plan| !plan.is_instrumented());
+    (unseen && machine::SANITIZED && !force).then_some(Reason::Kasan)
+}
+
+/// What `auto` and `floor` may choose from. Without a limit, all CPUs may work.
+pub(crate) fn rules(threads: Option<u32>, force: bool) -> Rules {
+    Rules {
+        threads: threads
+            .unwrap_or_else(|| machine::cpus().min(crate::memmap::request::MAX_THREADS)),
+        instrumented: machine::SANITIZED && !force,
+    }
+}
+
+/// The stores for the module's own untimed writes of `bytes`.
+pub(crate) fn housekeeping(bytes: u64) -> Store {
+    match machine::SANITIZED {
+        true => Store::CachedGeneral,
+        false => Store::widest(&Kernel::steadfast(), bytes),
+    }
+}
+
+/// Refuses a kind of store that this CPU lacks.
+pub(crate) fn check_store(store: Option<Store>) -> Result<(), Refusal> {
+    let Some(store) = store else { return Ok(()) };
+    ensure!(
+        store.is_available(&Kernel::steadfast()),
+        Unsupported,
+        "this CPU has no {store} stores"
+    );
+    Ok(())
+}
+
+/// The refusal of `what`, which needs ftrace.
+pub(crate) fn needs_ftrace(what: &str, obstacle: ftrace::Obstacle) -> Refusal {
+    let (cause, why) = match obstacle {
+        ftrace::Obstacle::Absent => (
+            Cause::Unsupported,
+            "this kernel lacks CONFIG_DYNAMIC_FTRACE_WITH_ARGS",
+        ),
+        ftrace::Obstacle::NotTraceable => (
+            Cause::Unsupported,
+            "it cannot trace memmap_init_zone_device() here",
+        ),
+        ftrace::Obstacle::Busy => (
+            Cause::Busy,
+            "it is disabled, or another user redirects memmap_init_zone_device()",
+        ),
+        ftrace::Obstacle::Lockdown => (Cause::Forbidden, "the kernel is locked down"),
+        ftrace::Obstacle::NoMemory => return refusal!(NoMemory, "out of memory"),
+    };
+    Refusal::new(cause, format_args!("{what} needs ftrace, and {why}"))
+}

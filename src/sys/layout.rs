@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The target kernel's `struct page` and memory model.
+
+use super::{constants as c, shim};
+use crate::memmap::{
+    layout::{Bits, Folio},
+    recipe::LEAD,
+    Layout,
+};
+use kernel::{bindings, prelude::*};
+
+/// Bytes in a page.
+pub(crate) const PAGE_SIZE: u64 = kernel::page::PAGE_SIZE as u64;
+/// Bytes in a descriptor.
+pub(crate) const DESCRIPTOR_SIZE: u64 = c::DESCRIPTOR_SIZE;
+/// Pages in a section.
+pub(crate) const SECTION_PAGES: u64 = c::SECTION_PAGES;
+/// Entries in a page table.
+pub(crate) const TABLE_ENTRIES: u64 = c::TABLE_ENTRIES;
+/// Pages in a pageblock.
+pub(crate) const BLOCK_PAGES: u64 = 1 << c::BLOCK_ORDER;
+/// The largest order of a compound page.
+pub(crate) const MAX_ORDER: u32 = c::FOLIO_MAX_ORDER as u32;
+/// The zone of plain RAM.
+pub(crate) const ZONE_NORMAL: u64 = bindings::zone_type_ZONE_NORMAL as u64;
+/// The zone of device memory.
+pub(super) const ZONE_DEVICE: u64 = bindings::zone_type_ZONE_DEVICE as u64;
+/// Whether the kernel maps one page of tails many times, where there is no altmap.
+pub(crate) const SHARES_TAILS: bool =
+    cfg!(CONFIG_ARCH_WANT_OPTIMIZE_DAX_VMEMMAP) && DESCRIPTOR_SIZE.is_power_of_two();
+
+/// A descriptor.
+pub(crate) type Page = [u64; DESCRIPTOR_SIZE as usize / 8];
+/// A range of them.
+pub(crate) type Span<'a> = crate::memmap::Span<'a, Page>;
+/// What they hold.
+pub(crate) type Recipe = crate::memmap::Recipe<Page>;
+
+static_assert!(size_of::<Page>() as u64 == DESCRIPTOR_SIZE);
+static_assert!(c::FOLIO_SIZE <= LEAD * DESCRIPTOR_SIZE);
+
+const fn field(offset: u64, configured: bool) -> Option<usize> {
+    if configured && offset != c::NO_FIELD {
+        Some(offset as usize)
+    } else {
+        None
+    }
+}
+
+/// The fields of a descriptor.
+pub(crate) const LAYOUT: Layout = Layout {
+    flags: c::FLAGS as usize,
+    lru: c::LRU as usize,
+    compound_info: c::COMPOUND_INFO as usize,
+    pgmap: c::PGMAP as usize,
+    zone_device_data: c::ZONE_DEVICE_DATA as usize,
+    mapping: c::MAPPING as usize,
+    mapcount: c::MAPCOUNT as usize,
+    refcount: c::REFCOUNT as usize,
+    last_cpupid: (field(c::CPUPID, true), c::CPUPID_RESET),
+    zone: Bits {
+        mask: c::ZONE_MASK,
+        shift: c::ZONE_SHIFT as u32,
+    },
+    node: Bits {
+        mask: c::NODE_MASK,
+        shift: c::NODE_SHIFT as u32,
+    },
+    reserved: 1 << c::RESERVED_BIT,
+    head: 1 << c::HEAD_BIT,
+    tail_mapping: c::TAIL_POISON,
+    tail_mask: c::TAIL_MASK != 0,
+    folio: Folio {
+        order: c::FOLIO_ORDER as usize,
+        nr_pages: field(c::FOLIO_NR_PAGES, true),
+        large_mapcount: c::FOLIO_LARGE_MAPCOUNT as usize,
+        nr_pages_mapped: field(c::FOLIO_NR_PAGES_MAPPED, cfg!(CONFIG_PAGE_MAPCOUNT)),
+        entire_mapcount: c::FOLIO_ENTIRE_MAPCOUNT as usize,
+        pincount: c::FOLIO_PINCOUNT as usize,
+        mm_ids: match field(c::FOLIO_MM_IDS, cfg!(CONFIG_MM_ID)) {
+            Some(ids) => Some((ids, c::FOLIO_MM_ID_MAPCOUNT as usize)),
+            None => None,
+        },
+        deferred_list: c::FOLIO_DEFERRED_LIST as usize,
+    },
+};
+
+/// Where the descriptor of `pfn` is, or would be.
+pub(super) fn descriptor(pfn: u64) -> *mut Page {
+    // SAFETY: With a virtual memmap, which `ZONE_DEVICE` needs, this only adds.
+    unsafe { shim::pageinit_pfn_to_page(pfn as c_ulong) }.cast()
+}

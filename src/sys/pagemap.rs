@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A real `dev_pagemap`, whose descriptors the module may rewrite.
+
+use super::{
+    claim::Claim,
+    constants::SIGBUS_FAULT,
+    ftrace::Original,
+    host::Node,
+    layout::{descriptor, Page, Span, MAX_ORDER, PAGE_SIZE, ZONE_DEVICE},
+    shim,
+    tables::{self, Extent},
+};
+use crate::memmap::{
+    geometry::SUBSECTION,
+    span::Shape,
+    text::{named, Named},
+    Identity, Kind,
+};
+use core::ops::Range;
+use kernel::{bindings, error::from_err_ptr, prelude::*, sync::Arc, types::Opaque};
+
+named! {
+    /// The kernel's kinds of device memory, by their `mode=` names.
+    pub(crate) enum MemoryType {
+        Fsdax = "fsdax",
+        Devdax = "devdax",
+        Private = "private",
+        Coherent = "coherent",
+        P2pdma = "p2pdma",
+    }
+}
+
+impl MemoryType {
+    fn raw(self) -> bindings::memory_type {
+        match self {
+            Self::Fsdax => bindings::memory_type_MEMORY_DEVICE_FS_DAX,
+            Self::Devdax => bindings::memory_type_MEMORY_DEVICE_GENERIC,
+            Self::Private => bindings::memory_type_MEMORY_DEVICE_PRIVATE,
+            Self::Coherent => bindings::memory_type_MEMORY_DEVICE_COHERENT,
+            Self::P2pdma => bindings::memory_type_MEMORY_DEVICE_PCI_P2PDMA,
+        }
+    }
+
+    pub(super) fn from_raw(raw: bindings::memory_type) -> Option<Self> {
+        Self::ALL.iter().copied().find(|it| it.raw() == raw)
+    }
+}
+
+/// Whether the kernel can map device-private memory.
+pub(crate) const HAS_PRIVATE: bool = cfg!(CONFIG_DEVICE_PRIVATE);
+
+// No page of ours is ever handed out, so neither of these is ever called.
+extern "C" fn folio_free(_: *mut bindings::folio) {}
+
+extern "C" fn migrate_to_ram(_: *mut bindings::vm_fault) -> bindings::vm_fault_t {
+    SIGBUS_FAULT as bindings::vm_fault_t
+}
+
+static PRIVATE_OPS: bindings::dev_pagemap_ops = bindings::dev_pagemap_ops {
+    folio_free: Some(folio_free),
+    migrate_to_ram: Some(migrate_to_ram),
+    ..pin_init::zeroed()
+};
+
+/// What to map.
+#[derive(Clone)]
+pub(crate) struct Spec {
+    /// The physical addresses.
+    pub(crate) bytes: Range<u64>,
+    /// The type that the kernel maps. Only `Private` gets no linear mapping.
+    pub(crate) memory: MemoryType,
+    /// The order of its pages.
+    pub(crate) order: u32,
+    /// The pages at its start that hold the descriptors: none without an altmap.
+    pub(crate) altmap_pages: u64,
+    /// A type to show the kernel's routine in place of `memory`.
+    pub(crate) stand_in: Option<MemoryType>,
+}
+
+/// Which of its two `dev_pagemap`s the descriptors of a [`Pagemap`] point to.
+#[derive(Clone, Copy)]
+pub(crate) enum Face {
+    /// The one that is mapped.
+    Real,
+    /// The stand-in, if there is one.
+    Shown,
+}
+
+type Raw = KBox<Opaque<bindings::dev_pagemap>>;
+
+fn allocate(spec: &Spec, memory: MemoryType) -> Result<Raw> {
+    let raw: Raw = KBox::new(Opaque::zeroed(), GFP_KERNEL)?;
+    let pgmap = raw.get();
+    // SAFETY: Zeros are a valid `dev_pagemap`, and nobody else has this one yet.
+    unsafe {
+        (*pgmap).type_ = memory.raw();
+        (*pgmap).vmemmap_shift = spec.order as c_ulong;
+        (*pgmap).nr_range = 1;
+        *(*pgmap).__bindgen_anon_1.range.as_mut() = bindings::range {
+            start: spec.bytes.start,
+            end: spec.bytes.end - 1,
+        };
+        if memory == MemoryType::Private {
+            (*pgmap).ops = &PRIVATE_OPS;
+            (*pgmap).owner = pgmap.cast();
+        }
+        if spec.altmap_pages > 0 {
+            (*pgmap).flags = bindings::PGMAP_ALTMAP_VALID;
+            (*pgmap).altmap.base_pfn = (spec.bytes.start / PAGE_SIZE) as c_ulong;
+            (*pgmap).altmap.end_pfn = ((spec.bytes.end - 1) / PAGE_SIZE) as c_ulong;
+            (*pgmap).altmap.free = spec.altmap_pages as c_ulong;
+        }
+    }
+    Ok(raw)
+}
+
+/// A mapped range.
+///
+/// # Invariants
+///
+/// - `real` is mapped over `all`, within `_claim`, in `zone`. None of its pages is
+///   handed out, so the descriptors of `data` are this value's alone to write.
+/// - `shape` says which of them are distinct and writable.
+/// - `first` is the first of them as it was mapped.
+pub(crate) struct Pagemap {
+    real: Raw,
+    stand_in: Option<(Raw, MemoryType)>,
+    memory: MemoryType,
+    zone: *mut c_void,
+    all: Range<u64>,
+    data: Range<u64>,
+    shape: Option<Shape>,
+    first: Page,
+    _claim: Arc<Claim>,
+}
+
+// SAFETY: Nothing ties a pagemap or its zone to a task.
+unsafe impl Send for Pagemap {}
+
+impl Pagemap {
+    /// Maps `spec`, which no other pagemap within `claim` may overlap.
+    ///
+    /// What would make the kernel warn is `EINVAL` here instead.
+    pub(crate) fn new(claim: Arc<Claim>, spec: &Spec) -> Result<Self> {
+        let Range { start, end } = spec.bytes;
+        let all = start / PAGE_SIZE..end / PAGE_SIZE;
+        let data = all.start + spec.altmap_pages..all.end;
+        let sound = claim.bytes().start <= start
+            && end <= claim.bytes().end
+            && !data.is_empty()
+            && spec.order <= MAX_ORDER
+            && (start | end) % SUBSECTION == 0
+            && (all.start | data.start | all.end) % (1 << spec.order) == 0
+            && match spec.memory {
+                // Its teardown would give an altmap's pages to the page allocator.
+                MemoryType::Private => HAS_PRIVATE && spec.altmap_pages == 0,
+                MemoryType::Fsdax | MemoryType::Devdax => {
+                    claim.is_backed() || spec.altmap_pages == 0
+                }
+                MemoryType::Coherent | MemoryType::P2pdma => false,
+            };
+        if !sound {
+            return Err(EINVAL);
+        }
+        let real = allocate(spec, spec.memory)?;
+        let stand_in = spec
+            .stand_in
+            .map(|shown| allocate(spec, shown).map(|raw| (raw, shown)));
+        let stand_in = stand_in.transpose()?;
+        // SAFETY: The range is claimed, and `real` stays until `drop` unmaps it. A
+        // failed call has unwound.
+        let map = || {
+            from_err_ptr(unsafe { bindings::memremap_pages(real.get(), bindings::NUMA_NO_NODE) })
+        };
+        Original::locate_during(map)?;
+
+        let first = descriptor(data.start);
+        // SAFETY: The descriptors have just been mapped and initialized.
+        // INVARIANT: Each is read from that mapping.
+        unsafe {
+            Ok(Self {
+                real,
+                stand_in,
+                memory: spec.memory,
+                zone: shim::pageinit_page_zone(first.cast()),
+                shape: tables::shape(data.start, spec.order),
+                first: first.read(),
+                all,
+                data,
+                _claim: claim,
+            })
+        }
+    }
+
+    /// The PFNs after the altmap.
+    pub(crate) fn pfns(&self) -> Range<u64> {
+        self.data.clone()
+    }
+
+    /// The node that it was added to.
+    pub(crate) fn node(&self) -> Node {
+        // SAFETY: Zones last for ever.
+        Node(unsafe { shim::pageinit_zone_node(self.zone) })
+    }
+
+    fn face(&self, face: Face) -> (*mut bindings::dev_pagemap, MemoryType) {
+        match (face, &self.stand_in) {
+            (Face::Shown, Some((raw, memory))) => (raw.get(), *memory),
+            _ => (self.real.get(), self.memory),
+        }
+    }
+
+    /// What `slow` needs to write its descriptors as the kernel would.
+    pub(crate) fn identity(&self, face: Face) -> Identity {
+        let (pgmap, memory) = self.face(face);
+        Identity {
+            zone: ZONE_DEVICE,
+            node: self.node().id(),
+            kind: Kind::Device {
+                pgmap: pgmap as u64,
+                held: memory == MemoryType::Devdax,
+            },
+        }
+    }
+
+    /// Has the kernel initialize the descriptors again.
+    pub(crate) fn run_kernel(&mut self, original: Original, face: Face) {
+        let pages = self.all.end - self.all.start;
+        // SAFETY: The descriptors are ours. The routine reads only the type, order
+        // and altmap of a pagemap, and both of ours outlive the mapping.
+        unsafe { original.call(self.zone, self.all.start, pages, self.face(face).0) }
+    }
+
+    /// Its descriptors, unless the kernel shares them in a way that is not known.
+    pub(crate) fn span(&mut self) -> Option<Span<'_>> {
+        self.span_with(self.shape?)
+    }
+
+    /// Its descriptors, grouped as the tails of compound pages of `order`.
+    pub(crate) fn tails(&mut self, order: u32) -> Option<Span<'_>> {
+        (self.shape? == Shape::whole(0)).then(|| self.span_with(Shape::tails(order)))?
+    }
+
+    /// `shape` selects no descriptor that `self.shape` does not.
+    fn span_with(&mut self, shape: Shape) -> Option<Span<'_>> {
+        // SAFETY: By the invariants, and `self` stays borrowed.
+        unsafe { Span::new(descriptor(self.data.start), self.pfns(), shape) }
+    }
+
+    /// A descriptor anywhere in the range, the altmap's own included.
+    pub(crate) fn peek(&self, pfn: u64) -> Option<Page> {
+        // SAFETY: They are mapped, and no span can be writing while we are borrowed.
+        (self.all.contains(&pfn)).then(|| unsafe { descriptor(pfn).read_volatile() })
+    }
+
+    /// How all of its descriptors are mapped.
+    pub(crate) fn extents(&self) -> impl Iterator<Item = Extent> + '_ {
+        // SAFETY: They stay mapped while `self` is borrowed.
+        unsafe { tables::extents(self.all.clone()) }
+    }
+
+    /// Shares one page of tails among all compound pages, if the kernel shares
+    /// them within each. Returns whether it did.
+    pub(crate) fn share(&mut self) -> bool {
+        #[cfg(CONFIG_X86_64)]
+        if let Some(shape) = self
+            .shape
+            .filter(|it| it.depth < it.unit() && it.depth == it.first_depth)
+        {
+            // SAFETY: Only compound pages without an altmap share their tails.
+            if unsafe { super::share::share(self.pfns(), shape.order) } {
+                // INVARIANT: Only the first unit still has its page of tails.
+                self.shape = Some(Shape {
+                    depth: shape.depth / 2,
+                    ..shape
+                });
+                return true;
+            }
+        }
+        false
+    }
+}
+
+impl Drop for Pagemap {
+    fn drop(&mut self) {
+        // SAFETY: Unmapping finds the zone through the first descriptor, which is
+        // ours to put back whatever a span did to it. No page is in use.
+        unsafe {
+            descriptor(self.data.start).write(self.first);
+            bindings::memunmap_pages(self.real.get());
+        }
+    }
+}
+
+#[kunit_tests(pageinit_pagemap)]
+mod tests {
+    use super::*;
+    use crate::{
+        memmap::{fill, verify, Plan},
+        sys::{
+            host::Kernel,
+            layout::{Recipe, DESCRIPTOR_SIZE},
+        },
+    };
+
+    fn small(altmap_pages: u64) -> Result<Pagemap> {
+        let claim = Claim::anywhere(SUBSECTION, SUBSECTION, 0).map_err(|_| ENOSPC)?;
+        let spec = Spec {
+            bytes: claim.bytes().start..claim.bytes().start + SUBSECTION,
+            memory: MemoryType::Private,
+            order: 0,
+            altmap_pages,
+            stand_in: None,
+        };
+        Pagemap::new(Arc::new(claim, GFP_KERNEL)?, &spec)
+    }
+
+    #[test]
+    fn slow_writes_what_the_kernel_wrote() -> Result {
+        let (mut pagemap, host) = (small(0)?, Kernel::steadfast());
+        let identity = pagemap.identity(Face::Real);
+        let mut span = pagemap.span().ok_or(EINVAL)?;
+        let kernels = Recipe::learn(&span);
+        assert!(span.corrupt(DESCRIPTOR_SIZE + 3));
+        let found = verify::written(&host, &span, &kernels).map_err(|_| EINTR)?;
+        assert_eq!(
+            found.map(|it| (it.pfn, it.offset)),
+            Some((span.pfns().start + 1, 3))
+        );
+        fill::initialize(&host, &mut span, &identity, Plan::Slow.on(1)).map_err(|_| EINTR)?;
+        assert_eq!(verify::written(&host, &span, &kernels), Ok(None));
+        Ok(())
+    }
+
+    #[test]
+    fn private_memory_cannot_have_an_altmap() {
+        assert_eq!(small(8).err(), Some(EINVAL));
+    }
+}

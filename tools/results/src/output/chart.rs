@@ -221,7 +221,8 @@ fn rounds(area: &Area, lines: &[(String, Vec<f64>)], axis: Axis) -> Drawn {
     chart
         .configure_mesh()
         .disable_x_mesh()
-        .max_light_lines(0)
+        // Not for the other axis: plotters never returns from dividing integers into no parts.
+        .y_max_light_lines(0)
         .bold_line_style(GRID)
         .y_labels(8)
         .y_label_formatter(&tick)

@@ -17,7 +17,9 @@
 command -v mmdebstrap >/dev/null || refuse "please run: apt-get install mmdebstrap"
 [ "$(host_arch)" = x86_64 ] || refuse "this test is for x86_64"
 make_scratch
-ROOT=$SCRATCH/root DISK=$SCRATCH/disk ARCH=x86_64
+ROOT=$SCRATCH/root DISK=$SCRATCH/disk
+# shellcheck disable=SC2034 # stock_releases reads it.
+ARCH=x86_64
 export DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 PATH=/usr/sbin:/usr/bin
 unset MAKEFLAGS MAKELEVEL TMPDIR
 

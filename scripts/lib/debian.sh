@@ -47,6 +47,7 @@ stock_unpack() {
 }
 
 # stock_select [VERSION]
+# shellcheck disable=SC2034 # kernel.sh describes these variables.
 stock_select() {
 	local choice=$CACHE/kernels/stock-${1:+$1-}$ARCH dir
 	[[ ${1:-} =~ ^[0-9a-z.+-]*$ ]] || refuse "'$1' is not a kernel version, such as 7.2 or 7.3.8"

@@ -8,9 +8,9 @@ is_awkward() { [[ $1 == *[[:space:]:,=%\#\$\'\"\(\)\&]* ]]; }
 
 # The directory for what is built for this kernel.
 kernel_output() {
-	local build=$BUILD
-	! is_awkward "$build" || build=$CACHE/builds/$(digest <<<"$build")
-	echo "$build/kernels/$RELEASE-$(digest <<<"$KDIR")"
+	local base=$BUILD
+	! is_awkward "$base" || base=$CACHE/builds/$(digest <<<"$base")
+	echo "$base/kernels/$RELEASE-$(digest <<<"$KDIR")"
 }
 
 # module_make DIR ARGUMENT...: runs Kbuild with its output in DIR.

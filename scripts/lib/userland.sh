@@ -107,7 +107,7 @@ modules_gather() {
 	while [ "${#wanted[@]}" != 0 ]; do
 		name=${wanted[-1]} && unset 'wanted[-1]'
 		path=${paths[$name]:-} file=$dir/kernel/$name.ko
-		[ -n "$path" ] && [ ! -e "$file" ] || continue
+		[[ -n $path && ! -e $file ]] || continue
 		[ -e "$path" ] || refuse "$path is not built; run make modules there"
 		case $path in
 		*.xz) in_tree xz -d <"$path" >"$file" ;;

@@ -4,7 +4,6 @@
 
 use crate::{
     bench::Bench,
-    footprint,
     hook::Hook,
     info,
     memmap::{
@@ -108,11 +107,6 @@ impl State {
             }
         }
     }
-
-    fn refuse(&self, file: File, refusal: Refusal) -> Error {
-        *self.error.lock() = Some((file, refusal));
-        machine::errno(refusal.cause())
-    }
 }
 
 impl Files for State {
@@ -131,15 +125,13 @@ impl Files for State {
         }
     }
 
-    fn show(&self, file: File, record: usize, out: &Output<'_>) -> Result {
+    fn show(&self, file: File, record: usize, out: &Output<'_>) {
         match file {
             File::Info => info::show(self, out),
             File::Namespace => self.namespace.show(out),
             File::Run => self.bench.show_progress(out),
             File::Results => self.bench.samples.show(record, out),
-            File::Footprint => {
-                footprint::show(&self.namespace, out).map_err(|why| self.refuse(file, why))?
-            }
+            File::Footprint => self.namespace.show_footprint(out),
             File::Pin => self.pinner.samples.show(record, out),
             File::Hook => self.hook.show(out),
             File::Binds => self.hook.binds().show(record, out),
@@ -149,11 +141,12 @@ impl Files for State {
                 }
             }
         }
-        Ok(())
     }
 
     fn write(&self, file: File, request: UserSliceReader) -> Result {
-        self.serve(file, request)
-            .map_err(|why| self.refuse(file, why))
+        self.serve(file, request).map_err(|refusal| {
+            *self.error.lock() = Some((file, refusal));
+            machine::errno(refusal.cause())
+        })
     }
 }

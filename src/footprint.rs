@@ -3,11 +3,10 @@
 //! Counts the distinct pages under the namespace's vmemmap.
 
 use crate::{
-    memmap::{Cause, Host, Refusal, Stopped},
-    namespace::{Namespace, Slot},
-    sys::{debugfs::Output, host::Kernel, layout::PAGE_SIZE},
+    memmap::{Host, Refusal, Stopped},
+    sys::{host::Kernel, layout::PAGE_SIZE, tables::Extent},
 };
-use core::ops::Range;
+use core::{fmt, ops::Range};
 use kernel::{alloc::AllocError, prelude::*, rbtree::RBTree};
 
 /// A set of physical pages, as a sparse bitmap.
@@ -50,40 +49,48 @@ impl Pages {
     }
 }
 
-/// The bytes of descriptors, and of PMD and PTE tables. Higher tables serve the
-/// whole vmemmap.
-fn measure(namespace: &Namespace) -> Result<(u64, u64), Refusal> {
-    let host = Kernel::killable();
-    let (mut descriptors, mut pmds, mut ptes) = <(Pages, Pages, Pages)>::default();
-    for (index, extent) in namespace.extents().enumerate() {
-        descriptors.add(extent.pages)?;
-        pmds.add(extent.pmd_table..extent.pmd_table + 1)?;
-        extent
-            .pte_table
-            .map_or(Ok(()), |table| ptes.add(table..table + 1))?;
-        if index % 4096 == 0 {
-            host.relax();
-            if host.stopped() {
-                return Err(Stopped.into());
-            }
-        }
-    }
-    Ok((descriptors.bytes(), pmds.bytes() + ptes.bytes()))
+/// The memory under a range of the vmemmap.
+#[derive(Clone, Copy)]
+pub(crate) struct Footprint {
+    descriptor_bytes: u64,
+    /// Of PMD and PTE tables. Higher ones serve the whole vmemmap.
+    table_bytes: u64,
 }
 
-/// Prints the `footprint` file.
-pub(crate) fn show(slot: &Slot, out: &Output<'_>) -> Result<(), Refusal> {
-    match slot.with(|namespace| Ok((namespace.geometry(), measure(namespace)?))) {
-        Ok((geometry, (descriptors, tables))) => {
-            writeln!(
-                out,
-                "{geometry} descriptor_bytes={descriptors} table_bytes={tables}"
-            );
+impl Footprint {
+    /// Counts each page of `extents` once.
+    #[inline(never)]
+    pub(crate) fn measure(extents: impl Iterator<Item = Extent>) -> Result<Self, Refusal> {
+        let host = Kernel::killable();
+        let (mut descriptors, mut pmds, mut ptes) = <(Pages, Pages, Pages)>::default();
+        for (index, extent) in extents.enumerate() {
+            descriptors.add(extent.pages)?;
+            pmds.add(extent.pmd_table..extent.pmd_table + 1)?;
+            extent
+                .pte_table
+                .map_or(Ok(()), |table| ptes.add(table..table + 1))?;
+            if index % 512 == 0 {
+                host.relax();
+                if host.stopped() {
+                    return Err(Stopped.into());
+                }
+            }
         }
-        Err(why) if why.cause() == Cause::Missing => writeln!(out, "none"),
-        Err(why) => return Err(why),
+        Ok(Self {
+            descriptor_bytes: descriptors.bytes(),
+            table_bytes: pmds.bytes() + ptes.bytes(),
+        })
     }
-    Ok(())
+}
+
+impl fmt::Display for Footprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "descriptor_bytes={} table_bytes={}",
+            self.descriptor_bytes, self.table_bytes
+        )
+    }
 }
 
 #[kunit_tests(pageinit_footprint)]

@@ -234,6 +234,13 @@ impl<'a, 'b> Takeover<'a, 'b> {
         choice: Choice,
         corrupt: Option<u64>,
     ) -> Result<(), Reason> {
+        // An altmap still holds the last bind's descriptors, which could stand in
+        // for a store that we forgot. Zeros are what new vmemmap holds anyway.
+        let (host, identity) = (self.host, self.bind.identity());
+        self.each(pfns.clone(), |span, _| {
+            fill::zero(host, span, &identity, policy::housekeeping(span.bytes()))
+                .map_err(|_| Reason::Unsupported)
+        })?;
         self.write_to(pfns.end, choice)?;
         if let (Some(offset), Some(mut span)) = (corrupt, self.bind.span(pfns.clone())) {
             span.corrupt(offset.checked_rem(span.bytes()).unwrap_or(0));

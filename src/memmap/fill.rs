@@ -33,6 +33,23 @@ pub fn initialize<H: Host>(
     write(host, span, identity, &recipe, choice)
 }
 
+/// Writes zeros over `span` with `store`.
+#[inline(never)]
+pub fn zero<H: Host>(
+    host: &H,
+    span: &mut Span<'_, H::Page>,
+    identity: &Identity,
+    store: Store,
+) -> Result<(), Stopped> {
+    write(
+        host,
+        span,
+        identity,
+        &Recipe::constant(0),
+        Plan::Stream(store).on(1),
+    )
+}
+
 /// Writes `span`: `slow` from `identity`, `floor` with zeros, and the other
 /// plans from `recipe`. All stores are fenced when it returns, stopped or not.
 ///
@@ -77,7 +94,7 @@ pub fn write<H: Host>(
 /// # Safety
 ///
 /// As for [`slow::write`]. `plan` may be executed here, and the caller fences.
-#[inline(never)]
+#[inline]
 unsafe fn write_run<H: Host>(
     host: &H,
     span: &Span<'_, H::Page>,
@@ -86,38 +103,24 @@ unsafe fn write_run<H: Host>(
     recipe: &Recipe<H::Page>,
     plan: Plan,
 ) {
-    let step = recipe.step();
-    let stretches = recipe.stretches(run.clone());
-    let stretches = stretches.map(|it| (span.at(it.start), it.end - it.start, recipe.at(it.start)));
     // SAFETY: Every arm writes only descriptors of `run`, which are ours.
     unsafe {
         match plan {
             Plan::Slow => slow::write(host, span, run, identity),
-            Plan::Template => copying(stretches, step, |to, from| template::copy(to, from)),
-            Plan::TemplateNt => copying(stretches, step, |to, from| template::copy_nt(to, from)),
+            Plan::Template => {
+                template::write::<H>(span, run, recipe, |to, from| template::copy(to, from))
+            }
+            Plan::TemplateNt => {
+                template::write::<H>(span, run, recipe, |to, from| template::copy_nt(to, from))
+            }
             Plan::TemplateFlushcache => {
-                copying(stretches, step, |to, from| H::copy_flushcache(to, from));
+                template::write::<H>(span, run, recipe, |to, from| H::copy_flushcache(to, from));
             }
-            Plan::Stream(store) => {
-                for (to, count, first) in stretches {
-                    stream::write(store, to, count, &first, step);
-                }
-            }
+            Plan::Stream(store) => stream::write(span, run, recipe, store),
             Plan::Floor(filler) => {
                 let bytes = (run.end - run.start) * H::Page::BYTES;
                 filler.zero(span.at(run.start).cast(), bytes as usize);
             }
         }
-    }
-}
-
-#[inline(never)]
-fn copying<P: Page>(
-    stretches: impl Iterator<Item = (*mut P, u64, P)>,
-    step: &P,
-    copy: impl Fn(*mut P, &P),
-) {
-    for (to, count, first) in stretches {
-        template::write(to, count, first, step, &copy);
     }
 }

@@ -129,7 +129,7 @@ impl<P: Page> Recipe<P> {
     }
 
     /// The descriptor of `pfn`.
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, pfn: u64) -> P {
         let units = (pfn >> self.order).wrapping_sub(self.unit);
         let index = pfn & ((1 << self.order) - 1);
@@ -141,15 +141,16 @@ impl<P: Page> Recipe<P> {
         }
     }
 
-    /// Cuts a run, which lies in one unit, into stretches. Each is the
-    /// descriptor of its first PFN, repeated with [`Recipe::step`].
-    #[inline]
-    pub fn stretches(&self, run: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    /// Cuts a run, which lies in one unit, in two: descriptors with folio fields,
+    /// and a stretch that repeats its first descriptor with [`Recipe::step`].
+    #[inline(always)]
+    pub fn split(&self, run: Range<u64>) -> (Range<u64>, Range<u64>) {
         let plain = match self.order {
             0 => run.start,
-            order => ((run.start >> order << order) + LEAD).clamp(run.start, run.end),
+            order => ((run.start >> order << order) + LEAD)
+                .max(run.start)
+                .min(run.end),
         };
-        let lead = (run.start..plain).map(|pfn| pfn..pfn + 1);
-        lead.chain((plain < run.end).then_some(plain..run.end))
+        (run.start..plain, plain..run.end)
     }
 }

@@ -137,6 +137,14 @@ impl Store {
         }
     }
 
+    /// Whether it goes through the cache.
+    pub fn is_cached(self) -> bool {
+        matches!(
+            self,
+            Self::CachedAvx512 | Self::CachedAvx2 | Self::CachedNeon | Self::CachedGeneral
+        )
+    }
+
     /// Whether it needs the vector registers.
     pub fn is_vector(self) -> bool {
         self.feature().is_some()

@@ -4,8 +4,40 @@
 
 use super::{
     host::Page,
+    recipe::Recipe,
+    span::Span,
     store::{Line, Lines, Store, LINE},
+    template,
 };
+use core::ops::Range;
+
+/// Writes one run of `span`.
+///
+/// # Safety
+///
+/// `run` is a run of `span` that no other thread touches, `store` may be executed
+/// here, and the caller fences before the descriptors are read.
+#[inline(never)]
+pub(super) unsafe fn write<P: Page>(
+    span: &Span<'_, P>,
+    run: Range<u64>,
+    recipe: &Recipe<P>,
+    store: Store,
+) {
+    let (lead, stretch) = recipe.split(run);
+    // SAFETY: Both parts are within the run.
+    unsafe {
+        // These few all differ, so they go straight from general registers.
+        for pfn in lead {
+            match store.is_cached() || P::BYTES != LINE as u64 {
+                true => template::copy(span.at(pfn), &recipe.at(pfn)),
+                false => template::copy_nt(span.at(pfn), &recipe.at(pfn)),
+            }
+        }
+        let (to, count) = (span.at(stretch.start), stretch.end - stretch.start);
+        write_stretch(store, to, count, &recipe.at(stretch.start), recipe.step());
+    }
+}
 
 /// Writes `count` descriptors from `to` on: `first`, then each with `step` more.
 ///
@@ -14,7 +46,7 @@ use super::{
 /// `to` is aligned and valid for that many writes, `store` may be executed here,
 /// and the caller fences before the descriptors are read.
 #[inline]
-pub(super) unsafe fn write<P: Page>(store: Store, to: *mut P, count: u64, first: &P, step: &P) {
+unsafe fn write_stretch<P: Page>(store: Store, to: *mut P, count: u64, first: &P, step: &P) {
     let as_lines = (
         Line::try_from(first.as_ref()),
         Line::try_from(step.as_ref()),
@@ -41,7 +73,7 @@ pub(super) unsafe fn write<P: Page>(store: Store, to: *mut P, count: u64, first:
 ///
 /// # Safety
 ///
-/// As for [`write()`].
+/// As for [`write_stretch`].
 #[inline(never)]
 unsafe fn write_straddling<P: Page>(store: Store, to: *mut P, count: usize, first: &P, step: &P) {
     const WORDS: usize = LINE / 8;

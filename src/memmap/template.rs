@@ -2,48 +2,63 @@
 
 //! Upstream's design: refresh a template, copy it, and go on to the next page.
 
-use super::{host::Page, store};
+use super::{
+    host::{Host, Page},
+    recipe::Recipe,
+    span::Span,
+    store,
+};
+use core::ops::Range;
 
-/// Writes `count` descriptors from `to` on, each with one call of `copy`.
-///
-/// Before each copy, the words of `template` that follow the PFN gain `step`.
-#[inline(always)]
-pub(super) fn write<P: Page>(
-    to: *mut P,
-    count: u64,
-    mut template: P,
-    step: &P,
-    copy: impl Fn(*mut P, &P),
+/// Writes one run of `span`, with one call of `copy` for each descriptor.
+#[inline(never)]
+pub(super) fn write<H: Host>(
+    span: &Span<'_, H::Page>,
+    run: Range<u64>,
+    recipe: &Recipe<H::Page>,
+    copy: impl Fn(*mut H::Page, &H::Page),
 ) {
-    let pages = (0..count as usize).map(|index| to.wrapping_add(index));
-    let mut moving = (0..P::WORDS).filter(|&word| step.as_ref()[word] != 0);
-    // Real descriptors have at most two such words: those of a list head.
-    match (moving.next(), moving.next(), moving.next()) {
-        (None, ..) => pages.for_each(|page| copy(page, &template)),
-        (Some(a), None, _) => refreshing(pages, template, step, [a], copy),
-        (Some(a), Some(b), None) => refreshing(pages, template, step, [a, b], copy),
-        _ => pages.for_each(|page| {
-            copy(page, &template);
-            template = template.advanced(step, 1);
-        }),
+    let (lead, stretch) = recipe.split(run);
+    lead.for_each(|pfn| copy(span.at(pfn), &recipe.at(pfn)));
+
+    let (template, step) = (recipe.at(stretch.start), recipe.step());
+    let (to, count) = (
+        span.at(stretch.start),
+        (stretch.end - stretch.start) as usize,
+    );
+    // In known kernels only the list head follows the PFN: both of its pointers,
+    // or the second where the first links a tail to its head.
+    let next = H::LAYOUT.lru / 8;
+    let only = |words: Range<usize>| {
+        (0..H::Page::WORDS).all(|it| step.as_ref()[it] == 0 || words.contains(&it))
+    };
+    if step.is_zero() {
+        refreshing(to, count, template, step, 0..0, copy);
+    } else if only(next + 1..next + 2) {
+        refreshing(to, count, template, step, next + 1..next + 2, copy);
+    } else if only(next..next + 2) {
+        refreshing(to, count, template, step, next..next + 2, copy);
+    } else {
+        refreshing(to, count, template, step, 0..H::Page::WORDS, copy);
     }
 }
 
+/// Copies `template` `count` times, advancing its `words` between copies.
 #[inline(always)]
-fn refreshing<P: Page, const N: usize>(
-    pages: impl Iterator<Item = *mut P>,
+fn refreshing<P: Page>(
+    to: *mut P,
+    count: usize,
     mut template: P,
     step: &P,
-    words: [usize; N],
+    words: Range<usize>,
     copy: impl Fn(*mut P, &P),
 ) {
-    let mut fields = words.map(|word| (word, template.as_ref()[word], step.as_ref()[word]));
-    for page in pages {
-        for (word, value, step) in &mut fields {
-            template.as_mut()[*word] = *value;
-            *value = value.wrapping_add(*step);
+    let step = *step;
+    for index in 0..count {
+        copy(to.wrapping_add(index), &template);
+        for word in words.clone() {
+            template.as_mut()[word] = template.as_ref()[word].wrapping_add(step.as_ref()[word]);
         }
-        copy(page, &template);
     }
 }
 

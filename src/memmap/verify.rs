@@ -96,14 +96,15 @@ impl<'a, P: Page> Latest<'a, P> {
 }
 
 fn check_run<P: Page>(span: &Span<'_, P>, run: Range<u64>, recipe: &Recipe<P>) -> Option<Mismatch> {
-    let step = recipe.step();
-    recipe.stretches(run).find_map(|pfns| {
-        let first = recipe.at(pfns.start);
-        match step.is_zero() {
-            true => check_stretch(span, pfns, first, |same| same),
-            false => check_stretch(span, pfns, first, |page| page.advanced(step, 1)),
-        }
-    })
+    let (mut lead, stretch) = recipe.split(run);
+    lead.find_map(|pfn| locate(pfn, &span.read(pfn)?, &recipe.at(pfn)))
+        .or_else(|| {
+            let (first, step) = (recipe.at(stretch.start), recipe.step());
+            match step.is_zero() {
+                true => check_stretch(span, stretch, first, |same| same),
+                false => check_stretch(span, stretch, first, |page| page.advanced(step, 1)),
+            }
+        })
 }
 
 #[inline(always)]

@@ -25,7 +25,6 @@ use crate::{
         host::{Kernel, Node},
         layout::{Recipe, Span, PAGE_SIZE},
         pagemap::{Face, MemoryType, Pagemap},
-        tables::Extent,
     },
 };
 use core::fmt;
@@ -216,10 +215,5 @@ impl Namespace {
     /// The first neighbouring byte that has changed, if any has.
     pub(crate) fn stray_write(&self) -> Option<Mismatch> {
         self.guards.check(&self.pagemap)
-    }
-
-    /// How its descriptors are mapped.
-    pub(crate) fn extents(&self) -> impl Iterator<Item = Extent> + '_ {
-        self.pagemap.extents()
     }
 }

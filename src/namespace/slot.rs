@@ -4,6 +4,7 @@
 
 use super::{plan::Mapping, Namespace, Summary};
 use crate::{
+    footprint::Footprint,
     memmap::{refusal::refusal, request::NamespaceRequest, Cause, Refusal},
     sys::{claim::Claim, debugfs::Output},
 };
@@ -23,7 +24,7 @@ pub(crate) struct Slot {
     current: Mutex<Current>,
     /// Apart, so that it can be read during a run.
     #[pin]
-    summary: Mutex<Option<Summary>>,
+    summary: Mutex<Option<(Summary, Footprint)>>,
     /// Whether the bare-metal rules apply.
     pub(crate) bare_metal: bool,
 }
@@ -85,7 +86,7 @@ impl Slot {
     /// Whether the current namespace can be what keeps `request` from its addresses.
     fn may_block(&self, request: &NamespaceRequest) -> bool {
         let section = crate::sys::claim::SECTION;
-        self.summary.lock().is_some_and(|old| {
+        self.summary.lock().is_some_and(|(old, _)| {
             let taken =
                 old.base.saturating_sub(section)..old.base + old.geometry.size + 2 * section;
             (request.base)
@@ -107,8 +108,10 @@ impl Slot {
     ) -> Result<(), Refusal> {
         let claim = claim.map_or_else(|| mapping.claim(), Ok)?;
         let mut namespace = Namespace::map(request, mapping, claim)?;
+        // The tables do not change from here on, so one walk serves every reader.
+        let footprint = Footprint::measure(namespace.pagemap.extents())?;
         let summary = namespace.summary()?;
-        *self.summary.lock() = Some(summary);
+        *self.summary.lock() = Some((summary, footprint));
         *current = Some(namespace);
         Ok(())
     }
@@ -116,7 +119,15 @@ impl Slot {
     /// Prints the `namespace` file.
     pub(crate) fn show(&self, out: &Output<'_>) {
         match &*self.summary.lock() {
-            Some(summary) => writeln!(out, "{summary}"),
+            Some((summary, _)) => writeln!(out, "{summary}"),
+            None => writeln!(out, "none"),
+        }
+    }
+
+    /// Prints the `footprint` file.
+    pub(crate) fn show_footprint(&self, out: &Output<'_>) {
+        match &*self.summary.lock() {
+            Some((summary, footprint)) => writeln!(out, "{} {footprint}", summary.geometry),
             None => writeln!(out, "none"),
         }
     }

@@ -37,7 +37,7 @@ pub(crate) trait Files: Send + Sync + 'static {
     fn records(&self, file: Self::File) -> usize;
 
     /// Prints one record, if it is still there. It may be called twice for one.
-    fn show(&self, file: Self::File, record: usize, out: &Output<'_>) -> Result;
+    fn show(&self, file: Self::File, record: usize, out: &Output<'_>);
 
     /// Carries out the request of one `write()`.
     fn write(&self, file: Self::File, request: UserSliceReader) -> Result;
@@ -209,8 +209,8 @@ impl<F: Files> Directory<F> {
         // SAFETY: As the caller promises. It holds the `seq_file`'s lock.
         let (Entry { files, file }, out) =
             unsafe { (Self::entry((*seq).file), SeqFile::from_raw(seq)) };
-        let shown = files.show(*file, cursor.addr() - 1, &Output(out));
-        shown.map_or_else(Error::to_errno, |()| 0)
+        files.show(*file, cursor.addr() - 1, &Output(out));
+        0
     }
 }
 

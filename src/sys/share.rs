@@ -77,7 +77,7 @@ impl Unit {
         unsafe {
             let tails = self.path(1).pfn;
             let references = |pfn| shim::pageinit_plain_page_refs(pfn) as u64;
-            self.address % (self.pages * PAGE_SIZE) == 0
+            self.address.checked_rem(self.pages * PAGE_SIZE) == Some(0)
                 && (1..self.pages)
                     .map(|page| self.path(page))
                     .all(|it| !it.pte.is_null() && it.pfn == tails)

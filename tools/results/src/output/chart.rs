@@ -19,7 +19,7 @@ const MAX_POINTS: usize = 400;
 
 pub const NAMESPACE: &str = " xmlns=\"http://www.w3.org/2000/svg\"";
 const WIDTH: u32 = 900;
-const LINE: u32 = 18;
+const LINE: u32 = 20;
 const BAR: u32 = 28;
 const AXIS: u32 = 44;
 /// A generous width for one character of a label.

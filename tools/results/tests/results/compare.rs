@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Comparisons and the gate.
+
+use pageinit_results::{compare, compare_labels, render, Clock, Document, Format, Run, Verify};
+use serde_json::Value;
+
+use crate::{document, row, run, sample, says};
+
+fn rounds(from: u32, count: u32) -> Document {
+    document(vec![row("kernel", from..from + count)])
+}
+
+fn status(base: &Document, new: &Document, limit: f64) -> u8 {
+    compare(base, new).unwrap().verdict(Some(limit)).status
+}
+
+fn text(base: &Document, new: &Document) -> String {
+    compare(base, new).unwrap().render(Format::Text)
+}
+
+/// A boot of 21 rounds around each median.
+fn boots(label: &str, clock: &Clock, medians: &[u32]) -> Vec<Run> {
+    let boot = |&median: &u32| Run {
+        label: label.into(),
+        ..run(
+            clock.clone(),
+            vec![row("kernel", median - 10..=median + 10)],
+        )
+    };
+    medians.iter().map(boot).collect()
+}
+
+fn two_kernels(clock: Clock, base: &[u32], new: &[u32]) -> Document {
+    Document::new([boots("a", &clock, base), boots("b", &clock, new)].concat())
+}
+
+#[test]
+fn a_change_is_shown_in_every_format() {
+    let comparison = compare(&rounds(996, 9), &rounds(1096, 9)).unwrap();
+    says(
+        comparison.render(Format::Text),
+        "kernel 1.00 µs ±0.3% 1.10 µs ±0.3% +10.00% <0.001 9+9",
+    );
+    for format in [Format::Mail, Format::Markdown, Format::Svg, Format::Html] {
+        says(comparison.render(format), "+10.00%");
+    }
+    says(
+        comparison.render(Format::Csv),
+        "worse,9,1000,997,1003,9,1100,1097,1103,10,0,",
+    );
+    let json: Value = serde_json::from_str(&comparison.to_json()).unwrap();
+    assert_eq!(json["comparisons"][0]["change_percent"], 10.0);
+    assert_eq!(json["comparisons"][0]["outcome"], "worse");
+}
+
+#[test]
+fn the_gate_fails_only_on_a_significant_regression_past_the_limit() {
+    let (fast, slow) = (rounds(996, 9), rounds(1096, 9));
+    assert_eq!(status(&fast, &slow, 9.9), 3);
+    assert_eq!(status(&fast, &slow, 10.0), 0);
+    assert_eq!(status(&slow, &fast, 0.0), 0);
+    assert_eq!(compare(&fast, &slow).unwrap().verdict(None).status, 0);
+
+    let noisy = document(vec![row("kernel", [500, 600, 1500, 1600, 1700])]);
+    says(text(&fast, &noisy), " ~ ");
+    assert_eq!(status(&fast, &noisy, 5.0), 0);
+}
+
+#[test]
+fn too_few_samples_neither_convict_nor_acquit() {
+    says(
+        text(&rounds(100, 3), &rounds(200, 3)),
+        "~ 0.100 3+3 too few samples",
+    );
+    assert_eq!(status(&rounds(100, 3), &rounds(200, 3), 5.0), 125);
+    let verdict = compare(&rounds(100, 3), &rounds(101, 3))
+        .unwrap()
+        .verdict(Some(5.0));
+    assert_eq!(verdict.status, 0);
+    says(verdict.message.unwrap(), "too few samples");
+}
+
+#[test]
+fn a_lone_first_bind_does_not_hold_up_the_gate() {
+    let mut new = sample();
+    new.runs[2].results[0].first_bind[0] *= 2.0;
+    assert_eq!(status(&sample(), &new, 0.0), 0);
+    new.runs[2].results[0]
+        .bind_samples
+        .iter_mut()
+        .for_each(|bind| *bind *= 2.0);
+    assert_eq!(status(&sample(), &new, 50.0), 3);
+}
+
+#[test]
+fn footprints_are_compared_exactly() {
+    let mut new = sample();
+    new.runs[3].results[1].descriptor_bytes = Some(2 << 30);
+    says(
+        text(&sample(), &new),
+        "descriptors 1.00 GiB 2.00 GiB +100.00%",
+    );
+    assert_eq!(status(&sample(), &new, 50.0), 3);
+}
+
+#[test]
+fn boots_not_rounds_are_the_samples() {
+    // Pooled, these 84 rounds a side would differ significantly.
+    let same = two_kernels(Clock::Kvm, &[100, 200, 300, 400], &[150, 250, 350, 450]);
+    says(render(&same, Format::Text), "~ 0.686 4+4 boots");
+    let worse = two_kernels(Clock::Kvm, &[100, 101, 102, 103], &[150, 151, 152, 153]);
+    assert_eq!(compare_labels(&worse).unwrap().verdict(Some(5.0)).status, 3);
+    says(
+        compare_labels(&rounds(1, 5)).unwrap_err(),
+        "needs two labels",
+    );
+}
+
+#[test]
+fn icount_ignores_what_is_below_its_repeatability() {
+    let status = |clock, new| {
+        let document = two_kernels(clock, &[100_000; 5], &[new; 5]);
+        compare_labels(&document).unwrap().verdict(Some(0.0)).status
+    };
+    assert_eq!(status(Clock::Icount, 100_100), 0);
+    assert_eq!(status(Clock::Kvm, 100_100), 3);
+    assert_eq!(status(Clock::Icount, 100_500), 3);
+}
+
+#[test]
+fn different_clocks_are_refused() {
+    let tcg = Document::new(vec![run(Clock::Tcg, vec![row("kernel", 1..9)])]);
+    let error = compare(&rounds(1, 8), &tcg).unwrap_err();
+    says(
+        error,
+        "different clocks: base has clock kvm (ns), and new has clock tcg",
+    );
+    let mut new = sample();
+    new.runs[2].clock = Clock::Kvm;
+    says(compare(&sample(), &new).unwrap_err(), "different clocks");
+}
+
+#[test]
+fn nothing_in_common_is_refused() {
+    for rows in [vec![row("stream", 1..9)], vec![row("kernel", [])], vec![]] {
+        says(
+            compare(&rounds(1, 8), &document(rows)).unwrap_err(),
+            "no measurement in common",
+        );
+    }
+    let mut cold = rounds(1, 8);
+    cold.runs[0].results[0]
+        .controls
+        .insert("cache".into(), "cold".into());
+    says(compare(&rounds(1, 8), &cold).unwrap_err(), "cache=cold");
+}
+
+#[test]
+fn kernels_in_one_file_are_paired_by_label_and_never_pooled() {
+    let both = two_kernels(Clock::Kvm, &[100], &[200]);
+    let one = |label| Document::new(boots(label, &Clock::Kvm, &[200]));
+    assert_eq!(status(&both, &one("a"), 5.0), 3);
+    assert_eq!(status(&both, &one("b"), 5.0), 0);
+    says(
+        compare(&both, &one("c")).unwrap_err(),
+        "cannot tell which runs",
+    );
+}
+
+#[test]
+fn other_differences_are_warned_of() {
+    let base = sample();
+    assert!(compare(&rounds(1, 8), &rounds(1, 8))
+        .unwrap()
+        .warnings()
+        .is_empty());
+    let mut new = sample();
+    let run = &mut new.runs[0];
+    run.environment.cpus = 8;
+    run.environment
+        .config
+        .insert("CONFIG_DEBUG_VM".into(), "y".into());
+    run.results[5].ran = "slow".into();
+    run.results.remove(1);
+    let text = text(&base, &new);
+    says(&text, "differ in CPUs: base has 2, new has 8");
+    says(&text, "CONFIG_DEBUG_VM: base has n, new has y");
+    says(
+        &text,
+        "stream ran as stream-avx2 in base, and as slow in new",
+    );
+    says(
+        &text,
+        "Only in base, so not compared: bench fsdax 16G align=4K map=mem slow",
+    );
+    says(&text, "The new results are partial");
+}
+
+#[test]
+fn a_failed_verification_outranks_the_gate() {
+    let mut new = rounds(500, 9);
+    new.runs[0].results[0].verify = Verify::Fail;
+    assert_eq!(status(&rounds(100, 9), &new, 5.0), 1);
+    assert_eq!(
+        compare(&new, &rounds(100, 9)).unwrap().verdict(None).status,
+        1
+    );
+}
+
+#[test]
+fn hugetlb_compares_kernels_only_on_the_boot_path() {
+    let side = |kernel: &str, method| {
+        let mut side = document(vec![row(method, 1..9)]);
+        side.runs[0].results[0].mode = "hugetlb".into();
+        side.runs[0].environment.kernel = kernel.into();
+        side
+    };
+    says(
+        compare(&side("a", "slow"), &side("b", "slow")).unwrap_err(),
+        "--method kernel",
+    );
+    assert!(compare(&side("a", "slow"), &side("a", "slow")).is_ok());
+    assert!(compare(&side("a", "kernel"), &side("b", "kernel")).is_ok());
+}
+
+#[test]
+fn auto_is_one_case_whatever_threads_it_chose() {
+    let (base, mut new) = (
+        document(vec![row("auto", 1..9)]),
+        document(vec![row("auto", 21..29)]),
+    );
+    new.runs[0].results[0].threads = 2;
+    assert_eq!(status(&base, &new, 5.0), 3);
+}

@@ -16,6 +16,11 @@ use crate::{Document, Error, FORMAT};
 /// Far above any real file; it keeps a device named by mistake from filling memory.
 const MAX_BYTES: u64 = 256 << 20;
 
+/// The keys whose values come from a vocabulary.
+const WORDS: [&str; 10] = [
+    "command", "clock", "unit", "mode", "target", "map", "layout", "method", "ran", "verify",
+];
+
 /// Reads a result file; `-` is standard input.
 pub fn load(path: &Path) -> Result<Document, Error> {
     let read = |source: &mut dyn Read| {
@@ -40,20 +45,11 @@ pub fn load(path: &Path) -> Result<Document, Error> {
 /// Reads a document from the bytes of a file.
 pub fn parse(bytes: &[u8]) -> Result<Document, Error> {
     let text = plain_spaces(&decode(bytes));
-    let text = text.trim_end_matches(['\0', '\x1a', '\r', '\n', ' ']);
+    let text = unfenced(text.trim_end_matches(['\0', '\x1a', '\r', '\n', ' ']));
     if text.trim().is_empty() {
         return Err(Error::new("the file is empty; it may have been truncated"));
     }
-    let mut tree: Value = serde_json::from_str(text).map_err(|error| {
-        if error.is_eof() {
-            let line = error.line();
-            Error::new(format_args!(
-                "the file is truncated: its JSON stops short in line {line}"
-            ))
-        } else {
-            Error::new(format_args!("not a result file: invalid JSON: {error}"))
-        }
-    })?;
+    let mut tree: Value = serde_json::from_str(text).map_err(|error| bad_json(text, &error))?;
     normalize(&mut tree);
     // A newer format may have any shape, so its number is judged before the rest.
     check_format(tree.get("format"))?;
@@ -61,6 +57,41 @@ pub fn parse(bytes: &[u8]) -> Result<Document, Error> {
         .map_err(|error| Error::new(format_args!("not a valid result file: {error}")))?;
     check_samples(&document)?;
     Ok(document)
+}
+
+/// `text` without a Markdown code fence around it. Its lines keep their numbers.
+fn unfenced(text: &str) -> &str {
+    match text.strip_prefix("```") {
+        Some(rest) => rest
+            .trim_start_matches(char::is_alphabetic)
+            .trim_end_matches('`'),
+        None => text,
+    }
+}
+
+fn bad_json(text: &str, error: &serde_json::Error) -> Error {
+    let line = error.line();
+    if error.is_eof() {
+        return Error::new(format_args!(
+            "the file is truncated: its JSON stops short in line {line}"
+        ));
+    }
+    let bytes = text
+        .lines()
+        .nth(line.saturating_sub(1))
+        .unwrap_or("")
+        .as_bytes();
+    let near: Vec<u8> = bytes
+        .iter()
+        .skip(error.column().saturating_sub(20))
+        .take(40)
+        .copied()
+        .collect();
+    let near = String::from_utf8_lossy(&near);
+    Error::new(format_args!(
+        "not a result file: invalid JSON: {error}, near `{}`",
+        near.trim()
+    ))
 }
 
 /// Decodes UTF-8, or the UTF-16 or Latin-1 that an editor may have made of it.
@@ -99,12 +130,23 @@ fn plain_spaces(text: &str) -> String {
     text.chars().map(plain).collect()
 }
 
-/// Undoes what other JSON tools do: `null` for an absent key, and `4096.0` for an integer.
+/// Undoes what tools and people do: `null` for an absent key, `4096.0` for an integer, and
+/// capitals or spaces in a word that decides which rows belong together.
 fn normalize(value: &mut Value) {
     match value {
         Value::Object(members) => {
             members.retain(|_, member| !member.is_null());
-            members.values_mut().for_each(normalize);
+            for (key, member) in members {
+                match member {
+                    Value::String(text) if WORDS.contains(&key.as_str()) => {
+                        let word = text.trim();
+                        if word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+                            *text = word.to_ascii_lowercase();
+                        }
+                    }
+                    _ => normalize(member),
+                }
+            }
         }
         Value::Array(items) => items.iter_mut().for_each(normalize),
         Value::Number(number) if number.is_f64() => {

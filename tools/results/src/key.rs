@@ -8,7 +8,7 @@ use crate::quantity::{listed, size, when};
 use crate::Row;
 
 /// Controls that vary within a table; the others make tables of their own.
-const ROW_CONTROLS: [&str; 2] = ["store", "max_threads"];
+const ROW_CONTROLS: [&str; 4] = ["store", "max_threads", "force", "corrupt"];
 
 /// What was measured on: the rows of one table share it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,7 +59,8 @@ pub struct Key<'a> {
     pub controls: &'a BTreeMap<String, String>,
     /// Zero for `auto`, whose threads are an outcome and may differ from boot to boot.
     threads: u64,
-    /// Tells apart the `auto` rows of a sweep that did not record their limits.
+    /// Tells apart rows of one run in which the method did different things: it stood down
+    /// for some rounds, or `auto` chose otherwise.
     pub ordinal: usize,
 }
 

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::key::Key;
 use crate::measure::Measure;
@@ -182,14 +182,12 @@ impl<'a> Series<'a> {
 fn cases<'a>(runs: &[&'a Run]) -> Vec<Case<'a>> {
     let mut cases: IndexMap<Key, (&Run, Vec<Vec<&Row>>)> = IndexMap::new();
     for &run in runs {
-        let mut autos = HashMap::new();
+        let mut ways: HashMap<Key, IndexSet<_>> = HashMap::new();
         let rows = grouped(&run.results, |&row| {
             let mut key = Key::of(row);
-            if row.method == "auto" && !row.controls.contains_key("max_threads") {
-                key.ordinal = *autos
-                    .entry(key.clone())
-                    .and_modify(|n| *n += 1)
-                    .or_insert(0);
+            if !row.samples.is_empty() {
+                let ways = ways.entry(key.clone()).or_default();
+                key.ordinal = ways.insert_full((&row.ran, row.threads.max(1))).0;
             }
             key
         });

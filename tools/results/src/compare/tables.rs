@@ -218,7 +218,8 @@ fn chart(title: String, lines: &[&Line], [base, new]: [&str; 2]) -> Chart {
         }
     }
     let caption = format!(
-        "Medians of {base} and {new}, with 95% intervals (ranges, below 6 samples); less is better. {clock}"
+        "Medians of {base} and {new}, with 95% intervals (ranges, below 6 samples); \
+         less is better. {clock}"
     );
     Chart {
         title,

@@ -85,7 +85,14 @@ fn figures(page: &mut Page, series: &Series, beside_upstream: bool) {
 }
 
 fn procedure(command: &str, series: &[&Series]) -> String {
+    let mut cases = series.iter().flat_map(|series| &series.cases).peekable();
+    let boot_path = cases.peek().is_some()
+        && cases.all(|case| (case.key.geometry.mode, case.key.method) == ("hugetlb", "kernel"));
     let steps = match command {
+        "bench" if boot_path => {
+            "a guest boots with gigantic HugeTLB pages, and the kernel's own initialization of \
+             their struct pages is timed, once in each boot."
+        }
         "bench" => {
             "each method initializes the same struct pages, in real vmemmap, in the kernel. \
              Rounds are interleaved. Outside the timed part, the descriptors are compared \

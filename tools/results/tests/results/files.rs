@@ -48,7 +48,9 @@ fn edited_and_mailed_files_open_the_same() {
             .flat_map(order)
             .collect()
     };
-    let variants: [Vec<u8>; 9] = [
+    let variants: [Vec<u8>; 11] = [
+        format!("```json\n{SAMPLE}```\n").into(),
+        SAMPLE.replace("\"fsdax\"", "\" FSDAX \"").into(),
         format!("\u{feff}{SAMPLE}").into(),
         SAMPLE.replace('\n', "\r\n").into(),
         SAMPLE.replace("\n ", "\n\t\u{a0}").into(),
@@ -80,6 +82,10 @@ fn every_truncation_is_called_one() {
 fn refusals_name_the_cause() {
     says(refusal(r#"{"format": 2, "runs": 0}"#), "format 2 is newer");
     says(refusal(r#"{"format": "1"}"#), "\"format\" is \"1\"");
+    says(
+        refusal("{\n\"format\": NaN}"),
+        "line 2 column 11, near `\"format\": NaN}`",
+    );
     says(refusal("[]"), "no \"format\" key");
     says(refusal(&SAMPLE.repeat(2)), "trailing characters at line");
     says(refusal(&"[".repeat(100_000)), "invalid JSON");

@@ -103,6 +103,19 @@ fn boots_are_pooled_but_clocks_and_controls_are_not() {
 }
 
 #[test]
+fn rounds_that_stood_down_are_not_pooled_with_the_others() {
+    let stood_down = Row {
+        ran: "slow".into(),
+        ..row("stream", [900])
+    };
+    let text = text(vec![row("stream", [100]), stood_down, row("stream", [100])]);
+    says(
+        &text,
+        "stream 100.00 ns ±0.0%* 0.100 pass stream (2) 900.00 ns 0.900 pass slow",
+    );
+}
+
+#[test]
 fn rebind_keeps_the_first_bind_apart() {
     let mut document = document(vec![Row {
         first: vec![500.0],

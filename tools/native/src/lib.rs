@@ -1,1 +1,81 @@
 // SPDX-License-Identifier: GPL-2.0
+
+//! The module's own fills, on this CPU and in user space.
+
+// A refusal carries its sentence by value, as it does in the module.
+#![allow(clippy::result_large_err)]
+
+mod arena;
+pub mod host;
+pub mod model;
+mod options;
+mod rounds;
+
+pub use options::Options;
+
+use pageinit_memmap::{Cause, Refusal};
+use pageinit_results::{Clock, Run};
+use std::fmt;
+
+/// Why nothing was measured.
+#[derive(Debug)]
+pub struct Error(Refusal);
+
+impl Error {
+    /// Whether the input was refused, as opposed to the machine failing.
+    pub fn is_usage(&self) -> bool {
+        self.0.cause() != Cause::Fault
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+const DIFFERENCES: &str = "This is the module's own fill code, built for user space. Unlike the \
+    kernel build, it writes an anonymous mapping with the layout of Debian's x86-64 struct page, \
+    saves no FPU state, never reschedules, and may use SSE in slow; template-flushcache calls an \
+    out-of-line copy of its own, and every method is verified against slow.";
+
+/// Measures what `options` ask for. The caller adds the environment.
+///
+/// `progress` gets the samples done and due, and returns `false` to stop; the run
+/// is then partial. A failed verification ends the run, and shows in its row.
+pub fn measure(
+    options: &Options,
+    progress: &mut dyn FnMut(u64, u64) -> bool,
+) -> Result<Run, Error> {
+    let job = options.job()?;
+    let mut run = Run {
+        command: "native".into(),
+        label: "native".into(),
+        clock: Clock::Native,
+        unit: Clock::Native.unit(),
+        notes: vec![DIFFERENCES.into()],
+        ..Run::default()
+    };
+    let total = (job.geometries.len() * job.entrants.len()) as u64 * u64::from(job.rounds);
+    let mut done = 0;
+    run.partial = !progress(done, total);
+    for geometry in &job.geometries {
+        if run.partial {
+            break;
+        }
+        let mut advance = || {
+            done += 1;
+            progress(done, total)
+        };
+        run.partial = !rounds::run(&job, geometry, &mut run, &mut advance)?;
+    }
+    Ok(run)
+}

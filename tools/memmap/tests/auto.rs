@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The choice that `auto` makes from given costs.
+
+use pageinit_memmap::{
+    auto::{tournament, Rules},
+    Choice, Plan,
+};
+
+const PLANS: [Plan; 3] = [Plan::Slow, Plan::Template, Plan::TemplateNt];
+
+fn winner(bytes: u64, mut cost: impl FnMut(Choice) -> Option<u64>) -> Option<Choice> {
+    let rules = Rules {
+        threads: 6,
+        instrumented: false,
+    };
+    let mut trial = |choice| Ok::<_, ()>(cost(choice));
+    let winner = tournament(&rules, &mut PLANS.into_iter(), bytes, 5, &mut trial);
+    winner.unwrap().map(|winner| winner.choice)
+}
+
+#[test]
+fn the_median_decides_and_not_one_lucky_try() {
+    let mut lucky = true;
+    let cost = |choice: Choice| match choice.plan {
+        Plan::Slow if std::mem::take(&mut lucky) => Some(70),
+        Plan::Template => Some(90),
+        _ => Some(100),
+    };
+    assert_eq!(winner(4096, cost), Some(Plan::Template.on(1)));
+}
+
+#[test]
+fn what_fails_once_cannot_win() {
+    let mut tries = 0;
+    let cost = |choice: Choice| match choice.plan {
+        Plan::TemplateNt => {
+            tries += 1;
+            (tries != 3).then_some(95)
+        }
+        Plan::Template => Some(100),
+        _ => Some(300),
+    };
+    assert_eq!(winner(4096, cost), Some(Plan::Template.on(1)));
+    assert_eq!(winner(4096, |_| None), None);
+}
+
+#[test]
+fn threads_need_a_large_range_and_a_real_gain() {
+    let scaling = |choice: Choice| Some(6000 / u64::from(choice.threads));
+    assert_eq!(winner(1 << 30, scaling), Some(Plan::Slow.on(6)));
+    assert_eq!(winner(1 << 20, scaling), Some(Plan::Slow.on(1)));
+    let saturated = |choice: Choice| Some(6000 - u64::from(choice.threads));
+    assert_eq!(winner(1 << 30, saturated), Some(Plan::Slow.on(1)));
+}

@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Seeded properties and examples of the module's request parsers.
+
+use pageinit_memmap::{
+    request::{parse_clear, HookRequest, NamespaceRequest, PinRequest, RunRequest},
+    text::{self, Size},
+    Cause, Mode, Named, Refusal,
+};
+use proptest::{
+    prelude::*,
+    sample::select,
+    test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
+};
+
+fn for_all<S: Strategy>(strategy: S, property: impl Fn(S::Value) -> Result<(), TestCaseError>) {
+    let config = Config {
+        cases: 4000,
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &[7; 32]);
+    TestRunner::new_with_rng(config, rng)
+        .run(&strategy, property)
+        .unwrap();
+}
+
+#[allow(clippy::result_large_err)]
+fn namespace(request: &str) -> Result<Option<NamespaceRequest>, Refusal> {
+    NamespaceRequest::parse(request.as_bytes(), 4096)
+}
+
+#[test]
+fn every_spelling_of_a_namespace_means_the_same() {
+    let units = select(&["g", "G", "GB", "gb", "GiB", "GIB"][..]);
+    let gaps = select(&[" ", "\t", "  ", "\r\n", "\n"][..]);
+    let ends = select(&["", "\n", "\r\n", " \n", "\0"][..]);
+    let order = Just(vec![0, 1, 2]).prop_shuffle();
+    let spelling = (units, gaps, ends, order, any::<bool>(), 0..3);
+    for_all(
+        (select(Mode::ALL), 1..65536u64, spelling),
+        |(mode, gib, (unit, gap, end, order, upper, radix))| {
+            let size = match radix {
+                0 => format!("{gib}{unit}"),
+                1 => format!("{gib:#x}{unit}"),
+                _ => format!("{:#x}", gib << 30),
+            };
+            let words = [
+                format!("mode={mode}"),
+                format!("size={size}"),
+                "map=mem".into(),
+            ];
+            let text = order
+                .iter()
+                .map(|&it| words[it].as_str())
+                .collect::<Vec<_>>()
+                .join(gap)
+                + end;
+            let text = if upper { text.to_uppercase() } else { text };
+            let geometry = namespace(&text).unwrap().unwrap().geometry;
+            prop_assert_eq!((geometry.mode, geometry.size), (mode, gib << 30));
+            prop_assert_eq!(
+                namespace(&geometry.to_string()).unwrap().unwrap().geometry,
+                geometry
+            );
+            Ok(())
+        },
+    );
+}
+
+#[test]
+fn a_displayed_size_reads_back() {
+    for_all((any::<u64>(), 0..64u32), |(bytes, shift)| {
+        prop_assert_eq!(
+            text::size("size", &Size(bytes << shift).to_string()).unwrap(),
+            bytes << shift
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn any_jumble_is_accepted_soundly_or_refused_in_one_printable_line() {
+    let pieces =
+        "mode= size= align= map= base= overwrite= layout= method= rounds= threads= verify= \
+        corrupt= address= devdax hugetlb dev shared stream auto yes 0 1 2M 1G 0x ffffffffffffffff \
+        99999999999999999999 P , . - = é \u{1b} \0 none off clear";
+    let pieces: Vec<_> = pieces.split(' ').chain([" "; 12]).collect();
+    for_all(prop::collection::vec(select(pieces), 0..12), |pieces| {
+        let text = pieces.concat();
+        let bytes = text.as_bytes();
+        if let Ok(Some(NamespaceRequest { geometry, base, .. })) = namespace(&text) {
+            prop_assert!(geometry.size > 0 && geometry.size % geometry.align == 0);
+            prop_assert!(base.unwrap_or(0).checked_add(geometry.size).is_some());
+        }
+        if let Ok(hook) = HookRequest::parse(bytes) {
+            prop_assert_eq!(
+                HookRequest::parse(hook.to_string().as_bytes()).unwrap(),
+                hook
+            );
+        }
+        let refusals = [
+            namespace(&text).err(),
+            RunRequest::parse(bytes).err(),
+            HookRequest::parse(bytes).err(),
+            PinRequest::parse(bytes, 4096).err(),
+            parse_clear(bytes).err(),
+        ];
+        for sentence in refusals.iter().flatten().map(Refusal::to_string) {
+            prop_assert!(
+                !sentence.is_empty() && sentence.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_refusal_names_its_cause() {
+    let long = format!("size=16G{}", " ".repeat(text::MAX_REQUEST));
+    for (request, cause, words) in [
+        ("", Cause::Invalid, "empty"),
+        ("colour=red", Cause::Invalid, "unknown key 'colour'"),
+        ("size=0", Cause::Invalid, "zero"),
+        ("size=1.5G", Cause::Invalid, "ambiguous"),
+        ("size=16 G", Cause::Invalid, "no space"),
+        ("size=-1", Cause::Invalid, "unsigned"),
+        ("size=16Q", Cause::Invalid, "unknown unit"),
+        ("size=3M", Cause::Invalid, "misaligned"),
+        ("size=1G size=2G", Cause::Invalid, "twice"),
+        ("size=16384P", Cause::Range, "overflows"),
+        ("size=65T", Cause::Range, "limit of 64T"),
+        (
+            "mode=devdax align=1G size=2G base=0x110000000",
+            Cause::Invalid,
+            "misaligned",
+        ),
+        (
+            "mode=private map=dev base=4G overwrite=yes",
+            Cause::Invalid,
+            "cannot have map=dev",
+        ),
+        ("map=dev", Cause::Invalid, "base="),
+        ("map=dev base=4G", Cause::Forbidden, "overwrite=yes"),
+        ("layout=shared", Cause::Invalid, "devdax"),
+        (&long, Cause::TooLong, "longer"),
+    ] {
+        let refusal = namespace(request).unwrap_err();
+        assert_eq!(refusal.cause(), cause, "{request}");
+        assert!(refusal.to_string().contains(words), "{request}: {refusal}");
+    }
+}
+
+#[test]
+fn alignment_follows_the_page_size() {
+    let align = |request: &str| {
+        NamespaceRequest::parse(request.as_bytes(), 65536)
+            .ok()
+            .flatten()
+            .map(|it| it.geometry.align)
+    };
+    assert_eq!(align("mode=devdax"), Some(65536));
+    assert_eq!(align("mode=devdax align=4K"), None);
+}

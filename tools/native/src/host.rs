@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! User space, as the surroundings of a fill.
+
+use crate::model;
+use pageinit_memmap::{
+    host::Page,
+    store::{self, Feature},
+    Host, Layout, Stopped,
+};
+use std::{
+    sync::atomic::{AtomicU64, Ordering},
+    time::Instant,
+};
+
+/// Runs fills over descriptors of `WORDS` words, whose tails hold a mask if `MASK`.
+pub struct User<const WORDS: usize = 8, const MASK: bool = true> {
+    epoch: Instant,
+    fenced: bool,
+    has_clzero: bool,
+    has_clflushopt: bool,
+}
+
+impl<const WORDS: usize, const MASK: bool> User<WORDS, MASK> {
+    /// Without `fenced`, non-temporal stores are left unfenced, to see what happens.
+    pub fn new(fenced: bool) -> Self {
+        const { assert!(WORDS >= 7) };
+        Self {
+            epoch: Instant::now(),
+            fenced,
+            has_clzero: cpuid_ebx(0x8000_0008, 0),
+            has_clflushopt: cpuid_ebx(7, 23),
+        }
+    }
+}
+
+/// A feature bit that the standard library does not detect.
+#[cfg(target_arch = "x86_64")]
+#[allow(unused_unsafe)] // Later compilers declare `cpuid` safe.
+fn cpuid_ebx(leaf: u32, bit: u32) -> bool {
+    use std::arch::x86_64::__cpuid_count as cpuid;
+    // SAFETY: Every x86-64 CPU has the instruction.
+    unsafe { cpuid(leaf & 0x8000_0000, 0).eax >= leaf && (cpuid(leaf, 0).ebx >> bit) & 1 == 1 }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn cpuid_ebx(_leaf: u32, _bit: u32) -> bool {
+    false
+}
+
+/// Like the kernel's `memcpy_flushcache()`, it is out of line and takes any length.
+///
+/// # Safety
+///
+/// `to` is aligned and valid for the words of `from`.
+#[inline(never)]
+unsafe fn copy_any_length(to: *mut u64, from: &[u64]) {
+    for (index, words) in from.chunks(4).enumerate() {
+        // SAFETY: These words are within the caller's.
+        unsafe { store::stream_words(to.add(4 * index), words) };
+    }
+}
+
+// SAFETY:
+// - The model's fields lie within the seven words that `new` insists on, but for
+//   those that it only has with more.
+// - `has` asks the CPU, and user space may always use the vector registers.
+// - In `spread`, an atomic counter deals each index once, and the scope waits.
+unsafe impl<const WORDS: usize, const MASK: bool> Host for User<WORDS, MASK>
+where
+    [u64; WORDS]: Page,
+{
+    type Page = [u64; WORDS];
+
+    const LAYOUT: Layout = model::layout(WORDS, MASK);
+
+    const VECTOR_THRESHOLD: u64 = 0;
+
+    fn has(&self, feature: Feature) -> bool {
+        match feature {
+            #[cfg(target_arch = "x86_64")]
+            Feature::Avx2 => is_x86_feature_detected!("avx2"),
+            #[cfg(target_arch = "x86_64")]
+            Feature::Avx512 => is_x86_feature_detected!("avx512f"),
+            Feature::Clzero => self.has_clzero,
+            Feature::Clflushopt => self.has_clflushopt,
+            _ => feature == Feature::Neon && cfg!(target_arch = "aarch64"),
+        }
+    }
+
+    #[inline(always)]
+    fn with_vectors(&self, work: impl FnOnce()) {
+        work();
+    }
+
+    fn relax(&self) {}
+
+    fn stopped(&self) -> bool {
+        false
+    }
+
+    fn spread(&self, threads: u32, count: u64, work: &(dyn Fn(u64) + Sync)) -> Result<(), Stopped> {
+        let others = count.min(threads.into()).saturating_sub(1);
+        if others == 0 {
+            (0..count).for_each(work);
+            return Ok(());
+        }
+        let next = AtomicU64::new(0);
+        let job = || {
+            let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            indices.take_while(|&index| index < count).for_each(work);
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..others {
+                scope.spawn(job);
+            }
+            job();
+        });
+        Ok(())
+    }
+
+    fn fence(&self) {
+        if self.fenced {
+            store::fence();
+        }
+    }
+
+    fn now(&self) -> u64 {
+        self.epoch.elapsed().as_nanos() as u64
+    }
+
+    #[inline(always)]
+    unsafe fn copy_flushcache(to: *mut Self::Page, from: &Self::Page) {
+        // SAFETY: `to` is valid for one descriptor.
+        unsafe { copy_any_length(to.cast(), std::hint::black_box(from.as_slice())) }
+    }
+}

@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The flags of `pageinit native`, and the job that they describe.
+
+use crate::{
+    arena::Arena,
+    host::User,
+    model::{self, PAGE_SIZE},
+};
+use clap::{Args, ValueEnum};
+use pageinit_memmap::{
+    request::{names, thread_counts, MAX_ROUNDS},
+    round::{Before, Cache},
+    text::{self, List},
+    Cause, Geometry, Map, Method, Mode, Named, Refusal, Sharing, Store,
+};
+use std::collections::BTreeMap;
+
+/// The pages under the descriptors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Backing {
+    /// 2 MiB, as the vmemmap usually has
+    Huge,
+    /// 4 KiB
+    Small,
+}
+
+/// Whether a round pays for getting its memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Touch {
+    /// The memory is there
+    Steady,
+    /// Every page faults, as in a virtual machine's first bind
+    First,
+}
+
+/// What to measure.
+#[derive(Args, Clone, Debug)]
+pub struct Options {
+    /// fsdax, devdax, private, hugetlb or ordinary; or a list of them
+    #[arg(long, value_name = "A,B", default_value = "fsdax", value_parser = |it: &str| names::<Mode>("mode", it))]
+    mode: List<Mode>,
+    /// Memory whose descriptors are written; they take a 64th of it
+    #[arg(long, default_value = "100G", value_parser = |it: &str| text::size("size", it))]
+    size: u64,
+    /// 4K, 2M or 1G [default: 4K; hugetlb: 1G]
+    #[arg(long, value_name = "SIZE", value_parser = |it: &str| text::size("align", it))]
+    align: Option<u64>,
+    /// mem: compound devdax pages share their tails; dev: all are written
+    #[arg(long, default_value = "mem", value_parser = |it: &str| Map::parse("map", it))]
+    map: Map,
+    /// Methods to time [default: all but kernel]
+    #[arg(long, value_name = "A,B", value_parser = |it: &str| names::<Method>("method", it))]
+    method: Option<List<Method>>,
+    /// Thread counts to time; for auto, the most that it may choose [default: 1]
+    #[arg(long, value_name = "N,M", value_parser = |it: &str| thread_counts("threads", it))]
+    threads: Option<List<u32>>,
+    /// Samples of each method, interleaved
+    #[arg(long, value_name = "N", default_value = "10", value_parser = |it: &str| text::count("rounds", it, MAX_ROUNDS))]
+    rounds: u32,
+    /// The stores of stream, such as avx2, general or cached-avx2; or a list [default: the widest]
+    #[arg(long, value_name = "A,B", value_parser = |it: &str| names::<Store>("store", it))]
+    store: Option<List<Store>>,
+    /// What a round finds: poison, zero, or untouched (the last round's work, unverified)
+    #[arg(long, value_name = "WHAT", value_parser = |it: &str| Before::parse("before", it))]
+    before: Option<Before>,
+    /// Where a round finds it: cold or warm [default: as --before leaves it]
+    #[arg(long, value_name = "STATE", value_parser = |it: &str| Cache::parse("cache", it))]
+    cache: Option<Cache>,
+    /// The pages under the descriptors
+    #[arg(long, value_enum, default_value = "huge")]
+    backing: Backing,
+    /// Whether each round is the first to touch its memory
+    #[arg(long, value_enum, default_value = "steady")]
+    touch: Touch,
+    /// Have another thread check the last descriptors the moment that a fill ends
+    #[arg(long)]
+    reader: bool,
+    /// Leave out the fence, and count the rounds in which the reader saw stale bytes
+    #[arg(long, requires = "reader")]
+    unfenced: bool,
+    /// Flip the byte at this offset after each fill, to see verification fail
+    #[arg(long, value_name = "OFFSET", value_parser = |it: &str| text::size("corrupt", it))]
+    corrupt: Option<u64>,
+}
+
+/// A method, as one row measures it.
+#[derive(Clone, Copy)]
+pub(crate) struct Entrant {
+    pub(crate) method: Method,
+    pub(crate) threads: Option<u32>,
+    pub(crate) store: Option<Store>,
+}
+
+/// Options that have been checked.
+pub(crate) struct Job {
+    pub(crate) geometries: Vec<Geometry>,
+    pub(crate) entrants: Vec<Entrant>,
+    pub(crate) rounds: u32,
+    pub(crate) before: Before,
+    pub(crate) cache: Option<Cache>,
+    pub(crate) backing: Backing,
+    pub(crate) touch: Touch,
+    pub(crate) reader: bool,
+    pub(crate) unfenced: bool,
+    pub(crate) corrupt: Option<u64>,
+}
+
+fn refuse<T>(cause: Cause, sentence: &str) -> Result<T, Refusal> {
+    Err(Refusal::new(cause, format_args!("{sentence}")))
+}
+
+/// Each of the values named, or else `None` once.
+fn each<T: Copy>(list: &Option<List<T>>) -> Vec<Option<T>> {
+    list.as_ref()
+        .map_or(vec![None], |list| list.iter().copied().map(Some).collect())
+}
+
+impl Options {
+    fn geometry(&self, mode: Mode) -> Result<Geometry, Refusal> {
+        // In a list of modes, these two are for the modes that have a choice.
+        let chooses = self.mode.len() == 1 || mode == Mode::Devdax;
+        let geometry = Geometry {
+            mode,
+            size: self.size,
+            align: self
+                .align
+                .filter(|_| chooses)
+                .unwrap_or(mode.default_align(PAGE_SIZE)),
+            map: if chooses || mode == Mode::Fsdax {
+                self.map
+            } else {
+                Map::Mem
+            },
+            layout: Sharing::Kernel,
+        };
+        geometry.check(PAGE_SIZE)?;
+        Arena::check(self.size, model::shape(&geometry), self.backing)?;
+        Ok(geometry)
+    }
+
+    fn entrants(&self) -> Result<Vec<Entrant>, Refusal> {
+        let mut entrants = Vec::new();
+        for &method in self.method.as_deref().unwrap_or(Method::ALL) {
+            let stores = match method {
+                Method::Kernel if self.method.is_none() => continue,
+                Method::Kernel => {
+                    return refuse(
+                        Cause::Unsupported,
+                        "method kernel needs a kernel; use pageinit bench",
+                    )
+                }
+                Method::Stream => each(&self.store),
+                _ => vec![None],
+            };
+            for store in stores {
+                if let Some(store) = store.filter(|store| !store.is_available(&<User>::new(true))) {
+                    return refuse(
+                        Cause::Unsupported,
+                        &format!("this CPU has no {store} stores"),
+                    );
+                }
+                let counts = each(&self.threads).into_iter();
+                entrants.extend(counts.map(|threads| Entrant {
+                    method,
+                    threads,
+                    store,
+                }));
+            }
+        }
+        Ok(entrants)
+    }
+
+    pub(crate) fn job(&self) -> Result<Job, Refusal> {
+        if self.touch == Touch::First && (self.before.is_some() || self.cache.is_some()) {
+            return refuse(
+                Cause::Invalid,
+                "--touch first starts from no memory at all, so --before and --cache cannot apply",
+            );
+        }
+        if self.reader && crate::rounds::cpus() < 2 {
+            return refuse(Cause::Unsupported, "--reader needs a second CPU");
+        }
+        Ok(Job {
+            geometries: self
+                .mode
+                .iter()
+                .map(|&mode| self.geometry(mode))
+                .collect::<Result<_, _>>()?,
+            entrants: self.entrants()?,
+            rounds: self.rounds,
+            before: self.before.unwrap_or(Before::Poison),
+            cache: self.cache,
+            backing: self.backing,
+            touch: self.touch,
+            reader: self.reader,
+            unfenced: self.unfenced,
+            corrupt: self.corrupt,
+        })
+    }
+}
+
+impl Job {
+    /// The settings of a row that are not the defaults.
+    pub(crate) fn controls(&self, entrant: &Entrant) -> BTreeMap<String, String> {
+        let when = |on: bool, value: &str| on.then(|| value.to_owned());
+        let limit = entrant.threads.filter(|_| entrant.method == Method::Auto);
+        let controls = [
+            (
+                "before",
+                when(self.before != Before::Poison, self.before.name()),
+            ),
+            ("cache", self.cache.map(|cache| cache.to_string())),
+            ("backing", when(self.backing == Backing::Small, "small")),
+            ("touch", when(self.touch == Touch::First, "first")),
+            ("reader", when(self.reader, "yes")),
+            ("fence", when(self.unfenced, "no")),
+            ("store", entrant.store.map(|store| store.to_string())),
+            ("max_threads", limit.map(|threads| threads.to_string())),
+        ];
+        (controls.into_iter())
+            .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+            .collect()
+    }
+}

@@ -95,10 +95,15 @@ fn race<E>(
             let Some(choice) = *slot else { continue };
             let hopeless = done >= 2 && costs[0] / 2 > best;
             match if hopeless { None } else { trial(choice)? } {
-                Some(cost) => costs[done] = u32::try_from(cost).unwrap_or(u32::MAX),
+                Some(cost) => {
+                    // Each entrant's costs are kept in order.
+                    let cost = u32::try_from(cost).unwrap_or(u32::MAX);
+                    let place = costs[..done].partition_point(|&it| it <= cost);
+                    costs.copy_within(place..done, place + 1);
+                    costs[place] = cost;
+                }
                 None => (*slot, *costs) = (None, [u32::MAX; TRIES]),
             }
-            costs.sort_unstable();
         }
     }
     let finishers = field.iter().zip(&costs).filter_map(|(slot, costs)| {

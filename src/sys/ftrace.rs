@@ -189,6 +189,23 @@ mod ops {
     pub(super) type Regs = bindings::ftrace_regs;
     type Callback = unsafe extern "C" fn(c_ulong, c_ulong, *mut Raw, *mut Regs);
 
+    const NAME: &[u8; 24] = b"memmap_init_zone_device\0";
+
+    /// An address by which ftrace knows the routine, or 0. Given only a name, it
+    /// looks up every traceable function, which takes as long as a large bind.
+    fn address() -> usize {
+        static ENTRY: Atomic<usize> = Atomic::new(0);
+        match (SITE.load(Relaxed), ENTRY.load(Relaxed)) {
+            (0, 0) => {
+                // SAFETY: The name is a C string, and a task may sleep here.
+                let entry = unsafe { shim::pageinit_lookup(NAME.as_ptr()) };
+                ENTRY.store(entry, Relaxed);
+                entry
+            }
+            (0, known) | (known, _) => known,
+        }
+    }
+
     /// An `ftrace_ops` for the routine.
     ///
     /// # Invariants
@@ -212,14 +229,22 @@ mod ops {
                 raw,
                 registered: false,
             };
-            // ftrace parses the pattern in place.
-            let mut name = *b"memmap_init_zone_device\0";
-            let raw = this.raw.get();
+            let (raw, address) = (this.raw.get(), address());
+            // ftrace parses a pattern in place.
+            let mut name = *NAME;
             // SAFETY: Zeros are an idle `ftrace_ops`, and this one is ours alone.
             let status = unsafe {
                 (*raw).func = Some(callback);
                 (*raw).flags = shim::pageinit_ftrace_flags(redirects);
-                bindings::ftrace_set_filter(raw, name.as_mut_ptr(), name.len() as c_int - 1, 1)
+                match address {
+                    0 => bindings::ftrace_set_filter(
+                        raw,
+                        name.as_mut_ptr(),
+                        NAME.len() as c_int - 1,
+                        1,
+                    ),
+                    _ => bindings::ftrace_set_filter_ip(raw, address, 0, 1),
+                }
             };
             match status {
                 0 => Ok(this),

@@ -20,7 +20,12 @@ pub(crate) mod tables;
 pub(crate) mod workers;
 
 /// The declarations of `shim.h`. Some exist on one architecture only.
-#[allow(dead_code, non_camel_case_types, unreachable_pub)]
+#[allow(
+    dead_code,
+    non_camel_case_types,
+    unreachable_pub,
+    clippy::undocumented_unsafe_blocks
+)]
 mod shim {
     include!(concat!(env!("PAGEINIT_GENERATED"), "/shim_generated.rs"));
 }

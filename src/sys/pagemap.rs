@@ -168,12 +168,11 @@ impl Pagemap {
             .stand_in
             .map(|shown| allocate(spec, shown).map(|raw| (raw, shown)));
         let stand_in = stand_in.transpose()?;
-        // SAFETY: The range is claimed, and `real` stays until `drop` unmaps it. A
-        // failed call has unwound.
-        let map = || {
+        Original::locate_during(|| {
+            // SAFETY: The range is claimed, and `real` stays until `drop` unmaps it.
+            // A failed call has unwound.
             from_err_ptr(unsafe { bindings::memremap_pages(real.get(), bindings::NUMA_NO_NODE) })
-        };
-        Original::locate_during(map)?;
+        })?;
 
         let first = descriptor(data.start);
         // SAFETY: The descriptors have just been mapped and initialized.

@@ -6,6 +6,7 @@
 #include <linux/dmi.h>
 #include <linux/fpu.h>
 #include <linux/ftrace.h>
+#include <linux/kprobes.h>
 #include <linux/memremap.h>
 #include <linux/mm.h>
 #include <linux/of.h>
@@ -275,6 +276,17 @@ bool pageinit_walk(unsigned long address, struct pageinit_path *path)
 unsigned long pageinit_table_pfn(void *entry)
 {
 	return PHYS_PFN(__pa(entry));
+}
+
+unsigned long pageinit_lookup(const char *name)
+{
+	/* A probe that is never armed is the exported way to ask kallsyms. */
+	struct kprobe probe = { .symbol_name = name, .flags = KPROBE_FLAG_DISABLED };
+
+	if (register_kprobe(&probe))
+		return 0;
+	unregister_kprobe(&probe);
+	return (unsigned long)probe.addr;
 }
 
 #ifdef CONFIG_DYNAMIC_FTRACE_WITH_ARGS

@@ -62,6 +62,9 @@ void pageinit_flush_tlb_everywhere(void);
 int pageinit_plain_page_refs(unsigned long pfn);
 void pageinit_page_ref_add(unsigned long pfn, int count);
 
+/* The address of a kernel function, or 0 without CONFIG_KPROBES. */
+unsigned long pageinit_lookup(const char *name);
+
 /* ftrace, with CONFIG_DYNAMIC_FTRACE_WITH_ARGS. */
 unsigned long pageinit_ftrace_flags(_Bool redirects);
 void pageinit_set_instruction_pointer(void *regs, unsigned long ip);

@@ -84,14 +84,22 @@ impl Event {
     }
 }
 
-/// Whether two rows measure the same thing. Rounds in which a method stood down do not.
+/// Whether two rows measure the same thing. Rounds in which a method stood down do not, but
+/// `auto` and `floor` choose anew for each request, and are still the same method.
 fn alike(a: &Row, b: &Row) -> bool {
-    (&a.method, &a.ran, a.threads, &a.controls) == (&b.method, &b.ran, b.threads, &b.controls)
+    let chooses = ["auto", "floor"].contains(&a.method.as_str()) && a.reason == b.reason;
+    (&a.method, &a.controls, a.skipped) == (&b.method, &b.controls, b.skipped)
         && (&a.mode, &a.target, &a.map, &a.layout) == (&b.mode, &b.target, &b.map, &b.layout)
-        && (a.size, a.align, a.skipped) == (b.size, b.align, b.skipped)
+        && (a.size, a.align) == (b.size, b.align)
+        && (a.ran == b.ran || chooses)
+        && (a.threads == b.threads || chooses && a.method == "auto")
 }
 
 fn extend(row: &mut Row, more: Row) {
+    if !row.ran.split(',').any(|ran| ran == more.ran) {
+        row.ran = format!("{},{}", row.ran, more.ran);
+    }
+    row.threads = row.threads.max(more.threads);
     if more.verify > row.verify || row.reason.is_empty() {
         row.reason = more.reason;
     }
@@ -160,6 +168,32 @@ mod tests {
             (Verify::Fail, "offset 8")
         );
         assert_eq!(slow.samples, [9.0]);
+    }
+
+    #[test]
+    fn auto_stays_one_row_and_names_each_choice() {
+        let auto = |ran: &str, threads| {
+            let (method, ran) = ("auto".into(), ran.into());
+            Event::Samples(Box::new(Row {
+                method,
+                ran,
+                threads,
+                samples: vec![1.0],
+                ..Row::default()
+            }))
+        };
+        let run = replay(vec![
+            auto("template", 1),
+            auto("stream-avx2", 2),
+            auto("template", 1),
+        ]);
+        let [row] = &run.results[..] else {
+            panic!("{run:?}")
+        };
+        assert_eq!(
+            (row.ran.as_str(), row.threads, row.samples.len()),
+            ("template,stream-avx2", 2, 3)
+        );
     }
 
     #[test]

@@ -97,7 +97,7 @@ mod tests {
         assert_eq!(count("footprint"), 3);
         assert_eq!(count("footprint --layout kernel,shared"), 5);
         assert_eq!(count("footprint --size 512M"), 2);
-        assert_eq!(count("footprint --mode fsdax"), 1);
+        assert_eq!(count("footprint --mode hugetlb"), 1);
         assert!(crate::cli::tests::jobs("footprint --size 3M").is_err());
     }
 }

@@ -7,6 +7,7 @@ mod common;
 mod files;
 mod footprint;
 mod generate;
+mod native;
 mod pin;
 mod rebind;
 mod reproduce;
@@ -40,8 +41,9 @@ pub struct Cli {
     command: Command,
 }
 
+// The subcommands that need a kernel to measure.
 #[derive(Debug, Subcommand)]
-enum Command {
+enum Measuring {
     /// Time the methods on the module's test namespace
     Bench(bench::Bench),
     /// Time unbind and bind of a real nd_pmem or device-dax namespace
@@ -50,6 +52,14 @@ enum Command {
     Footprint(footprint::Footprint),
     /// Time long-term pins of device-dax and hugetlbfs memory
     Pin(pin::Pin),
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Measuring(Measuring),
+    /// Run the module's own fill code on this CPU, in user space
+    Native(native::Native),
     /// Render saved results
     Report(files::Report),
     /// Test two saved results for a difference
@@ -78,34 +88,34 @@ enum Command {
     Work { job: String },
 }
 
-impl Cli {
-    /// The jobs of a measuring subcommand, or why it is refused; none for other subcommands.
-    /// This touches nothing.
-    pub fn jobs(&self) -> Result<Vec<Job>> {
-        Ok(self
-            .experiment()?
-            .map(|experiment| experiment.jobs)
-            .unwrap_or_default())
-    }
-
-    fn experiment(&self) -> Result<Option<Experiment<'_>>> {
-        let experiment = match &self.command {
-            Command::Bench(bench) => bench.experiment()?,
-            Command::Rebind(rebind) => rebind.experiment()?,
-            Command::Footprint(footprint) => footprint.experiment()?,
-            Command::Pin(pin) => pin.experiment()?,
-            _ => return Ok(None),
+impl Measuring {
+    fn experiment(&self) -> Result<Experiment<'_>> {
+        let experiment = match self {
+            Self::Bench(bench) => bench.experiment()?,
+            Self::Rebind(rebind) => rebind.experiment()?,
+            Self::Footprint(footprint) => footprint.experiment()?,
+            Self::Pin(pin) => pin.experiment()?,
         };
         experiment.check()?;
-        Ok(Some(experiment))
+        Ok(experiment)
+    }
+}
+
+impl Cli {
+    /// The jobs of a subcommand that measures a kernel, or why it is refused; none for the others.
+    /// This touches nothing.
+    pub fn jobs(&self) -> Result<Vec<Job>> {
+        match &self.command {
+            Command::Measuring(command) => Ok(command.experiment()?.jobs),
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// Does what was asked, and returns the exit status.
     pub(crate) fn run(&self) -> Result<u8> {
-        if let Some(experiment) = self.experiment()? {
-            return experiment.run();
-        }
         match &self.command {
+            Command::Measuring(command) => command.experiment()?.run(),
+            Command::Native(native) => native.run(),
             Command::Report(report) => report.run(),
             Command::Compare(compare) => compare.run(),
             Command::Reproduce(reproduce) => reproduce.run(),
@@ -114,9 +124,6 @@ impl Cli {
             Command::Generate { what } => generate::run(*what),
             Command::Work { job } => {
                 drive::work(&serde_json::from_str(job).map_err(Failure::refused)?)
-            }
-            Command::Bench(_) | Command::Rebind(_) | Command::Footprint(_) | Command::Pin(_) => {
-                unreachable!("these are experiments")
             }
         }
     }

@@ -114,12 +114,7 @@ impl Rebind {
                 self.mode
             )));
         }
-        // A real fsdax namespace takes every alignment, though it builds no compound pages.
-        Geometry {
-            mode: Mode::Devdax,
-            ..geometry
-        }
-        .check(page_size)?;
+        geometry.check(page_size)?;
         let size = Size(self.size);
         if self.size % REGION_ALIGN != 0 {
             return Err(Failure::refused(format!(

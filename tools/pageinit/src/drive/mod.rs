@@ -120,6 +120,7 @@ pub fn deliver(
         .collect();
     for run in &mut document.runs {
         run.command_line.clone_from(&command_line);
+        run.results.sort_by_key(|row| row.skipped);
     }
 
     // Either of these may fail, and then the other is all that is left.

@@ -6,7 +6,7 @@ use pageinit_results::{Row, Verify};
 
 use super::{boot_path, in_batches, namespace_request, verdict};
 use crate::event::{Event, Sink};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::job::Bench;
 use crate::record::Record;
 use crate::system::module::Module;
@@ -50,8 +50,15 @@ pub fn run(job: &Bench, sink: &mut dyn Sink) -> Result<()> {
     sink.send(Event::Progress(done, job.rounds));
     in_batches(job.rounds, |rounds| {
         let (samples, outcome) = module.run("run", &request(job, &methods, rounds), "results")?;
+        // Each round runs `auto` once for each limit, and its samples name only its choice.
+        let mut limits = job.threads.iter().cycle();
         for sample in &samples {
-            sink.samples(row(job, sample)?);
+            let mut row = row(job, sample)?;
+            if let Some(limit) = (row.method == "auto").then(|| limits.next()).flatten() {
+                row.controls
+                    .insert("max_threads".to_owned(), limit.to_string());
+            }
+            sink.samples(row);
         }
         outcome?;
         done += rounds;
@@ -76,6 +83,11 @@ fn request(job: &Bench, methods: &[&str], rounds: u64) -> String {
 
 /// A line of `results`, as a row with one sample.
 fn row(job: &Bench, sample: &Record) -> Result<Row> {
+    if sample.get("mode") != Some(&job.shape.mode) || sample.number("size")? != job.shape.size {
+        return Err(Failure::unable(
+            "another writer replaced the test namespace",
+        ));
+    }
     let mut row = Row {
         controls: job.controls.clone(),
         method: sample.text("method"),
@@ -91,10 +103,6 @@ fn row(job: &Bench, sample: &Record) -> Result<Row> {
     };
     if row.method != "stream" {
         row.controls.remove("store");
-    }
-    if let Some(limit) = job.threads.iter().max().filter(|_| row.method == "auto") {
-        row.controls
-            .insert("max_threads".to_owned(), limit.to_string());
     }
     if row.verify == Verify::Fail {
         row.reason = sample.words(&["pfn", "offset"]);

@@ -51,7 +51,7 @@ pub fn run(shape: &Shape, sink: &mut dyn Sink) -> Result<()> {
         threads: 1,
         pages,
         descriptors: if optimized { 0 } else { pages },
-        reason: "the kernel's own result is the reference".to_owned(),
+        reason: super::OWN_REFERENCE.to_owned(),
         samples: vec![microseconds as f64 * 1e3],
         ..row
     });

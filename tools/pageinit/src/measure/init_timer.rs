@@ -98,7 +98,6 @@ impl InitTimer for Hook<'_> {
             ran: worst.text("ran"),
             threads: worst.number("threads")?,
             pages: total("pages")?,
-            descriptors: total("descriptors").unwrap_or(0),
             verify: if mismatch {
                 Verify::Fail
             } else {
@@ -116,8 +115,7 @@ fn hook_request(
     controls: &BTreeMap<String, String>,
     verify: bool,
 ) -> String {
-    let kernel = contender.method == "kernel";
-    if kernel && !verify {
+    if contender.method == "kernel" {
         return "observe".to_owned();
     }
     let mut request = format!("method={}", contender.method);
@@ -129,7 +127,6 @@ fn hook_request(
     request.extend(
         controls
             .iter()
-            .filter(|_| !kernel)
             .map(|(key, value)| format!(" {key}={value}")),
     );
     request.extend(verify.then_some(" verify=yes"));
@@ -189,7 +186,6 @@ impl InitTimer for DebugMessage {
             threads: 1,
             pages,
             resolution: self.jiffy,
-            reason: "the kernel's own result is the reference".to_owned(),
             samples: vec![milliseconds as f64 * 1e6],
             ..device.shape.row()
         })
@@ -222,7 +218,10 @@ mod tests {
             )
         };
         assert_eq!(request("kernel", None, false), "observe");
-        assert_eq!(request("kernel", None, true), "method=kernel verify=yes");
+        assert_eq!(
+            request("auto", None, true),
+            "method=auto force=yes verify=yes"
+        );
         assert_eq!(
             request("stream", Some(2), false),
             "method=stream threads=2 force=yes"

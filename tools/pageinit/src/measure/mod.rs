@@ -20,6 +20,9 @@ use crate::record::Record;
 use crate::system::environment;
 use crate::system::provision::Region;
 
+/// Why the kernel's work goes unverified outside the test namespace.
+const OWN_REFERENCE: &str = "not verified, since it is the reference";
+
 /// Does `job`, and tells `sink` everything about it, its outcome included.
 pub fn run(job: &Job, sink: &mut dyn Sink) {
     sink.send(Event::Started(

@@ -38,6 +38,7 @@ pub fn run(job: &Pin, sink: &mut dyn Sink) -> Result<()> {
     }
 
     sink.stage("mappings");
+    let mut lacks = Vec::new();
     for (done, target) in (0..).zip(&job.targets) {
         sink.send(Event::Progress(done, job.targets.len() as u64));
         crate::interrupt::check()?;
@@ -59,11 +60,20 @@ pub fn run(job: &Pin, sink: &mut dyn Sink) -> Result<()> {
                     register(job, file, &row, sink)?;
                 }
             }
-            Err(reason) => sink.skip(row, &reason),
+            Err(reason) => {
+                sink.skip(row, &reason);
+                lacks.push(reason);
+            }
         }
         if matches!(target, Target::Devdax(Subject::New(_))) {
             Region::find()?.erase()?;
         }
+    }
+    if lacks.len() == job.targets.len() {
+        return Err(Failure::unable(format!(
+            "there is nothing to pin: {}",
+            lacks.join("; ")
+        )));
     }
     Ok(())
 }

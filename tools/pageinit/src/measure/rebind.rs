@@ -192,7 +192,9 @@ impl Binder<'_> {
         sink: &mut dyn Sink,
     ) -> Result<()> {
         row.method.clone_from(&contender.method);
-        if contender.method != "kernel" {
+        if contender.method == "kernel" {
+            super::OWN_REFERENCE.clone_into(&mut row.reason);
+        } else {
             row.controls.clone_from(&self.job.controls);
         }
         if let Some(limit) = contender.threads.filter(|_| contender.method == "auto") {

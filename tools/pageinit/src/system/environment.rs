@@ -100,8 +100,8 @@ pub fn cpu() -> String {
         .unwrap_or_default()
 }
 
-/// Describes the running kernel and its machine.
-pub fn describe() -> Environment {
+/// Describes this machine, as far as that bears on a program in user space.
+pub fn machine() -> Environment {
     let kilobytes = field(&text("/proc/meminfo"), "MemTotal")
         .and_then(|total| total.trim_end_matches(" kB").parse::<u64>().ok());
     let nodes = entries("/sys/devices/system/node", "node").len().max(1);
@@ -109,19 +109,26 @@ pub fn describe() -> Environment {
         .lines()
         .filter(|line| line.starts_with("processor"))
         .count();
-    let mut environment = Environment {
+    Environment {
         kernel: text("/proc/sys/kernel/osrelease"),
         arch: std::env::consts::ARCH.replace("aarch64", "arm64"),
         cpu: cpu(),
         cpus: cpus as u64,
         memory: kilobytes.unwrap_or(0) * 1024,
         pageinit: env!("CARGO_PKG_VERSION").to_owned(),
-        cmdline: text("/proc/cmdline"),
         details: BTreeMap::from([
             ("page_size".to_owned(), page_size().to_string()),
             ("nodes".to_owned(), nodes.to_string()),
         ]),
         ..Environment::default()
+    }
+}
+
+/// Describes the running kernel and its machine.
+pub fn describe() -> Environment {
+    let mut environment = Environment {
+        cmdline: text("/proc/cmdline"),
+        ..machine()
     };
     if let Some(config) = running_config(&environment.kernel) {
         add_config(&mut environment, &Config::parse(&config));

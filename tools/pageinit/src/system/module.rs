@@ -5,6 +5,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::fs::{flock, FlockOperation};
 use rustix::io::Errno;
@@ -56,6 +57,20 @@ fn path(file: &str) -> PathBuf {
     Path::new(DIRECTORY).join(file)
 }
 
+/// Locks the module's directory against other instances of this command.
+fn wait_for_turn(directory: &File) -> Result<()> {
+    let taken =
+        || flock(directory, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK);
+    if taken() {
+        crate::print::message("waiting for another pageinit that is measuring on this kernel");
+        while taken() {
+            crate::interrupt::check()?;
+            std::thread::sleep(Duration::from_secs(1));
+        }
+    }
+    Ok(())
+}
+
 impl Module {
     /// The module, if it is loaded.
     pub fn find() -> Result<Option<Self>> {
@@ -73,11 +88,7 @@ impl Module {
             }
             Err(_) => return Ok(None),
         };
-        if flock(&lock, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK) {
-            return Err(Failure::refused(
-                "another pageinit is measuring on this kernel",
-            ));
-        }
+        wait_for_turn(&lock)?;
         let info = Record::all(&super::read(path("info"))?);
         match info
             .first()

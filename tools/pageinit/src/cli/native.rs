@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `pageinit native`.
+
+use clap::Args;
+use pageinit_results::{Document, Format};
+
+use super::Output;
+use crate::drive::{self, Progress};
+use crate::failure::{Failure, Result};
+use crate::interrupt;
+use crate::system::environment;
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Measuring")]
+pub struct Native {
+    #[command(flatten)]
+    options: pageinit_native::Options,
+    #[command(flatten)]
+    output: Output,
+    /// This run's name in the results
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = "native",
+        help_heading = "Results"
+    )]
+    label: String,
+}
+
+impl Native {
+    pub fn run(&self) -> Result<u8> {
+        drive::prepare(&self.output)?;
+        let mut progress = None;
+        let measured = pageinit_native::measure(&self.options, &mut |done, total| {
+            let progress = progress.get_or_insert_with(|| {
+                let progress = Progress::new();
+                progress.stage("native: samples");
+                progress
+            });
+            progress.advance(done, total);
+            interrupt::check().is_ok()
+        });
+        drop(progress);
+        let mut run = measured.map_err(|error| {
+            if error.is_usage() {
+                Failure::refused(error)
+            } else {
+                Failure::unable(error)
+            }
+        })?;
+
+        let details = std::mem::take(&mut run.environment.details);
+        run.environment = environment::machine();
+        run.environment.details.extend(details);
+        run.label.clone_from(&self.label);
+        let mut document = Document::new(vec![run]);
+        drive::deliver(
+            &mut document,
+            interrupt::check(),
+            &self.output,
+            Format::Text,
+        )
+        .map(|()| 0)
+    }
+}

@@ -20,10 +20,10 @@ suite![
 
 fn every_method_verifies() {
     let start = Region::nvdimm().base();
-    let descriptor_size = debugfs::info().number("descriptor_size");
+    let descriptor_size = debugfs::descriptor_size();
     for (kind, offset, size) in [
         ("mode=fsdax", 0, 256 * MIB),
-        ("mode=fsdax", 18 * MIB, 4 * MIB),
+        ("mode=fsdax", 18 * MIB, 8 * MIB),
         ("mode=devdax", 0, 130 * MIB),
         ("mode=devdax align=2M", 2 * MIB, 256 * MIB),
         (

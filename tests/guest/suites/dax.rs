@@ -59,12 +59,13 @@ fn a_misaligned_start_is_left_to_the_kernel() {
     region.need_alignment(GIB);
     region.create("-m fsdax -s 256M");
     let device = region.create("-m devdax -M mem -a 1G -s 2G");
-    assert_ne!(
-        device.attribute("resource") % GIB,
-        0,
-        "the device is aligned after all"
-    );
     arm("method=stream");
-    rebind(&device).assert("ran=kernel reason=unaligned");
+    let bind = rebind(&device);
+    assert_ne!(
+        bind.number("pfn") * page_size() % GIB,
+        0,
+        "the range is aligned after all"
+    );
+    bind.assert("ran=kernel reason=unaligned");
     record("hook").assert("method=stream");
 }

@@ -55,7 +55,7 @@ fn matches_the_fall_in_free_memory() {
 }
 
 fn counts_shared_pages_once() {
-    let whole = 4 * GIB / page_size() * debugfs::info().number("descriptor_size");
+    let whole = 4 * GIB / page_size() * debugfs::descriptor_size();
     for align in [page_size(), 2 * MIB, GIB] {
         map(&format!("mode=devdax size=4G align={align}"));
         let shares = align > page_size() && debugfs::has_feature("shared-tails");

@@ -136,7 +136,7 @@ fn auto_is_right_whatever_it_picks() {
 
 fn a_difference_disarms() {
     let device = fsdax("256M");
-    let offset = 40_000 * debugfs::info().number("descriptor_size") + 3;
+    let offset = 40_000 * debugfs::descriptor_size() + 3;
     let mut log = KernelLog::from_now();
     arm(&format!("method=stream verify=yes corrupt={offset}"));
     rebind(&device).assert("method=stream ran=kernel reason=mismatch");

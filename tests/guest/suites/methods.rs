@@ -61,7 +61,7 @@ fn check_base_pages(geometry: &str) {
 #[track_caller]
 fn check_compound(size: u64, align: u64) {
     let each = match debugfs::has_feature("shared-tails") {
-        true => 2 * page_size() / debugfs::info().number("descriptor_size"),
+        true => 2 * page_size() / debugfs::descriptor_size(),
         false => align / page_size(),
     };
     check(
@@ -73,6 +73,8 @@ fn check_compound(size: u64, align: u64) {
 
 fn fsdax() {
     check_base_pages("mode=fsdax");
+    // Alignment makes no compound pages in this mode.
+    check_base_pages("mode=fsdax align=2M");
 }
 
 fn private() {
@@ -113,7 +115,7 @@ fn ranges_that_end_inside_a_section() {
 /// Flips the byte at `offset` after `method`, and asserts that the failure names its place.
 #[track_caller]
 fn assert_corruption_found(method: &str, offset: u64) {
-    let size = debugfs::info().number("descriptor_size");
+    let size = debugfs::descriptor_size();
     let pfn = debugfs::record("namespace").number("pfn") + offset / size;
     request("results", "clear");
     let text = format!("method={method} rounds=3 corrupt={offset} {}", force());
@@ -138,7 +140,7 @@ fn assert_corruption_found(method: &str, offset: u64) {
 }
 
 fn corruption_is_seen_and_named() {
-    let size = debugfs::info().number("descriptor_size");
+    let size = debugfs::descriptor_size();
     for kind in KINDS {
         let namespace = map(kind);
         for method in bench::own_methods().split(',') {
@@ -154,7 +156,7 @@ fn corruption_is_seen_and_named() {
 }
 
 fn every_byte_of_a_descriptor_is_compared() {
-    let size = debugfs::info().number("descriptor_size");
+    let size = debugfs::descriptor_size();
     map("mode=devdax size=2M align=2M");
     // The head, the tails with folio fields, and a plain tail.
     for offset in 0..5 * size {

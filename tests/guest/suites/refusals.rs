@@ -187,6 +187,13 @@ fn limits() {
     refused(
         "run",
         "method=slow,template,stream rounds=100000",
+        ERANGE,
+        "samples",
+    );
+    // These would just fit, if one sample were not there already.
+    refused(
+        "run",
+        "method=slow,stream threads=1,2 rounds=65536",
         ENOSPC,
         "clear",
     );

@@ -14,7 +14,7 @@ suite![a_hundred_gibibytes, a_tebibyte];
 
 fn check(size: u64, methods: &str) {
     let pages = size / page_size();
-    let needed = pages * debugfs::info().number("descriptor_size");
+    let needed = pages * debugfs::descriptor_size();
     if memory::free() < needed + needed / 16 {
         skip(&format!(
             "the descriptors take {} MiB, which the guest lacks",

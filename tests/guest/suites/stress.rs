@@ -136,7 +136,14 @@ fn eight_writers_and_readers() {
                 read("error")
             ),
         }
-        read(FILES[turn % FILES.len()]);
+        let file = FILES[turn % FILES.len()];
+        if let Err(error) = fs::read(path(file)) {
+            // It walks the live page tables, and so needs the namespace to itself.
+            assert_eq!(
+                (file, error.raw_os_error()),
+                ("footprint", Some(libc::EBUSY))
+            );
+        }
         // Each line is whole, whatever was appended or cleared meanwhile.
         records("results")
             .iter()

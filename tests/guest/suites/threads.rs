@@ -52,7 +52,7 @@ fn any_count_splits_cleanly() {
 }
 
 fn corruption_in_the_last_share_is_seen() {
-    let bytes = map("size=1G").number("pages") * debugfs::info().number("descriptor_size");
+    let bytes = map("size=1G").number("pages") * debugfs::descriptor_size();
     let text = format!(
         "method=stream threads=2 rounds=1 corrupt={} {}",
         bytes - 1,

@@ -1,8 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What `auto` has chosen, by the size class of the descriptors.
+//! What `auto` has chosen, so that it need not measure again.
 
-use crate::{memmap::auto::Rules, policy::Ran, sys::debugfs::Output};
+use crate::{
+    memmap::{
+        auto::Rules,
+        round::{Before, Cache},
+        Choice, Method,
+    },
+    policy::Ran,
+    sys::debugfs::Output,
+};
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 
 /// Size classes: more than the descriptors of the largest range need.
@@ -56,5 +64,28 @@ impl Verdicts {
                 );
             }
         }
+    }
+}
+
+/// All that a rehearsal on one namespace depends on.
+pub(crate) type Conditions = (Method, Rules, Before, Option<Cache>);
+
+/// The latest choices of `auto` and `floor` on one namespace, the latest first.
+#[derive(Default)]
+pub(crate) struct Rehearsed([Option<(Conditions, Choice)>; 32]);
+
+impl Rehearsed {
+    /// What won under `conditions`.
+    pub(crate) fn get(&self, conditions: Conditions) -> Option<Choice> {
+        let mut choices = self.0.iter().flatten();
+        choices
+            .find(|(under, _)| *under == conditions)
+            .map(|&(_, choice)| choice)
+    }
+
+    /// Notes a winner, in place of the oldest.
+    pub(crate) fn add(&mut self, conditions: Conditions, choice: Choice) {
+        self.0.rotate_right(1);
+        self.0[0] = Some((conditions, choice));
     }
 }

@@ -85,7 +85,7 @@ impl Bench {
             Unsupported,
             "reader=yes needs a second CPU"
         );
-        let mut entrants = entrants(namespace, request)?;
+        let entrants = entrants(namespace, request)?;
         let most = entrants.iter().map(|entrant| entrant.rules.threads).max();
         let threads = most.unwrap_or(1).max(if request.reader { 2 } else { 1 });
         let host = |threads| {
@@ -104,7 +104,7 @@ impl Bench {
         *self.progress.lock() = Some(progress);
         let mut trial = Trial::new(&host, reader.as_ref(), namespace, request, bytes);
         let result = (1..=request.rounds).try_for_each(|round| {
-            entrants.iter_mut().try_for_each(|entrant| {
+            entrants.iter().try_for_each(|entrant| {
                 let outcome = trial.run(entrant)?;
                 if let (Method::Auto, None, 1) = (entrant.method, outcome.stood_down, round) {
                     self.verdicts.record(

@@ -28,8 +28,6 @@ pub(super) struct Entrant {
     pub(super) method: Method,
     pub(super) rules: Rules,
     original: Option<Original>,
-    /// What `auto` or `floor` has chosen for this request.
-    chosen: Option<Choice>,
 }
 
 impl Entrant {
@@ -38,7 +36,6 @@ impl Entrant {
             method,
             rules,
             original: None,
-            chosen: None,
         }
     }
 
@@ -95,7 +92,7 @@ impl<'a> Trial<'a> {
 
     /// What is to do the work of `entrant`, and why if that is not its own plan.
     #[inline(never)]
-    fn choose(&mut self, entrant: &mut Entrant) -> Result<(Choice, Option<Reason>), Refusal> {
+    fn choose(&mut self, entrant: &Entrant) -> Result<(Choice, Option<Reason>), Refusal> {
         let (method, rules) = (entrant.method, entrant.rules);
         let store = (self.request.store).unwrap_or_else(|| Store::widest(self.host, self.bytes));
         if let Some(reason) = policy::stand_down(method, store, self.request.force) {
@@ -106,9 +103,9 @@ impl<'a> Trial<'a> {
             };
             return Ok((Plan::Slow.on(threads), Some(reason)));
         }
-        if let Some(choice) =
-            (method.plan(store).map(|plan| plan.on(rules.threads))).or(entrant.chosen)
-        {
+        let conditions = (method, rules, self.request.before, self.request.cache);
+        let fixed = method.plan(store).map(|plan| plan.on(rules.threads));
+        if let Some(choice) = fixed.or_else(|| self.namespace.rehearsed.get(conditions)) {
             return Ok((choice, None));
         }
         let Subject {
@@ -126,12 +123,13 @@ impl<'a> Trial<'a> {
             Method::Floor => rehearsal.floor(&rules)?,
             _ => rehearsal.auto(&rules)?,
         };
-        Ok((*entrant.chosen.insert(choice), None))
+        self.namespace.rehearsed.add(conditions, choice);
+        Ok((choice, None))
     }
 
     /// Runs one round.
     #[inline(never)]
-    pub(super) fn run(&mut self, entrant: &mut Entrant) -> Result<Outcome, Refusal> {
+    pub(super) fn run(&mut self, entrant: &Entrant) -> Result<Outcome, Refusal> {
         if self.host.stopped() {
             return Err(Stopped.into());
         }

@@ -26,6 +26,7 @@ use crate::{
         layout::{Recipe, Span, PAGE_SIZE},
         pagemap::{Face, MemoryType, Pagemap},
     },
+    verdicts::Rehearsed,
 };
 use core::fmt;
 use guard::Guards;
@@ -76,6 +77,8 @@ pub(crate) struct Namespace {
     home: KBox<Recipe>,
     /// The descriptors of its mode.
     reference: Reference,
+    /// What has proved fastest on it.
+    pub(crate) rehearsed: Rehearsed,
 }
 
 /// A namespace's descriptors, open for a round.
@@ -122,6 +125,7 @@ impl Namespace {
             guards,
             home,
             reference,
+            rehearsed: Rehearsed::default(),
         };
         let mut namespace = KBox::new(namespace, GFP_KERNEL)?;
         namespace.find_reference(&host)?;

@@ -70,7 +70,7 @@ pub struct Run {
     /// Counts this label's boots from 0.
     #[serde(default)]
     pub boot: u64,
-    /// Whether the run was interrupted, and holds only the rounds that it had finished.
+    /// Whether the run ended early, and holds only the rounds that it had finished.
     #[serde(default)]
     pub partial: bool,
     /// What measured the samples.

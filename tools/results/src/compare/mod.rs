@@ -108,7 +108,7 @@ impl Comparison {
         for (side, all) in [("base", base), ("new", new)] {
             if all.iter().any(Series::is_partial) {
                 found.warnings.insert(format!(
-                    "The {side} results are partial: a run was interrupted."
+                    "The {side} results are partial: a run ended early."
                 ));
             }
             let cases = all.iter().flat_map(|series| &series.cases);

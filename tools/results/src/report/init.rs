@@ -17,8 +17,7 @@ pub fn add(page: &mut Page, series: &Series, cases: &[&Case]) {
         cases,
         measure: Measure::Samples,
     };
-    let (bind, first_bind) = (init.of(Measure::Bind), init.of(Measure::FirstBind));
-    let binds = series.command == "rebind" || !bind.is_empty();
+    let binds = series.command == "rebind" || !init.of(Measure::Bind).is_empty();
     let subject = if binds { "init" } else { "" };
 
     page.heading(init.title(subject));
@@ -49,7 +48,26 @@ pub fn add(page: &mut Page, series: &Series, cases: &[&Case]) {
         .into_iter()
         .for_each(|chart| page.chart(chart));
 
-    if !bind.is_empty() {
+    add_binds(page, init.of(Measure::Bind));
+    if binds {
+        add_first_binds(page, init.of(Measure::FirstBind));
+    }
+}
+
+/// The cases that have a figure for any of `measures`.
+fn having<'c, 'a>(cases: &[&'c Case<'a>], measures: &[Measure]) -> Vec<&'c Case<'a>> {
+    let has = |case: &&Case| {
+        measures
+            .iter()
+            .any(|&measure| case.figure(measure).is_some())
+    };
+    cases.iter().copied().filter(has).collect()
+}
+
+fn add_binds(page: &mut Page, all: View) {
+    let cases = &having(all.cases, &[Measure::Bind]);
+    let bind = View { cases, ..all };
+    if !cases.is_empty() {
         page.heading(bind.title("whole bind"));
         page.table(vec![
             bind.methods(),
@@ -64,8 +82,13 @@ pub fn add(page: &mut Page, series: &Series, cases: &[&Case]) {
             .into_iter()
             .for_each(|chart| page.chart(chart));
     }
-    let first = init.of(Measure::First);
-    if binds && !(first.is_empty() && first_bind.is_empty()) {
+}
+
+fn add_first_binds(page: &mut Page, all: View) {
+    let cases = &having(all.cases, &[Measure::First, Measure::FirstBind]);
+    let first_bind = View { cases, ..all };
+    let first = first_bind.of(Measure::First);
+    if !cases.is_empty() {
         page.heading(first_bind.title("first bind"));
         page.table(vec![
             first.methods(),

@@ -47,7 +47,7 @@ fn spelled_out(reason: &str) -> &str {
 pub fn of_runs(page: &mut Page, series: &Series) {
     if series.is_partial() {
         page.say(
-            "These results are partial: a run was interrupted, and only its finished rounds count.",
+            "These results are partial: a run ended early, and only its finished rounds count.",
         );
     }
     let first = &series.runs[0].environment;
@@ -95,7 +95,11 @@ pub fn legend(page: &mut Page, all: &[Series]) {
         .flat_map(|case| Measure::ALL.map(|measure| case.figure(measure)))
         .flatten();
     page.say(terms);
-    if figures.any(|figure| figure.summary.n > 1 && !figure.summary.is_confident()) {
+    // A comparison on the same page may have explained the star already.
+    let told = |block: &Block| matches!(block, Block::Paragraph(text) if text == RANGE_NOTE);
+    if !page.blocks.iter().any(told)
+        && figures.any(|figure| figure.summary.n > 1 && !figure.summary.is_confident())
+    {
         page.say(RANGE_NOTE);
     }
     let (counts, timed): (Vec<_>, Vec<_>) = all.iter().partition(|s| s.command == "footprint");

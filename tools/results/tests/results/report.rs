@@ -127,9 +127,11 @@ fn rebind_keeps_the_first_bind_apart() {
         ..row("kernel", [100])
     }]);
     document.runs[0].command = "rebind".into();
+    document.runs[0].results.push(row("stream", [10]));
     let text = render(&document, Format::Text);
     says(&text, "kernel 400.00 ns 1.00x 25.0% 50.00 ns");
     says(&text, "kernel 500.00 ns 800.00 ns 1.00x 62.5% 70.00 ns");
+    assert_eq!(text.matches("stream").count(), 1, "{text}");
     says(&text, "its resolution is a jiffy: 4.00 ms");
 }
 

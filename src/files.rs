@@ -43,12 +43,6 @@ named! {
     }
 }
 
-impl From<kernel::alloc::AllocError> for Refusal {
-    fn from(_: kernel::alloc::AllocError) -> Self {
-        refusal!(NoMemory, "out of memory")
-    }
-}
-
 /// All that the module holds.
 #[pin_data]
 pub(crate) struct State {
@@ -145,8 +139,9 @@ impl Files for State {
 
     fn write(&self, file: File, request: UserSliceReader) -> Result {
         self.serve(file, request).map_err(|refusal| {
+            let errno = machine::errno(refusal.cause());
             *self.error.lock() = Some((file, refusal));
-            machine::errno(refusal.cause())
+            errno
         })
     }
 }

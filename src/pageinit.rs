@@ -5,9 +5,6 @@
 //! A request goes one way: text, checked geometry, mapped namespace, fill,
 //! verification, samples. `docs/debugfs.md` has the interface.
 
-// A refusal carries its sentence by value, so that refusing never allocates.
-#![allow(clippy::result_large_err)]
-
 mod bench;
 mod files;
 mod footprint;
@@ -20,12 +17,14 @@ mod namespace;
 mod pin;
 mod policy;
 mod samples;
+mod sentence;
 mod sys;
 mod verdicts;
 
 use core::borrow::Borrow;
 use files::State;
 use kernel::{prelude::*, sync::Arc};
+use sentence::Sentence;
 use sys::{debugfs::Directory, machine};
 
 module! {

@@ -11,7 +11,7 @@ use crate::{
     policy::Ran,
     sys::debugfs::Output,
 };
-use kernel::{new_mutex, prelude::*, sync::Mutex};
+use kernel::{alloc::AllocError, new_mutex, prelude::*, sync::Mutex};
 
 /// Size classes: more than the descriptors of the largest range need.
 const CLASSES: usize = 48;
@@ -70,22 +70,19 @@ impl Verdicts {
 /// All that a rehearsal on one namespace depends on.
 pub(crate) type Conditions = (Method, Rules, Before, Option<Cache>);
 
-/// The latest choices of `auto` and `floor` on one namespace, the latest first.
+/// The choices of `auto` and `floor` on one namespace.
 #[derive(Default)]
-pub(crate) struct Rehearsed([Option<(Conditions, Choice)>; 32]);
+pub(crate) struct Rehearsed(KVec<(Conditions, Choice)>);
 
 impl Rehearsed {
     /// What won under `conditions`.
     pub(crate) fn get(&self, conditions: Conditions) -> Option<Choice> {
-        let mut choices = self.0.iter().flatten();
-        choices
-            .find(|(under, _)| *under == conditions)
-            .map(|&(_, choice)| choice)
+        let found = self.0.iter().find(|(under, _)| *under == conditions);
+        found.map(|&(_, choice)| choice)
     }
 
-    /// Notes a winner, in place of the oldest.
-    pub(crate) fn add(&mut self, conditions: Conditions, choice: Choice) {
-        self.0.rotate_right(1);
-        self.0[0] = Some((conditions, choice));
+    /// Notes a winner. There are only so many conditions, which bounds the list.
+    pub(crate) fn add(&mut self, conditions: Conditions, choice: Choice) -> Result<(), AllocError> {
+        self.0.push((conditions, choice), GFP_KERNEL)
     }
 }

@@ -123,7 +123,7 @@ impl<'a> Trial<'a> {
             Method::Floor => rehearsal.floor(&rules)?,
             _ => rehearsal.auto(&rules)?,
         };
-        self.namespace.rehearsed.add(conditions, choice);
+        self.namespace.rehearsed.add(conditions, choice)?;
         Ok((choice, None))
     }
 

@@ -2,15 +2,13 @@
 
 //! Requests, geometry, templates and fills.
 //!
-//! Nothing here uses the kernel crate or allocates. Kbuild and cargo compile
-//! this same source, so `pageinit native`, the property tests and the fuzzer
-//! run the module's own code. What it needs from around it is a [`Host`].
+//! Nothing here uses the kernel crate. Kbuild and cargo compile this same source,
+//! so `pageinit native`, the property tests and the fuzzer run the module's own
+//! code. It needs a [`Host`] for the fills, and from the including crate a string
+//! type `Sentence` for refusals.
 //!
 //! Every mode is a [`Span`] of descriptors and a [`Recipe`] for them, so each
 //! method is written once.
-
-// A refusal carries its sentence by value, since nothing here can allocate.
-#![allow(clippy::result_large_err)]
 
 pub mod auto;
 pub mod fill;

@@ -2,6 +2,7 @@
 
 //! Why a request was not carried out.
 
+use crate::Sentence;
 use core::fmt::{self, Write};
 
 /// The kind of a refusal. The module turns each into an errno.
@@ -33,29 +34,22 @@ pub enum Cause {
     Stopped,
 }
 
-const CAPACITY: usize = 190;
-
 /// A cause, and one sentence that names it.
-#[derive(Clone, Copy)]
 pub struct Refusal {
     cause: Cause,
-    len: u8,
-    text: [u8; CAPACITY],
+    sentence: Sentence,
 }
 
 impl Refusal {
     /// Formats the sentence. Whatever is not printable ASCII becomes `?`.
     #[cold]
     #[inline(never)]
-    pub fn new(cause: Cause, sentence: fmt::Arguments<'_>) -> Self {
-        let mut refusal = Self {
-            cause,
-            len: 0,
-            text: [0; CAPACITY],
-        };
-        // The writer cuts the sentence short instead of failing.
-        let _ = refusal.write_fmt(sentence);
-        refusal
+    pub fn new(cause: Cause, text: fmt::Arguments<'_>) -> Self {
+        let mut sentence = Sentence::default();
+        if Printable(&mut sentence).write_fmt(text).is_err() {
+            sentence = Sentence::default();
+        }
+        Self { cause, sentence }
     }
 
     /// The kind of this refusal.
@@ -64,24 +58,22 @@ impl Refusal {
     }
 }
 
-impl Write for Refusal {
+struct Printable<'a>(&'a mut Sentence);
+
+impl Write for Printable<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        let room = self.text.iter_mut().skip(self.len.into());
-        for (slot, c) in room.zip(text.chars()) {
-            *slot = if matches!(c, ' '..='~') {
-                c as u8
-            } else {
-                b'?'
-            };
-            self.len += 1;
-        }
-        Ok(())
+        let printable = |c| if matches!(c, ' '..='~') { c } else { '?' };
+        text.chars()
+            .try_for_each(|c| self.0.write_char(printable(c)))
     }
 }
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(core::str::from_utf8(&self.text[..self.len.into()]).unwrap_or_default())
+        f.write_str(match self.sentence.as_str() {
+            "" => "refused, and out of memory to say why",
+            sentence => sentence,
+        })
     }
 }
 

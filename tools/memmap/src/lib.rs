@@ -4,7 +4,10 @@
 
 #![no_std]
 
+extern crate alloc;
+
 #[path = "../../../src/memmap/mod.rs"]
 mod memmap;
 
+use alloc::string::String as Sentence;
 pub use memmap::*;

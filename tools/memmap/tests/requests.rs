@@ -25,7 +25,6 @@ fn for_all<S: Strategy>(strategy: S, property: impl Fn(S::Value) -> Result<(), T
         .unwrap();
 }
 
-#[allow(clippy::result_large_err)]
 fn namespace(request: &str) -> Result<Option<NamespaceRequest>, Refusal> {
     NamespaceRequest::parse(request.as_bytes(), 4096)
 }

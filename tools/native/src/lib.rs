@@ -2,9 +2,6 @@
 
 //! The module's own fills, on this CPU and in user space.
 
-// A refusal carries its sentence by value, as it does in the module.
-#![allow(clippy::result_large_err)]
-
 mod arena;
 pub mod host;
 pub mod model;

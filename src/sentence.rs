@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The text of a refusal. It is on the heap to keep `Result`s, and so stack
+//! frames, small.
+
+use crate::memmap::{refusal::refusal, Cause, Refusal};
+use core::fmt;
+use kernel::{alloc::AllocError, prelude::*};
+
+/// A string whose growth can fail.
+#[derive(Default)]
+pub(crate) struct Sentence(KVec<u8>);
+
+impl Sentence {
+    /// What has been written.
+    pub(crate) fn as_str(&self) -> &str {
+        core::str::from_utf8(&self.0).unwrap_or_default()
+    }
+}
+
+impl fmt::Write for Sentence {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        const USUAL: usize = 128;
+        let room = USUAL.saturating_sub(self.0.len());
+        (self.0.reserve(room, GFP_KERNEL))
+            .and_then(|()| self.0.extend_from_slice(text.as_bytes(), GFP_KERNEL))
+            .map_err(|_| fmt::Error)
+    }
+}
+
+impl From<AllocError> for Refusal {
+    fn from(_: AllocError) -> Self {
+        refusal!(NoMemory, "out of memory")
+    }
+}

@@ -58,6 +58,11 @@ pub(crate) struct Footprint {
 }
 
 impl Footprint {
+    /// Descriptors and tables together.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.descriptor_bytes + self.table_bytes
+    }
+
     /// Counts each page of `extents` once.
     #[inline(never)]
     pub(crate) fn measure(extents: impl Iterator<Item = Extent>) -> Result<Self, Refusal> {

@@ -6,6 +6,7 @@ use crate::{
     memmap::{
         auto::Rules,
         refusal::{ensure, refusal},
+        request::MAX_THREADS,
         text::named,
         Cause, Method, Named, Plan, Refusal, Store,
     },
@@ -78,8 +79,7 @@ pub(crate) fn stand_down(method: Method, store: Store, force: bool) -> Option<Re
 /// What `auto` and `floor` may choose from. Without a limit, all CPUs may work.
 pub(crate) fn rules(threads: Option<u32>, force: bool) -> Rules {
     Rules {
-        threads: threads
-            .unwrap_or_else(|| machine::cpus().min(crate::memmap::request::MAX_THREADS)),
+        threads: threads.unwrap_or_else(|| machine::cpus().min(MAX_THREADS)),
         instrumented: machine::SANITIZED && !force,
     }
 }

@@ -10,6 +10,7 @@ use crate::{
         auto,
         refusal::{ensure, refusal},
         request::RunRequest,
+        verify::Mismatch,
         Cause, Method, Refusal,
     },
     namespace::Namespace,
@@ -145,7 +146,7 @@ impl Bench {
     }
 }
 
-fn mismatch(ran: Ran, at: crate::memmap::verify::Mismatch) -> Refusal {
+fn mismatch(ran: Ran, at: Mismatch) -> Refusal {
     refusal!(
         Mismatch,
         "verification failed: after {ran}, the byte at {at} differs from the kernel's"

@@ -72,6 +72,14 @@ pub enum Plan {
 }
 
 impl Plan {
+    /// This plan on that many threads.
+    pub fn on(self, threads: u32) -> Choice {
+        Choice {
+            plan: self,
+            threads,
+        }
+    }
+
     /// Whether its stores are the compiler's, so that a sanitizer sees them.
     pub fn is_instrumented(self) -> bool {
         matches!(
@@ -109,14 +117,4 @@ pub struct Choice {
     pub plan: Plan,
     /// At least one.
     pub threads: u32,
-}
-
-impl Plan {
-    /// This plan on that many threads.
-    pub fn on(self, threads: u32) -> Choice {
-        Choice {
-            plan: self,
-            threads,
-        }
-    }
 }

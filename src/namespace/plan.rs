@@ -125,7 +125,7 @@ impl Mapping {
 
     /// About how much RAM it takes: descriptors, and the tables for them and for
     /// the linear mapping.
-    pub(super) fn ram(&self) -> u64 {
+    fn ram(&self) -> u64 {
         let size = self.request.geometry.size;
         let vmemmap = size / PAGE_SIZE * DESCRIPTOR_SIZE;
         let descriptors = match self.altmap {

@@ -5,8 +5,11 @@
 use super::{plan::Mapping, Namespace, Summary};
 use crate::{
     footprint::Footprint,
-    memmap::{refusal::refusal, request::NamespaceRequest, Cause, Refusal},
-    sys::{claim::Claim, debugfs::Output},
+    memmap::{refusal::refusal, request::NamespaceRequest, Cause, Map, Refusal},
+    sys::{
+        claim::{Claim, SECTION},
+        debugfs::Output,
+    },
 };
 use kernel::{
     new_mutex,
@@ -67,7 +70,7 @@ impl Slot {
         };
         let mapping = Mapping::new(request, self.bare_metal)?;
         let old = current.as_ref().map(|old| (old.request, old.mapping));
-        mapping.check_memory(old.map_or(0, |(_, mapping)| mapping.ram()))?;
+        mapping.check_memory(self.held())?;
         // Only the old namespace's own addresses have to be given up before they
         // can be asked for.
         let claim = match mapping.claim() {
@@ -83,12 +86,19 @@ impl Slot {
         result
     }
 
+    /// The RAM that releasing the current namespace is sure to give back.
+    fn held(&self) -> u64 {
+        match *self.summary.lock() {
+            Some((summary, footprint)) if summary.geometry.map == Map::Mem => footprint.bytes(),
+            _ => 0,
+        }
+    }
+
     /// Whether the current namespace can be what keeps `request` from its addresses.
     fn may_block(&self, request: &NamespaceRequest) -> bool {
-        let section = crate::sys::claim::SECTION;
         self.summary.lock().is_some_and(|(old, _)| {
             let taken =
-                old.base.saturating_sub(section)..old.base + old.geometry.size + 2 * section;
+                old.base.saturating_sub(SECTION)..old.base + old.geometry.size + 2 * SECTION;
             (request.base)
                 .is_none_or(|base| base < taken.end && taken.start < base + request.geometry.size)
         })

@@ -4,6 +4,7 @@
 
 mod binds;
 mod proofs;
+mod schedule;
 mod takeover;
 
 pub(crate) use binds::MAX_BINDS;

@@ -2,52 +2,33 @@
 
 //! Does one bind's work in the kernel's place.
 //!
-//! ```text
-//! | seed | proof | trials | the rest |
-//! ```
-//!
-//! The kernel writes the *seed*, from which the recipe and the pageblock type are
-//! learned. The first time that a kind of bind is seen, we write the *proof*, and
-//! the kernel then writes it again; both must equal the recipe. `auto` races its
-//! candidates over the *trials*, which is useful work too.
-//!
 //! All of it happens in the range being bound, so it needs no scratch mapping and
 //! is the same on bare metal. Nothing is ever poisoned, and after any `Err` the
 //! kernel redoes the whole range.
 
-use super::{binds::Work, proofs::Case, Shared};
+use super::{binds::Work, schedule::Schedule, Shared};
 use crate::{
     memmap::{
         auto::{self, Rules},
         fill,
         request::Replacement,
-        span::BATCH,
-        verify, Choice, Host, Method, Plan, Store,
+        verify, Choice, Host,
     },
     policy::{self, Ran, Reason},
     sys::{
         bind::Bind,
         host::Kernel,
-        layout::{Recipe, Span, BLOCK_PAGES, DESCRIPTOR_SIZE, MAX_ORDER, SECTION_PAGES},
+        layout::{Recipe, Span},
         pageblock::MigrateType,
     },
 };
 use core::ops::Range;
 use kernel::prelude::*;
 
-/// Cuts between parts fall on multiples of this many pages, so on whole lines.
-const GRAIN: u64 = 64;
-
-/// A proof covers this share of a range, until it crosses into a second section.
-const PROOF_SHARE: u64 = 16;
-
-/// One trial covers this share of a range, up to a batch.
-const TRIAL_SHARE: u64 = 32;
-
-/// Tries for each candidate.
+/// Tries for each of `auto`'s candidates.
 const TRIES: usize = 3;
 
-/// Descriptors of each trial that are checked.
+/// Descriptors of each try that are checked.
 const SPOT_CHECK: u64 = 1024;
 
 /// Serves `bind`, or says why the kernel must.
@@ -57,93 +38,37 @@ pub(super) fn attempt(
     bind: &mut Bind<'_>,
     how: &Replacement,
 ) -> Result<Work, Reason> {
-    let asked = bind.asked().clone();
-    let (pfns, pages) = (asked.pfns.clone(), asked.pfns.end - asked.pfns.start);
-    if asked.memory.is_none() || asked.order > MAX_ORDER {
-        return Err(Reason::Unsupported);
-    }
-    let unit = 1 << asked.order;
-    if (pfns.start | pfns.end) % unit != 0 {
-        return Err(Reason::Unaligned);
-    }
-    let cut = |pfn: u64| pfn.next_multiple_of(unit.max(GRAIN)).min(pfns.end);
-    // The seed includes the start of a pageblock.
-    let mut seeded = cut(pfns.start.next_multiple_of(BLOCK_PAGES) + 2);
-    if seeded >= pfns.end {
-        return Err(Reason::Small);
-    }
-    let shape = bind
-        .span(pfns.start..seeded)
-        .ok_or(Reason::Unsupported)?
-        .shape();
-    let descriptors = (pages >> asked.order) * shape.depth;
-    let bytes = descriptors * DESCRIPTOR_SIZE;
-
-    let is_auto = how.method == Method::Auto;
-    let rules = policy::rules(how.threads.or((!is_auto).then_some(1)), how.force);
-    let store = match how.store {
-        _ if is_auto && rules.instrumented => Store::CachedGeneral,
-        Some(store) if !is_auto => store,
-        _ => Store::widest(&Kernel::steadfast(), bytes),
-    };
-    if let Some(reason) = policy::stand_down(how.method, store, how.force) {
-        return Err(reason);
-    }
-    if Kernel::steadfast().tracing() {
-        return Err(Reason::Tracepoint);
-    }
-    let known = match how.method.plan(store) {
-        Some(plan) => Some(plan.on(rules.threads)),
-        None => match shared.verdicts.get(auto::class(bytes), rules) {
-            Some((Ran::Plan(plan), threads)) => Some(plan.on(threads)),
-            Some((Ran::Kernel, _)) if !how.verify => return Err(Reason::Small),
-            _ => None,
-        },
-    };
-    let mut choice = known.unwrap_or(Plan::Stream(store).on(1));
-
-    let slice = (descriptors / TRIAL_SHARE).min(BATCH);
-    let slice =
-        ((slice >> shape.depth.trailing_zeros()).max(1) << asked.order).next_multiple_of(GRAIN);
-    let racing = known.is_none() && !how.verify;
-    if racing {
-        // A seed as long as a trial shows the kernel's own pace.
-        seeded = cut(seeded.max(pfns.start + slice));
-    }
-    let case = Case::new(&asked, choice.plan);
-    let wanted = (pages / PROOF_SHARE).clamp(GRAIN, SECTION_PAGES + GRAIN);
-    let proved = match how.verify {
-        true => pfns.end,
-        false if how.corrupt.is_none() && shared.proofs.cover(case, wanted) => seeded,
-        false => cut(seeded + wanted),
-    };
-    if is_auto && !how.verify && proved - pfns.start > pages / 2 {
-        return Err(Reason::Small);
-    }
-
-    let host = Kernel::steadfast().with_threads(&shared.queue, asked.node, rules.threads);
+    let schedule = Schedule::new(shared, bind, how)?;
+    let Schedule {
+        mut choice,
+        rules,
+        seeded,
+        proved,
+        bytes,
+        ..
+    } = schedule;
+    let (pfns, node) = (bind.asked().pfns.clone(), bind.asked().node);
+    let host = Kernel::steadfast().with_threads(&shared.queue, node, rules.threads);
     let host = host.map_err(|_| Reason::NoMemory)?;
+
     let began = host.now();
     bind.run_kernel_to(seeded);
     let kernels = auto::cost(
         host.now() - began,
-        ((seeded - pfns.start) >> asked.order) * shape.depth,
+        schedule.descriptors(seeded - pfns.start),
     );
     let mut takeover = Takeover::learn(&host, bind, pfns.start..seeded)?;
     if proved > seeded {
         takeover.prove(seeded..proved, choice, how.corrupt)?;
-        shared.proofs.add(case, wanted);
+        let (case, pages) = schedule.proof;
+        shared.proofs.add(case, pages);
     }
-    if racing {
-        let (ran, threads) = match takeover.race(&rules, bytes, slice)? {
-            Some(winner) => {
-                choice = winner.choice;
-                match kernels < winner.cost {
-                    true => (Ran::Kernel, 1),
-                    false => (Ran::Plan(choice.plan), choice.threads),
-                }
-            }
-            None => (Ran::Plan(choice.plan), 1),
+    if let Some(trial) = schedule.trial {
+        let winner = takeover.race(&rules, bytes, trial)?;
+        choice = winner.map_or(choice, |winner| winner.choice);
+        let (ran, threads) = match winner {
+            Some(winner) if kernels < winner.cost => (Ran::Kernel, 1),
+            _ => (Ran::Plan(choice.plan), choice.threads),
         };
         shared
             .verdicts

@@ -2,8 +2,8 @@
 
 //! The baseline: each descriptor built field by field, as Linux 7.3 does.
 //!
-//! The shape is the kernel's too: one out-of-line call clears a descriptor and
-//! makes it an ordinary page, and the caller then amends it.
+//! The shape is the kernel's too: one out-of-line function clears a descriptor and
+//! makes it an ordinary page, and another amends that into a device page.
 
 use super::{
     host::{Host, Page},

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Decides whether the hook takes a bind, and how it divides the range.
+//!
+//! ```text
+//! | seed | proof | trials | the rest |
+//! ```
+//!
+//! The kernel writes the *seed*, from which the recipe and the pageblock type are
+//! learned. The first time that a kind of bind is seen, we write the *proof*, and
+//! the kernel then writes it again; both must equal the recipe. `auto` races its
+//! candidates over the *trials*, which is useful work too.
+
+use super::{proofs::Case, Shared};
+use crate::{
+    memmap::{
+        auto::{self, Rules},
+        request::Replacement,
+        span::{Shape, BATCH},
+        Choice, Method, Plan, Store,
+    },
+    policy::{self, Ran, Reason},
+    sys::{
+        bind::Bind,
+        host::Kernel,
+        layout::{BLOCK_PAGES, DESCRIPTOR_SIZE, MAX_ORDER, SECTION_PAGES},
+        machine,
+    },
+};
+
+/// Cuts between parts fall on multiples of this many pages, so on whole lines.
+const GRAIN: u64 = 64;
+
+/// A proof covers this share of a range, until it crosses into a second section.
+const PROOF_SHARE: u64 = 16;
+
+/// One trial covers this share of a range, up to a batch.
+const TRIAL_SHARE: u64 = 32;
+
+/// The parts of one bind.
+pub(super) struct Schedule {
+    /// What writes the proof, and the rest unless there is a race.
+    pub(super) choice: Choice,
+    pub(super) rules: Rules,
+    /// The end of the seed.
+    pub(super) seeded: u64,
+    /// The end of the proof, which may be empty.
+    pub(super) proved: u64,
+    /// What the proof establishes, and over how many pages.
+    pub(super) proof: (Case, u64),
+    /// The pages of one trial, if there is a race.
+    pub(super) trial: Option<u64>,
+    /// About how many bytes there are to write.
+    pub(super) bytes: u64,
+    shape: Shape,
+}
+
+impl Schedule {
+    /// Plans `bind`, or says why it is the kernel's. Nothing is written.
+    pub(super) fn new(
+        shared: &Shared,
+        bind: &mut Bind<'_>,
+        how: &Replacement,
+    ) -> Result<Self, Reason> {
+        let asked = bind.asked().clone();
+        let (pfns, pages) = (&asked.pfns, asked.pfns.end - asked.pfns.start);
+        if asked.memory.is_none() || asked.order > MAX_ORDER {
+            return Err(Reason::Unsupported);
+        }
+        let unit = 1 << asked.order;
+        if (pfns.start | pfns.end) % unit != 0 {
+            return Err(Reason::Unaligned);
+        }
+        let cut = |pfn: u64| pfn.next_multiple_of(unit.max(GRAIN)).min(pfns.end);
+        // The seed includes the start of a pageblock.
+        let least = cut(pfns.start.next_multiple_of(BLOCK_PAGES) + 2);
+        if least >= pfns.end {
+            return Err(Reason::Small);
+        }
+        let seed = bind.span(pfns.start..least).ok_or(Reason::Unsupported)?;
+        let descriptors = (pages >> asked.order) * seed.shape().depth;
+        let bytes = descriptors * DESCRIPTOR_SIZE;
+
+        let is_auto = how.method == Method::Auto;
+        let rules = policy::rules(how.threads.or((!is_auto).then_some(1)), how.force);
+        let (choice, settled) = choose(shared, how, rules, bytes)?;
+        let trial = (!settled && !how.verify).then(|| {
+            let descriptors = (descriptors / TRIAL_SHARE).min(BATCH);
+            seed.pages_for(descriptors).next_multiple_of(GRAIN)
+        });
+        // A seed as long as a trial shows the kernel's own pace.
+        let seeded = cut(least.max(pfns.start + trial.unwrap_or(0)));
+
+        let case = Case::new(&asked, choice.plan);
+        let wanted = (pages / PROOF_SHARE).clamp(GRAIN, SECTION_PAGES + GRAIN);
+        let proved = match how.verify {
+            true => pfns.end,
+            false if how.corrupt.is_none() && shared.proofs.cover(case, wanted) => seeded,
+            false => cut(seeded + wanted),
+        };
+        if is_auto && !how.verify && proved - pfns.start > pages / 2 {
+            return Err(Reason::Small);
+        }
+        Ok(Self {
+            choice,
+            rules,
+            seeded,
+            proved,
+            proof: (case, wanted),
+            trial,
+            bytes,
+            shape: seed.shape(),
+        })
+    }
+
+    /// How many descriptors the first `pages` of the range have to be written.
+    pub(super) fn descriptors(&self, pages: u64) -> u64 {
+        (pages >> self.shape.order) * self.shape.depth
+    }
+}
+
+/// What is to write `bytes`, and whether that is settled or only `auto`'s guess.
+fn choose(
+    shared: &Shared,
+    how: &Replacement,
+    rules: Rules,
+    bytes: u64,
+) -> Result<(Choice, bool), Reason> {
+    let store = match (how.method, how.store) {
+        (Method::Auto, _) if rules.instrumented => Store::CachedGeneral,
+        (Method::Stream, Some(store)) => store,
+        _ => Store::widest(&Kernel::steadfast(), bytes),
+    };
+    // Even `slow` gives way here, since the seed and the proof would be traced twice.
+    let tracing = machine::tracing().then_some(Reason::Tracepoint);
+    if let Some(reason) = tracing.or(policy::stand_down(how.method, store, how.force)) {
+        return Err(reason);
+    }
+    if let Some(plan) = how.method.plan(store) {
+        return Ok((plan.on(rules.threads), true));
+    }
+    match shared.verdicts.get(auto::class(bytes), rules) {
+        Some((Ran::Plan(plan), threads)) => Ok((plan.on(threads), true)),
+        Some((Ran::Kernel, _)) if !how.verify => Err(Reason::Small),
+        _ => Ok((Plan::Stream(store).on(1), false)),
+    }
+}

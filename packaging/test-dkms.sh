@@ -89,10 +89,15 @@ boot() {
 }
 
 tree_setup
-mapfile -t releases < <(stock_releases | grep "^$SUPPORTED")
+apt_refresh "$ARCH"
+# The installable image can reach the archive later than its parts.
+mapfile -t releases < <(stock_releases | grep "^$SUPPORTED" |
+	grep -xFf <(apt_as "$ARCH" apt-cache pkgnames linux-image- | sed s/^linux-image-//))
 new=${releases[0]} old=${releases[1]}
 
 bootstrap
+IFS=', ' read -ra toolchain < <(dpkg-deb --field "$ROOT/pageinit.deb" Recommends)
+apt_inside install "${toolchain[@]}"
 install_kernel "$old"
 apt_inside install /pageinit.deb
 check "installing builds the module for $old" has_module "$old"

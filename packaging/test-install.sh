@@ -9,7 +9,7 @@
 
 make_scratch
 # The two builds share their dependencies.
-export CARGO_TARGET_DIR=$SCRATCH/cargo
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$SCRATCH/cargo}
 unset MAKEFLAGS PAGEINIT_ROOT PAGEINIT_MODULE
 
 measures() {

@@ -119,7 +119,7 @@ debian_toolchain() {
 	local status
 	TOOLS=host
 	status=$(dpkg-query -W -f '${db:Status-Status}\n' rustc rust-src bindgen bc bison flex \
-		libelf-dev libdw-dev libssl-dev pahole 2>&1 | sort -u) || true
+		libelf-dev libdw-dev libssl-dev openssl pahole python3-minimal xz-utils 2>&1 | sort -u) || true
 	if [ "$status" != installed ] || [ -z "$(matching "$(config_value RUSTC_VERSION_TEXT)" rustc)" ]; then
 		TOOLS=tree
 		tree_target "$ARCH"

@@ -21,7 +21,9 @@ use crate::{project, sys, Accel, Arch, Clock, Error, Job, Kernel, Module, Need, 
 
 /// A guest that has not reached its command by now is taken to hang.
 const BOOT_TIME: Duration = Duration::from_secs(900);
-/// The same for the trial of KVM, under which a boot takes a second or two.
+/// The stock kernel reaches init in a few seconds, and in a minute on a very busy host.
+const STALL_TIME: Duration = Duration::from_secs(120);
+/// The limit for the trial of KVM, under which a boot takes a second or two.
 const TRIAL_TIME: Duration = Duration::from_secs(15);
 
 /// A kernel with the user's options and a settled clock, ready to boot any number of times.
@@ -135,8 +137,11 @@ impl Guest {
             let file = File::options().create(true).append(true).open(path);
             file.map_err(|cause| Error::Refused(format!("--console {}: {cause}", path.display())))
         };
+        // Emulated CPUs on a busy host can hang as they start. Debian's kernel is not at fault.
+        let may_stall = self.clock == Clock::Tcg && self.kernel.label.starts_with("stock");
         let attendance = Attendance {
             boot_time,
+            stall_time: may_stall.then_some(STALL_TIME),
             timeout: options.timeout,
             stdin: stdin && !qemu.terminal,
             log: options.console.as_ref().map(open).transpose()?,

@@ -8,8 +8,12 @@ use std::path::{Path, PathBuf};
 
 use crate::{Error, Result};
 
-/// The label area at the end of each NVDIMM's backing.
-pub const LABEL_SIZE: u64 = 2 << 20;
+/// The label area at the end of a file.
+const LABEL_SIZE: u64 = 2 << 20;
+/// The label area of an empty NVDIMM. It holds 500 namespaces, and ACPI reads it slowly.
+const SMALL_LABEL_SIZE: u64 = 128 << 10;
+/// Linux maps NVDIMMs in units of this.
+const UNIT: u64 = 2 << 20;
 /// The smallest namespace, and so the smallest useful NVDIMM.
 const MIN_SIZE: u64 = 16 << 20;
 const MAX_SIZE: u64 = 64 << 40;
@@ -21,6 +25,8 @@ const SIGNATURE: &[u8; 16] = b"NAMESPACE_INDEX\0";
 pub struct Nvdimm {
     /// Its bytes, without the labels.
     pub size: u64,
+    /// The bytes of labels that follow those.
+    pub label_size: u64,
     /// Its backing, unless that is anonymous memory.
     pub file: Option<PathBuf>,
     /// Whether the guest must initialize the labels.
@@ -30,13 +36,14 @@ pub struct Nvdimm {
 impl Nvdimm {
     /// An NVDIMM that costs the host only what the guest writes.
     pub fn empty(size: u64) -> Result<Self> {
-        if !(MIN_SIZE..=MAX_SIZE).contains(&size) || size % LABEL_SIZE != 0 {
+        if !(MIN_SIZE..=MAX_SIZE).contains(&size) || size % UNIT != 0 {
             return Err(Error::Refused(format!(
                 "--pmem must be a multiple of 2M from 16M to 64T, not {size} bytes"
             )));
         }
         Ok(Self {
             size,
+            label_size: SMALL_LABEL_SIZE,
             file: None,
             blank: true,
         })
@@ -51,7 +58,7 @@ impl Nvdimm {
             return Err(refuse("not a regular file with a UTF-8 name".into()));
         }
         let length = metadata.len();
-        if !(MIN_SIZE + LABEL_SIZE..=MAX_SIZE).contains(&length) || length % LABEL_SIZE != 0 {
+        if !(MIN_SIZE + LABEL_SIZE..=MAX_SIZE).contains(&length) || length % UNIT != 0 {
             return Err(refuse(format!(
                 "its size must be a multiple of 2M, and at least 18M with the labels, \
                  not {length} bytes"
@@ -63,6 +70,7 @@ impl Nvdimm {
         (file.and_then(|file| file.read_exact_at(&mut start, size))).map_err(failed)?;
         Ok(Self {
             size,
+            label_size: LABEL_SIZE,
             file: Some(path.into()),
             blank: &start != SIGNATURE,
         })

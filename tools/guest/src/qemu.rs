@@ -7,7 +7,6 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::machine::Machine;
-use crate::nvdimm::LABEL_SIZE;
 use crate::{Arch, Clock, Kernel};
 
 /// The open files that QEMU inherits, so that a guest leaves nothing on disk.
@@ -129,12 +128,12 @@ impl Qemu<'_> {
         // Linux numbers the regions from the last NVDIMM that QEMU was given.
         for (slot, nvdimm) in machine.nvdimms.iter().enumerate().rev() {
             let slot = slot as u32;
-            let (id, size) = (format!("pmem{slot}"), nvdimm.size + LABEL_SIZE);
+            let (id, size) = (format!("pmem{slot}"), nvdimm.size + nvdimm.label_size);
             let backend = match &nvdimm.file {
                 None => sparse_memory(&id, size),
                 Some(path) => format!(
-                    "memory-backend-file,id={id},size={}M,mem-path={},{}",
-                    size >> 20,
+                    "memory-backend-file,id={id},size={}K,mem-path={},{}",
+                    size >> 10,
                     escape(path),
                     match machine.overwrite {
                         true => "share=on",
@@ -143,8 +142,8 @@ impl Qemu<'_> {
                 ),
             };
             let node = machine.nodes - 1 - slot % machine.nodes;
-            let labels = LABEL_SIZE >> 20;
-            let device = format!("nvdimm,memdev={id},slot={slot},node={node},label-size={labels}M");
+            let labels = nvdimm.label_size >> 10;
+            let device = format!("nvdimm,memdev={id},slot={slot},node={node},label-size={labels}K");
             options.extend([("-object", backend), ("-device", device)]);
         }
         // Only ACPI describes NVDIMMs, and arm64 has ACPI only under UEFI.
@@ -190,6 +189,13 @@ impl Qemu<'_> {
             // An emulator on a busy host misses the deadline of this early check.
             words.push("no_timer_check".into());
         }
+        if self.clock == Clock::Tcg && self.kernel.arch == Arch::X86_64 {
+            // All CPUs read the host's counter. Comparing and timing them only spins.
+            words.push("tsc=reliable lpj=10000000".into());
+        }
+        if self.kernel.label == "debug" {
+            words.push("kunit.enable=1".into());
+        }
         words.extend_from_slice(&self.append);
         words.join(" ")
     }
@@ -198,8 +204,8 @@ impl Qemu<'_> {
 /// Memory that costs the host only what the guest touches.
 fn sparse_memory(id: &str, size: u64) -> String {
     format!(
-        "memory-backend-ram,id={id},size={}M,reserve=off",
-        size >> 20
+        "memory-backend-ram,id={id},size={}K,reserve=off",
+        size >> 10
     )
 }
 

@@ -32,12 +32,21 @@ const EXIT_TIME: Duration = Duration::from_secs(2);
 pub struct Attendance {
     /// The limit for reaching the command.
     pub boot_time: Duration,
+    /// A kernel that has not reached init by then is booted once more.
+    pub stall_time: Option<Duration>,
     /// The limit for the whole boot.
     pub timeout: Option<Duration>,
     /// Forwards this process's standard input.
     pub stdin: bool,
     /// Gets a copy of the console.
     pub log: Option<File>,
+}
+
+#[derive(PartialEq)]
+enum Ending {
+    /// The [`State`] tells how it went.
+    Over,
+    Stalled,
 }
 
 /// Ends QEMU when dropped.
@@ -61,6 +70,7 @@ impl Drop for Process {
 #[derive(Default)]
 struct State {
     console: Console,
+    in_init: bool,
     started: bool,
     exited: Option<(u8, Instant)>,
     /// QEMU pauses for ever after such an error.
@@ -115,7 +125,7 @@ pub fn run(
     outcome.map_err(|error| error.followed_by(&state.console.tail()))
 }
 
-/// Starts QEMU and returns once it is gone and all that it said has been read.
+/// Boots the guest, a second time if the first stalls.
 fn supervise(
     qemu: &Qemu,
     initramfs: &File,
@@ -123,18 +133,31 @@ fn supervise(
     state: &Shared,
     sender: SyncSender<Message>,
 ) -> Result<()> {
+    while attempt(qemu, initramfs, &attendance, state, &sender)? == Ending::Stalled {
+        eprintln!("pageinit: the guest's kernel stalled while booting; starting it again");
+        attendance.stall_time = None;
+    }
+    Ok(())
+}
+
+/// Starts QEMU and returns once it is gone and all that it said has been read.
+fn attempt(
+    qemu: &Qemu,
+    initramfs: &File,
+    attendance: &Attendance,
+    state: &Shared,
+    sender: &SyncSender<Message>,
+) -> Result<Ending> {
+    let log = attendance.log.as_ref().map(File::try_clone).transpose();
+    let log = log.cannot("share the console's file")?;
     let (mut process, console, agent) = spawn(qemu, initramfs).cannot("start QEMU")?;
-    let input = agent.try_clone().cannot("share a socket")?;
     let stderr = process.0.stderr.take().expect("it is piped");
-    let forward = attendance.stdin;
-    // This thread may wait on standard input for ever, so nothing joins it.
-    thread::spawn(move || feed(input, forward));
     let readers = [
-        watch(console, state.clone(), attendance.log.take()),
+        watch(console, state.clone(), log),
         watch(stderr, state.clone(), None),
-        listen(agent, state.clone(), sender),
+        listen(agent, state.clone(), sender.clone(), attendance.stdin),
     ];
-    let outcome = wait(&mut process, &attendance, state);
+    let outcome = wait(&mut process, attendance, state);
     drop(process);
     for reader in readers {
         reader.join().expect("readers do not panic");
@@ -165,7 +188,7 @@ fn spawn(qemu: &Qemu, initramfs: &File) -> io::Result<(Process, UnixStream, Unix
 }
 
 /// Returns when QEMU has exited, or should.
-fn wait(process: &mut Process, attendance: &Attendance, state: &Shared) -> Result<()> {
+fn wait(process: &mut Process, attendance: &Attendance, state: &Shared) -> Result<Ending> {
     let start = Instant::now();
     let mut complained = None;
     let late = |what, limit: Duration| {
@@ -179,23 +202,25 @@ fn wait(process: &mut Process, attendance: &Attendance, state: &Shared) -> Resul
             return Err(Error::Interrupted("interrupted".into()));
         }
         if process.0.try_wait().cannot("wait for QEMU")?.is_some() {
-            return Ok(());
+            return Ok(Ending::Over);
         }
         let state = state.get();
         if state.abandoned || state.kvm_error {
-            return Ok(());
+            return Ok(Ending::Over);
         } else if state.console.complaint().is_some() {
             if complained.get_or_insert_with(Instant::now).elapsed() > REPORT_TIME {
-                return Ok(());
+                return Ok(Ending::Over);
             }
         } else if let Some((_, when)) = state.exited {
             if when.elapsed() > POWER_OFF_TIME {
-                return Ok(());
+                return Ok(Ending::Over);
             }
         } else if let Some(limit) = attendance.timeout.filter(|&limit| start.elapsed() > limit) {
             return Err(late("finish", limit));
         } else if !state.started && start.elapsed() > attendance.boot_time {
             return Err(late("boot", attendance.boot_time));
+        } else if !state.in_init && attendance.stall_time.is_some_and(|t| start.elapsed() > t) {
+            return Ok(Ending::Stalled);
         }
     }
 }
@@ -207,6 +232,7 @@ fn watch(from: impl Read + Send + 'static, state: Shared, mut log: Option<File>)
             let line = String::from_utf8_lossy(&line);
             log.take_if(|log| writeln!(log, "{}", line.trim_end()).is_err());
             let mut state = state.get();
+            state.in_init |= line.contains("init: started");
             state.kvm_error |= line.starts_with("KVM internal error") || line.starts_with("KVM: ");
             if !line.contains("terminating on signal") {
                 state.console.push(&line);
@@ -216,12 +242,23 @@ fn watch(from: impl Read + Send + 'static, state: Shared, mut log: Option<File>)
 }
 
 /// Reads the agent's messages, and hangs up after the last one.
-fn listen(agent: UnixStream, state: Shared, output: SyncSender<Message>) -> JoinHandle<()> {
+fn listen(
+    agent: UnixStream,
+    state: Shared,
+    output: SyncSender<Message>,
+    stdin: bool,
+) -> JoinHandle<()> {
+    let agent = Arc::new(agent);
     thread::spawn(move || {
-        let mut reader = BufReader::new(&agent);
+        let mut reader = BufReader::new(&*agent);
         while let Ok(message) = Message::receive(&mut reader) {
             match message {
-                Message::Started => state.get().started = true,
+                Message::Started => {
+                    state.get().started = true;
+                    let agent = Arc::clone(&agent);
+                    // This thread may wait on standard input for ever, so nothing joins it.
+                    thread::spawn(move || feed(&agent, stdin));
+                }
                 Message::Exited(status) => {
                     state.get().exited = Some((status, Instant::now()));
                     break;
@@ -234,7 +271,7 @@ fn listen(agent: UnixStream, state: Shared, output: SyncSender<Message>) -> Join
 }
 
 /// Sends the command its input, and then the end of it.
-fn feed(mut agent: UnixStream, forward: bool) -> io::Result<()> {
+fn feed(mut agent: &UnixStream, forward: bool) -> io::Result<()> {
     loop {
         let data = match forward {
             true => wire::read_chunk(&mut io::stdin()),

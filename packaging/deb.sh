@@ -16,6 +16,7 @@ fill() { sed "s/@VERSION@/$VERSION/" "packaging/$1" | install -Dm"$2" /dev/stdin
 copy_source "$source" Kbuild src scripts qemu/config packaging/dkms-hook.sh
 fill dkms.conf 644 "$source/dkms.conf"
 fill modprobe.conf 644 "$root/etc/modprobe.d/pageinit.conf"
+fill initramfs-hook.sh 755 "$root/usr/share/initramfs-tools/hooks/pageinit"
 fill deb/control 644 "$root/DEBIAN/control"
 for script in postinst prerm postrm; do
 	fill "deb/$script" 755 "$root/DEBIAN/$script"

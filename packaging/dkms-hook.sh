@@ -28,6 +28,8 @@ build)
 installed)
 	# The pmem drivers may load from there, and would then bind without the hook.
 	if [ -e "/boot/initrd.img-$2" ] && command -v update-initramfs >/dev/null; then
+		# DKMS runs depmod only after this script.
+		depmod "$2"
 		update-initramfs -u -k "$2"
 	fi
 	;;

@@ -64,7 +64,7 @@ impl<T: fmt::Display> fmt::Display for Because<T> {
 /// A copied reference count emits no trace event, and KASAN does not see stores
 /// in assembly. `auto` and `floor` keep to [`rules`] instead.
 pub(crate) fn stand_down(method: Method, store: Store, force: bool) -> Option<Reason> {
-    if matches!(method, Method::Kernel | Method::Slow | Method::Floor) {
+    if matches!(method, Method::Kernel | Method::Slow) || method.floor().is_some() {
         return None;
     }
     if machine::tracing() {

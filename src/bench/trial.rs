@@ -119,9 +119,9 @@ impl<'a> Trial<'a> {
             identity: &identity,
             start: &Self::start(self.request, self.bytes, reference),
         };
-        let choice = match method {
-            Method::Floor => rehearsal.floor(&rules)?,
-            _ => rehearsal.auto(&rules)?,
+        let choice = match method.floor() {
+            Some(byte) => rehearsal.floor(&rules, byte)?,
+            None => rehearsal.auto(&rules)?,
         };
         self.namespace.rehearsed.add(conditions, choice)?;
         Ok((choice, None))
@@ -155,7 +155,7 @@ impl<'a> Trial<'a> {
             (Ran::Kernel, host.now() - began, None)
         } else {
             let watch = reference
-                .filter(|_| entrant.method != Method::Floor)
+                .filter(|_| entrant.method.floor().is_none())
                 .zip(self.reader);
             let subject = Subject {
                 span,
@@ -190,7 +190,7 @@ impl<'a> Trial<'a> {
             ..
         } = self.namespace.subject()?;
         let reference = match reference {
-            _ if method == Method::Floor => return Ok(Check::Skipped(Reason::Floor)),
+            _ if method.floor().is_some() => return Ok(Check::Skipped(Reason::Floor)),
             None => return Ok(Check::Skipped(Reason::NoReference)),
             Some(reference) => reference,
         };

@@ -162,17 +162,17 @@ impl<H: Host> Rehearsal<'_, '_, H> {
         Ok(winner.map_or(Plan::Slow.on(1), |winner| winner.choice))
     }
 
-    /// The fastest constant fill on exactly `rules.threads` threads.
-    pub fn floor(&mut self, rules: &Rules) -> Result<Choice, Stopped> {
+    /// The fastest fill with `byte` on exactly `rules.threads` threads.
+    pub fn floor(&mut self, rules: &Rules, byte: u8) -> Result<Choice, Stopped> {
         let host = self.host;
-        let plans = Filler::all().filter(|filler| filler.is_available(host));
-        let plans = plans.map(Plan::Floor);
+        let plans = Filler::all().filter(|filler| filler.can_write(byte, host));
+        let plans = plans.map(|filler| Plan::Floor(filler, byte));
         let entrants = plans.filter(|plan| plan.is_instrumented() || !rules.instrumented);
         let mut entrants = entrants.map(|plan| plan.on(rules.threads));
         let winner = race(&mut entrants, self.tries(), &mut |choice| {
             self.trial(choice)
         })?;
-        let plain = Plan::Floor(Filler::Store(Store::CachedGeneral)).on(rules.threads);
+        let plain = Plan::Floor(Filler::Store(Store::CachedGeneral), byte).on(rules.threads);
         Ok(winner.map_or(plain, |winner| winner.choice))
     }
 
@@ -192,7 +192,7 @@ impl<H: Host> Rehearsal<'_, '_, H> {
         fill::initialize(host, &mut span, self.identity, choice)?;
         let ns = host.now() - began;
         let provable =
-            !matches!(choice.plan, Plan::Floor(_)) && self.start.before != Before::Untouched;
+            !matches!(choice.plan, Plan::Floor(..)) && self.start.before != Before::Untouched;
         if let (true, Some(reference)) = (provable, self.start.reference) {
             if verify::written(host, &span, reference)?.is_some() {
                 return Ok(None);

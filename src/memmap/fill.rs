@@ -22,7 +22,7 @@ pub fn initialize<H: Host>(
     identity: &Identity,
     choice: Choice,
 ) -> Result<(), Stopped> {
-    if matches!(choice.plan, Plan::Slow | Plan::Floor(_)) {
+    if matches!(choice.plan, Plan::Slow | Plan::Floor(..)) {
         return write(host, span, identity, &Recipe::constant(0), choice);
     }
     let (start, shape) = (span.pfns().start, span.shape());
@@ -50,7 +50,7 @@ pub fn zero<H: Host>(
     )
 }
 
-/// Writes `span`: `slow` from `identity`, `floor` with zeros, and the other
+/// Writes `span`: `slow` from `identity`, a floor with its byte, and the other
 /// plans from `recipe`. All stores are fenced when it returns, stopped or not.
 ///
 /// Instructions that the CPU lacks give way to general-register stores.
@@ -63,8 +63,8 @@ pub fn write<H: Host>(
 ) -> Result<(), Stopped> {
     let plan = match choice.plan {
         Plan::Stream(store) if !store.is_available(host) => Plan::Stream(Store::General),
-        Plan::Floor(filler) if !filler.is_available(host) => {
-            Plan::Floor(Filler::Store(Store::General))
+        Plan::Floor(filler, byte) if !filler.can_write(byte, host) => {
+            Plan::Floor(Filler::Store(Store::General), byte)
         }
         plan => plan,
     };
@@ -117,9 +117,9 @@ unsafe fn write_run<H: Host>(
                 template::write::<H>(span, run, recipe, |to, from| H::copy_flushcache(to, from));
             }
             Plan::Stream(store) => stream::write(span, run, recipe, store),
-            Plan::Floor(filler) => {
+            Plan::Floor(filler, byte) => {
                 let bytes = (run.end - run.start) * H::Page::BYTES;
-                filler.zero(span.at(run.start).cast(), bytes as usize);
+                filler.write(span.at(run.start).cast(), bytes as usize, byte);
             }
         }
     }

@@ -27,6 +27,8 @@ named! {
         Auto = "auto",
         /// No initializer: the fastest constant fill.
         Floor = "floor",
+        /// The same with a constant other than zero, for which some CPUs have a shortcut.
+        FloorNonzero = "floor-nonzero",
     }
 }
 
@@ -41,6 +43,15 @@ impl Method {
         Self::Stream,
     ];
 
+    /// The byte that it fills with, if it is a floor and no initializer.
+    pub fn floor(self) -> Option<u8> {
+        match self {
+            Self::Floor => Some(0),
+            Self::FloorNonzero => Some(0x5a),
+            _ => None,
+        }
+    }
+
     /// Its plan, unless that is the kernel's or has to be found by measuring.
     pub fn plan(self, store: Store) -> Option<Plan> {
         match self {
@@ -49,7 +60,7 @@ impl Method {
             Self::TemplateFlushcache => Some(Plan::TemplateFlushcache),
             Self::TemplateNt => Some(Plan::TemplateNt),
             Self::Stream => Some(Plan::Stream(store)),
-            Self::Kernel | Self::Auto | Self::Floor => None,
+            Self::Kernel | Self::Auto | Self::Floor | Self::FloorNonzero => None,
         }
     }
 }
@@ -67,8 +78,8 @@ pub enum Plan {
     TemplateNt,
     /// [`Method::Stream`], with these stores.
     Stream(Store),
-    /// [`Method::Floor`], with this fill.
-    Floor(Filler),
+    /// A floor, with this fill and this byte.
+    Floor(Filler, u8),
 }
 
 impl Plan {
@@ -87,13 +98,13 @@ impl Plan {
             Self::Slow
                 | Self::Template
                 | Self::Stream(Store::CachedGeneral)
-                | Self::Floor(Filler::Store(Store::CachedGeneral))
+                | Self::Floor(Filler::Store(Store::CachedGeneral), _)
         )
     }
 
     /// Whether it needs the vector registers.
     pub fn uses_vectors(self) -> bool {
-        matches!(self, Self::Stream(store) | Self::Floor(Filler::Store(store)) if store.is_vector())
+        matches!(self, Self::Stream(store) | Self::Floor(Filler::Store(store), _) if store.is_vector())
     }
 }
 
@@ -105,7 +116,8 @@ impl fmt::Display for Plan {
             Self::TemplateFlushcache => Method::TemplateFlushcache.fmt(f),
             Self::TemplateNt => Method::TemplateNt.fmt(f),
             Self::Stream(store) => write!(f, "stream-{store}"),
-            Self::Floor(filler) => write!(f, "floor-{filler}"),
+            Self::Floor(filler, 0) => write!(f, "floor-{filler}"),
+            Self::Floor(filler, _) => write!(f, "floor-nonzero-{filler}"),
         }
     }
 }

@@ -182,7 +182,7 @@ pub fn thread_counts(key: &str, value: &str) -> Result<List<u32>, Refusal> {
 /// How the hook does the kernel's work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Replacement {
-    /// Any but `floor`.
+    /// Any but a floor.
     pub method: Method,
     /// The thread count, if it is named.
     pub threads: Option<u32>,
@@ -252,7 +252,7 @@ impl HookRequest {
         how.method =
             method.ok_or_else(|| refusal!(Invalid, "write off, observe or method=NAME"))?;
         ensure!(
-            how.method != Method::Floor,
+            how.method.floor().is_none(),
             Invalid,
             "method floor writes no descriptors, so it cannot serve a bind"
         );

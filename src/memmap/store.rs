@@ -183,16 +183,16 @@ impl Store {
     }
 }
 
-/// A way to write zeros.
+/// A way to write one byte over and over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filler {
     /// The stores of `stream`.
     Store(Store),
     /// x86's `rep stosb`.
     RepStosb,
-    /// AMD's `clzero`.
+    /// AMD's `clzero`, for zeros only.
     Clzero,
-    /// arm64's `dc zva`.
+    /// arm64's `dc zva`, for zeros only.
     DcZva,
 }
 
@@ -203,22 +203,24 @@ impl Filler {
         stores.chain([Self::RepStosb, Self::Clzero, Self::DcZva])
     }
 
-    /// Whether this CPU has it.
-    pub fn is_available(self, host: &impl Host) -> bool {
+    /// Whether this CPU can write `byte` with it.
+    pub fn can_write(self, byte: u8, host: &impl Host) -> bool {
         match self {
             Self::Store(store) => store.is_available(host),
-            _ => arch::can_zero(self, host),
+            Self::Clzero | Self::DcZva if byte != 0 => false,
+            _ => arch::has_filler(self, host),
         }
     }
 
     /// # Safety
     ///
     /// `to` is aligned and valid for `bytes`, which are whole words. This filler
-    /// may be executed here, and the caller fences before they are read.
-    pub(super) unsafe fn zero(self, to: *mut u64, bytes: usize) {
+    /// can write `byte` here, and the caller fences before they are read.
+    pub(super) unsafe fn write(self, to: *mut u64, bytes: usize, byte: u8) {
+        let word = u64::from_ne_bytes([byte; 8]);
         let block = match self {
             Self::Store(_) => LINE,
-            _ => arch::zero_block(),
+            _ => arch::fill_block(),
         };
         let ragged = ((to as usize).wrapping_neg() % block).min(bytes);
         let whole = (bytes - ragged) / block * block;
@@ -227,17 +229,17 @@ impl Filler {
             to: middle.cast(),
             count: whole / LINE,
             stride: LINE,
-            first: &[0; 8],
+            first: &[word; 8],
             step: &[0; 8],
         };
         // SAFETY: The ragged ends and the aligned middle make up the range.
         unsafe {
-            for word in (0..ragged / 8).chain((ragged + whole) / 8..bytes / 8) {
-                to.add(word).write_volatile(0);
+            for index in (0..ragged / 8).chain((ragged + whole) / 8..bytes / 8) {
+                to.add(index).write_volatile(word);
             }
             match self {
                 Self::Store(store) => store.write(lines),
-                _ => arch::zero(self, middle, whole),
+                _ => arch::fill(self, middle, whole, byte),
             }
         }
     }

@@ -145,21 +145,21 @@ fn dczid() -> usize {
 }
 
 /// Whether this CPU has `filler`, which is not a [`Store`].
-pub(super) fn can_zero(filler: Filler, _host: &impl Host) -> bool {
+pub(super) fn has_filler(filler: Filler, _host: &impl Host) -> bool {
     const PROHIBITED: usize = 1 << 4;
     filler == Filler::DcZva && dczid() & PROHIBITED == 0
 }
 
-/// The alignment that [`zero`] needs.
-pub(super) fn zero_block() -> usize {
+/// The alignment that [`fill`] needs.
+pub(super) fn fill_block() -> usize {
     4 << (dczid() & 0xf)
 }
 
 /// # Safety
 ///
-/// As for [`Filler::zero`], for whole, aligned blocks.
-pub(super) unsafe fn zero(_filler: Filler, to: *mut u64, bytes: usize) {
-    for offset in (0..bytes).step_by(zero_block()) {
+/// As for [`Filler::write`], for whole, aligned blocks.
+pub(super) unsafe fn fill(_filler: Filler, to: *mut u64, bytes: usize, _byte: u8) {
+    for offset in (0..bytes).step_by(fill_block()) {
         // SAFETY: It zeroes one of the caller's blocks.
         unsafe {
             asm!("dc zva, {}", in(reg) to.byte_add(offset), options(nostack, preserves_flags))

@@ -173,19 +173,19 @@ pub(super) unsafe fn write_vectors(store: Store, lines: Lines<'_>) {
 }
 
 /// Whether this CPU has `filler`, which is not a [`Store`].
-pub(super) fn can_zero(filler: Filler, host: &impl Host) -> bool {
+pub(super) fn has_filler(filler: Filler, host: &impl Host) -> bool {
     filler == Filler::RepStosb || (filler == Filler::Clzero && host.has(Feature::Clzero))
 }
 
-/// The alignment that [`zero`] needs.
-pub(super) fn zero_block() -> usize {
+/// The alignment that [`fill`] needs.
+pub(super) fn fill_block() -> usize {
     LINE
 }
 
 /// # Safety
 ///
-/// As for [`Filler::zero`], for whole, aligned blocks.
-pub(super) unsafe fn zero(filler: Filler, to: *mut u64, bytes: usize) {
+/// As for [`Filler::write`], for whole, aligned blocks.
+pub(super) unsafe fn fill(filler: Filler, to: *mut u64, bytes: usize, byte: u8) {
     // SAFETY: Both write exactly `bytes` from `to` on.
     unsafe {
         if filler == Filler::Clzero {
@@ -195,7 +195,7 @@ pub(super) unsafe fn zero(filler: Filler, to: *mut u64, bytes: usize) {
         } else {
             asm!(
                 "rep stosb",
-                inout("rdi") to => _, inout("rcx") bytes => _, in("al") 0u8,
+                inout("rdi") to => _, inout("rcx") bytes => _, in("al") byte,
                 options(nostack, preserves_flags),
             );
         }

@@ -49,7 +49,7 @@ pub struct Options {
     /// mem: compound devdax pages share their tails; dev: all are written
     #[arg(long, default_value = "mem", value_parser = |it: &str| Map::parse("map", it))]
     map: Map,
-    /// Methods to time [default: all but kernel]
+    /// Methods to time [default: all but kernel and floor-nonzero]
     #[arg(long, value_name = "A,B", value_parser = |it: &str| names::<Method>("method", it))]
     method: Option<List<Method>>,
     /// Thread counts to time; for auto, the most that it may choose [default: 1]
@@ -90,6 +90,8 @@ pub(crate) struct Entrant {
     pub(crate) method: Method,
     pub(crate) threads: Option<u32>,
     pub(crate) store: Option<Store>,
+    /// Measured only for a note, and given no row.
+    pub(crate) unlisted: bool,
 }
 
 /// Options that have been checked.
@@ -143,7 +145,7 @@ impl Options {
         let mut entrants = Vec::new();
         for &method in self.method.as_deref().unwrap_or(Method::ALL) {
             let stores = match method {
-                Method::Kernel if self.method.is_none() => continue,
+                Method::Kernel | Method::FloorNonzero if self.method.is_none() => continue,
                 Method::Kernel => {
                     return refuse(
                         Cause::Unsupported,
@@ -165,8 +167,22 @@ impl Options {
                     method,
                     threads,
                     store,
+                    unlisted: false,
                 }));
             }
+        }
+        let find = |method| {
+            entrants
+                .iter()
+                .find(|it: &&Entrant| it.method == method)
+                .copied()
+        };
+        if let (Some(floor), None) = (find(Method::Floor), find(Method::FloorNonzero)) {
+            entrants.push(Entrant {
+                method: Method::FloorNonzero,
+                unlisted: true,
+                ..floor
+            });
         }
         Ok(entrants)
     }

@@ -15,9 +15,9 @@ use pageinit_memmap::{
     round::{Before, Start},
     store,
     verify::{self, Latest, Mismatch},
-    Cause, Choice, Geometry, Host, Identity, Method, Plan, Recipe, Refusal, Span, Store,
+    Cause, Choice, Geometry, Host, Identity, Method, Named, Plan, Recipe, Refusal, Span, Store,
 };
-use pageinit_results::{Row, Run, Verify};
+use pageinit_results::{statistics::Sample, Row, Run, Verify};
 use std::sync::atomic::{AtomicU8, Ordering};
 
 /// The CPUs that this process may use.
@@ -68,10 +68,14 @@ pub(crate) fn run(
             }
         }
     }
-    for (_, row, stale) in rows
-        .into_iter()
-        .filter(|(_, row, _)| !row.samples.is_empty())
-    {
+    rows.retain(|(_, row, _)| !row.samples.is_empty());
+    run.notes.extend(zero_shortcut(
+        &rows.iter().map(|(_, row, _)| row).collect::<Vec<_>>(),
+    ));
+    for ((_, row, stale), entrant) in rows.into_iter().zip(&job.entrants) {
+        if entrant.unlisted {
+            continue;
+        }
         if job.unfenced && row.verify == Verify::Pass {
             let (ran, rounds) = (&row.ran, row.samples.len());
             run.notes.push(format!("With no fence after {ran}, the reader saw stale bytes in {stale} of {rounds} rounds."));
@@ -79,6 +83,28 @@ pub(crate) fn run(
         run.results.push(row);
     }
     Ok(complete)
+}
+
+/// Says so if `floor` owes its speed to writing zeros, which no initializer can.
+fn zero_shortcut(rows: &[&Row]) -> Option<String> {
+    let first = |method: Method| rows.iter().find(|row| row.method == method.name());
+    let median = |method| Some(Sample::new(first(method)?.samples.clone())?.median());
+    let (zeros, other) = (median(Method::Floor)?, median(Method::FloorNonzero)?);
+    let reached = median(Method::Stream).map(|stream| {
+        format!(
+            ", and stream reaches {:.0}% of that",
+            100.0 * other / stream
+        )
+    });
+    (other > 1.1 * zeros).then(|| {
+        format!(
+            "This CPU has a shortcut for lines of zeros, which floor takes and descriptors cannot. For {}, \
+             the fastest fill with another constant (floor-nonzero) takes {:.2} times as long{}.",
+            rows[0].mode,
+            other / zeros,
+            reached.unwrap_or_default()
+        )
+    })
 }
 
 impl<'a> Bench<'a> {
@@ -125,9 +151,9 @@ impl<'a> Bench<'a> {
             threads: entrant.threads.unwrap_or(threads),
             instrumented: false,
         };
-        Ok(match entrant.method {
-            Method::Floor => rehearsal.floor(&rules(1))?,
-            _ => rehearsal.auto(&rules(cpus()))?,
+        Ok(match entrant.method.floor() {
+            Some(byte) => rehearsal.floor(&rules(1), byte)?,
+            None => rehearsal.auto(&rules(cpus()))?,
         })
     }
 
@@ -138,8 +164,8 @@ impl<'a> Bench<'a> {
         choice: Choice,
     ) -> Result<Row, Refusal> {
         let span = self.arena.span()?;
-        let unchecked = match (entrant.method, self.job.before) {
-            (Method::Floor, _) => "floor",
+        let unchecked = match (entrant.method.floor(), self.job.before) {
+            (Some(_), _) => "floor",
             (_, Before::Untouched) => "untouched",
             _ => "",
         };
@@ -181,7 +207,7 @@ impl<'a> Bench<'a> {
         }
         store::fence();
         let mut span = arena.span()?;
-        let is_floor = matches!(choice.plan, Plan::Floor(_));
+        let is_floor = matches!(choice.plan, Plan::Floor(..));
         let write = |span: &mut Span<'_, Page>| {
             let began = host.now();
             fill::initialize(host, span, identity, choice).map(|()| host.now() - began)

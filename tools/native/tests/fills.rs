@@ -201,9 +201,14 @@ fn check<H: Host>(host: &H, case: &Case, flip: u64) -> Result<(), TestCaseError>
     };
     prop_assert!(only_due(&memory.words, &|was| !was));
 
-    for filler in Filler::all().filter(|filler| filler.is_available(host)) {
-        let zeros = memory.after(host, Plan::Floor(filler), case.threads);
-        prop_assert!(only_due(&zeros, &|_| 0), "{filler} wrote other bytes");
+    for byte in [0, 0x5a] {
+        for filler in Filler::all().filter(|filler| filler.can_write(byte, host)) {
+            let filled = memory.after(host, Plan::Floor(filler, byte), case.threads);
+            prop_assert!(
+                only_due(&filled, &|_| u64::from_ne_bytes([byte; 8])),
+                "{filler} wrote other bytes"
+            );
+        }
     }
     Ok(())
 }

@@ -147,7 +147,7 @@ impl Rebind {
                 threads,
             };
             match method {
-                Method::Floor => {
+                Method::Floor | Method::FloorNonzero => {
                     return Err(Failure::refused(
                         "floor writes no descriptors, so it cannot serve a bind",
                     ))

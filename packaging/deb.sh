@@ -11,7 +11,7 @@ root=$SCRATCH/root
 source=$root/usr/src/pageinit-$VERSION
 
 # fill TEMPLATE MODE PATH
-fill() { sed "s/@VERSION@/$VERSION/" "packaging/$1" | install -Dm"$2" /dev/stdin "$3"; }
+fill() { sed "s/@VERSION@/$VERSION/g" "packaging/$1" | install -Dm"$2" /dev/stdin "$3"; }
 
 copy_source "$source" Kbuild src scripts qemu/config packaging/dkms-hook.sh
 fill dkms.conf 644 "$source/dkms.conf"

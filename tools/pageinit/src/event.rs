@@ -5,7 +5,7 @@
 //! A guest prints each event as a line of JSON, so the host holds every finished round
 //! whatever becomes of the guest.
 
-use pageinit_results::{Clock, Environment, Row, Run};
+use pageinit_results::{Environment, Row, Run};
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
@@ -15,7 +15,7 @@ use crate::failure::Failure;
 #[serde(rename_all = "lowercase")]
 pub enum Event {
     /// Where the measurement runs. It comes first.
-    Started(Clock, Box<Environment>),
+    Started(Box<Environment>),
     /// What is being done now.
     Stage(String),
     /// The steps that are done, and how many there are.
@@ -64,15 +64,10 @@ impl Event {
         serde_json::from_str(line).ok()
     }
 
-    /// Adds the event to `run`, which stays partial until it has ended well.
+    /// Adds the event to `run`, which is whole once it has ended well.
     pub fn apply(self, run: &mut Run) {
         match self {
-            Self::Started(clock, environment) => {
-                run.unit = clock.unit();
-                run.clock = clock;
-                run.environment = *environment;
-                run.partial = true;
-            }
+            Self::Started(environment) => run.environment = *environment,
             Self::Samples(row) => match run.results.iter_mut().find(|old| alike(old, &row)) {
                 Some(old) => extend(old, *row),
                 None => run.results.push(*row),
@@ -84,22 +79,14 @@ impl Event {
     }
 }
 
-/// Whether two rows measure the same thing. Rounds in which a method stood down do not, but
-/// `auto` and `floor` choose anew for each request, and are still the same method.
+/// Whether two rows measure the same thing. Rounds in which a method stood down do not.
 fn alike(a: &Row, b: &Row) -> bool {
-    let chooses = ["auto", "floor"].contains(&a.method.as_str()) && a.reason == b.reason;
-    (&a.method, &a.controls, a.skipped) == (&b.method, &b.controls, b.skipped)
+    (&a.method, &a.ran, a.threads, &a.controls) == (&b.method, &b.ran, b.threads, &b.controls)
         && (&a.mode, &a.target, &a.map, &a.layout) == (&b.mode, &b.target, &b.map, &b.layout)
-        && (a.size, a.align) == (b.size, b.align)
-        && (a.ran == b.ran || chooses)
-        && (a.threads == b.threads || chooses && a.method == "auto")
+        && (a.size, a.align, a.skipped) == (b.size, b.align, b.skipped)
 }
 
 fn extend(row: &mut Row, more: Row) {
-    if !row.ran.split(',').any(|ran| ran == more.ran) {
-        row.ran = format!("{},{}", row.ran, more.ran);
-    }
-    row.threads = row.threads.max(more.threads);
     if more.verify > row.verify || row.reason.is_empty() {
         row.reason = more.reason;
     }
@@ -115,7 +102,7 @@ fn extend(row: &mut Row, more: Row) {
 
 #[cfg(test)]
 mod tests {
-    use pageinit_results::{Unit, Verify};
+    use pageinit_results::Verify;
 
     use super::*;
 
@@ -131,11 +118,11 @@ mod tests {
     }
 
     fn replay(events: Vec<Event>) -> Run {
-        let mut run = Run::default();
-        for event in [Event::Started(Clock::Icount, Box::default())]
-            .into_iter()
-            .chain(events)
-        {
+        let mut run = Run {
+            partial: true,
+            ..Run::default()
+        };
+        for event in events {
             let line = serde_json::to_string(&event).unwrap();
             Event::parse(&line).unwrap().apply(&mut run);
         }
@@ -146,7 +133,7 @@ mod tests {
     fn a_run_is_partial_until_it_ends_well() {
         let cut = replay(vec![sample("slow", 1.0, Verify::Pass, "")]);
         assert!(cut.partial);
-        assert_eq!((cut.unit, cut.results.len()), (Unit::Instructions, 1));
+        assert_eq!(cut.results[0].samples, [1.0]);
         assert!(replay(vec![Event::Ended(Some(Failure::unable("no")))]).partial);
         assert!(!replay(vec![Event::Ended(None)]).partial);
     }
@@ -168,32 +155,6 @@ mod tests {
             (Verify::Fail, "offset 8")
         );
         assert_eq!(slow.samples, [9.0]);
-    }
-
-    #[test]
-    fn auto_stays_one_row_and_names_each_choice() {
-        let auto = |ran: &str, threads| {
-            let (method, ran) = ("auto".into(), ran.into());
-            Event::Samples(Box::new(Row {
-                method,
-                ran,
-                threads,
-                samples: vec![1.0],
-                ..Row::default()
-            }))
-        };
-        let run = replay(vec![
-            auto("template", 1),
-            auto("stream-avx2", 2),
-            auto("template", 1),
-        ]);
-        let [row] = &run.results[..] else {
-            panic!("{run:?}")
-        };
-        assert_eq!(
-            (row.ran.as_str(), row.threads, row.samples.len()),
-            ("template,stream-avx2", 2, 3)
-        );
     }
 
     #[test]

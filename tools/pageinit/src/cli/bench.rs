@@ -36,7 +36,7 @@ pub struct Bench {
     #[arg(long, value_name = "ADDRESS", value_parser = units::size)]
     base: Option<u64>,
 
-    /// The methods [default: all but auto and floor; kernel alone to compare two kernels]
+    /// The methods [default: kernel to stream; kernel alone to compare two kernels]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = named::<Method>("method"))]
     #[arg(help_heading = "Measuring")]
     method: Vec<Method>,

@@ -141,7 +141,7 @@ fn doctor(json: bool) -> Result<u8> {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use clap::CommandFactory;
+    use clap::{Args, CommandFactory};
 
     use super::*;
 
@@ -152,8 +152,16 @@ pub(crate) mod tests {
     }
 
     #[test]
-    fn the_grammar_is_consistent() {
-        Cli::command().debug_assert();
+    fn here_conflicts_with_every_guest_option_but_overwrite() {
+        let cli = Cli::command();
+        let bench = cli.find_subcommand("bench").unwrap();
+        let here = bench.get_arguments().find(|arg| arg.get_id() == "here");
+        let conflicts = bench.get_arg_conflicts_with(here.unwrap());
+        let guest = pageinit_guest::Options::augment_args(clap::Command::new("guest"));
+        for option in guest.get_arguments().map(|arg| arg.get_id()) {
+            let refused = conflicts.iter().any(|arg| arg.get_id() == option);
+            assert_eq!(refused, option != "overwrite", "{option}");
+        }
     }
 
     #[test]

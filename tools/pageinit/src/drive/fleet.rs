@@ -9,8 +9,8 @@ use super::{estimate, sizing, Collector};
 use crate::event::{Event, Sink};
 use crate::failure::{Failure, Result};
 use crate::job::Job;
+use crate::print;
 use crate::system::environment;
-use crate::{interrupt, print};
 
 /// Kernels that are ready to boot, each with its label.
 pub struct Fleet {
@@ -70,7 +70,7 @@ impl Fleet {
                 "{title}: booting {label} ({}, {clock})",
                 guest.kernel().arch.name()
             ));
-            let mut collector = Collector::new(job, &title);
+            let mut collector = Collector::new(job, &clock, &title);
             let booted = guest.run_lines(guest_job, |line| match Event::parse(line) {
                 Some(event) => collector.send(event),
                 None => print::message(format_args!("guest: {}", line.escape_debug())),
@@ -89,9 +89,6 @@ impl Fleet {
             runs.push(run);
             booted?;
             outcome?;
-            if number < boots.len() {
-                interrupt::check()?;
-            }
         }
         Ok(())
     }
@@ -101,6 +98,8 @@ impl Fleet {
 fn describe(run: &mut Run, kernel: &Kernel) {
     let known = &mut run.environment;
     environment::add_config(known, &kernel.config);
+    known.kernel.clone_from(&kernel.release);
+    kernel.arch.name().clone_into(&mut known.arch);
     known.commit.clone_from(&kernel.commit);
     known.qemu.clone_from(&kernel.qemu_version);
     known.host_cpu = environment::cpu();

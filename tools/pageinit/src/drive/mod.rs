@@ -7,7 +7,7 @@ mod fleet;
 mod progress;
 mod sizing;
 
-use pageinit_results::{self as results, Comparison, Document, Format, Run};
+use pageinit_results::{self as results, Clock, Comparison, Document, Format, Run};
 
 pub use self::fleet::Fleet;
 pub use self::progress::Progress;
@@ -69,8 +69,9 @@ impl Experiment<'_> {
     }
 
     fn here(&self, job: &Job, runs: &mut Vec<Run>) -> Result<()> {
-        estimate::announce(&self.jobs, &environment::clock(), None);
-        let mut collector = Collector::new(job, job.command());
+        let clock = environment::clock();
+        estimate::announce(&self.jobs, &clock, None);
+        let mut collector = Collector::new(job, &clock, job.command());
         measure::run(job, &mut collector);
         let (mut run, outcome) = collector.finish();
         run.label = self
@@ -100,16 +101,9 @@ pub fn deliver(
     output: &Output,
     format: Format,
 ) -> Result<()> {
-    let cut_short = document
-        .runs
-        .last()
-        .is_some_and(|run| run.results.is_empty())
-        || interrupt::check().is_err();
-    document.runs.retain(|run| !run.results.is_empty());
-    let Some(last) = document.runs.last_mut() else {
+    if document.runs.iter().all(|run| run.results.is_empty()) {
         return outcome;
-    };
-    last.partial |= cut_short && outcome.is_err();
+    }
 
     let arguments = std::env::args_os()
         .skip(1)
@@ -179,10 +173,13 @@ struct Collector {
 }
 
 impl Collector {
-    fn new(job: &Job, title: &str) -> Self {
+    fn new(job: &Job, clock: &Clock, title: &str) -> Self {
         Self {
             run: Run {
                 command: job.command().to_owned(),
+                partial: true,
+                clock: clock.clone(),
+                unit: clock.unit(),
                 ..Run::default()
             },
             title: title.to_owned(),
@@ -213,7 +210,7 @@ impl Sink for Collector {
                 self.progress = None;
                 self.outcome = failure.clone().map_or(Ok(()), Err);
             }
-            Event::Started(..) | Event::Samples(_) | Event::Note(_) => {}
+            Event::Started(_) | Event::Samples(_) | Event::Note(_) => {}
         }
         event.apply(&mut self.run);
     }

@@ -25,10 +25,7 @@ const OWN_REFERENCE: &str = "not verified, since it is the reference";
 
 /// Does `job`, and tells `sink` everything about it, its outcome included.
 pub fn run(job: &Job, sink: &mut dyn Sink) {
-    sink.send(Event::Started(
-        environment::clock(),
-        Box::new(environment::describe()),
-    ));
+    sink.send(Event::Started(Box::new(environment::describe())));
     let outcome = match job {
         Job::Bench(job) => bench::run(job, sink),
         Job::Rebind(job) => rebind::run(job, sink),

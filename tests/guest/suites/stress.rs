@@ -50,7 +50,7 @@ fn length(short: usize, full: usize) -> usize {
 }
 
 /// The geometries that this machine has, without end.
-fn geometries() -> impl Iterator<Item = &'static str> {
+fn geometries() -> impl Iterator<Item = &'static str> + Clone {
     let shared = debugfs::has_feature("shared-layout");
     GEOMETRIES
         .into_iter()
@@ -86,8 +86,9 @@ fn map_run_unmap() {
 }
 
 fn insmod_rmmod() {
+    let geometries = geometries();
     let cycles = |count| {
-        for (geometry, hook) in geometries().zip((0..4).cycle()).take(count) {
+        for (geometry, hook) in geometries.clone().zip((0..4).cycle()).take(count) {
             module::load(&format!("hook={hook}"));
             map_and_run(geometry, "method=stream");
             module::unload();
@@ -136,14 +137,7 @@ fn eight_writers_and_readers() {
                 read("error")
             ),
         }
-        let file = FILES[turn % FILES.len()];
-        if let Err(error) = fs::read(path(file)) {
-            // It walks the live page tables, and so needs the namespace to itself.
-            assert_eq!(
-                (file, error.raw_os_error()),
-                ("footprint", Some(libc::EBUSY))
-            );
-        }
+        read(FILES[turn % FILES.len()]);
         // Each line is whole, whatever was appended or cleared meanwhile.
         records("results")
             .iter()

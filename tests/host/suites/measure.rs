@@ -101,8 +101,10 @@ fn bench_after_ctrl_c() {
     let words =
         format!("bench --accel tcg --size 1G --method slow --rounds 100000 --output {file}");
     let mut process = Process::start(pageinit(&words).process_group(0));
+    let shows_rounds_done =
+        |line: &str| line.contains(" of 100000 done") && !line.contains(" 0 of");
     within(DEADLINE, || {
-        process.has_ended() || process.stderr().contains("round")
+        process.has_ended() || process.stderr().lines().any(shows_rounds_done)
     });
     sys::kill(-process.id(), libc::SIGINT);
     process.finish(DEADLINE).exits(128 + libc::SIGINT);
@@ -158,18 +160,20 @@ fn footprint() {
 
 fn pin() {
     let document = measure("pin --size 16M --align 2M --rounds 2", "tcg");
-    for mode in ["devdax", "hugetlb"] {
-        document.row("mode", mode);
+    for target in ["devdax", "hugetlbfs"] {
+        assert_eq!(document.row("target", target)["pages"], 4096);
     }
     for method in ["page", "batched"] {
-        assert_samples(document.row("method", method), "samples", 2);
+        for key in ["pin_samples", "unpin_samples"] {
+            assert_samples(document.row("method", method), key, 2);
+        }
     }
 }
 
 fn pin_rdma() {
     let document = measure("pin --rdma --size 16M --align 2M --rounds 2", "tcg");
-    for mode in ["devdax", "hugetlb"] {
-        assert_samples(document.row("mode", mode), "samples", 2);
+    for target in ["devdax", "hugetlbfs"] {
+        assert_samples(document.row("target", target), "samples", 2);
     }
 }
 

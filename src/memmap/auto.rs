@@ -135,7 +135,8 @@ pub fn tournament<E>(
 
 /// The cost of a trial: nanoseconds for a batch of descriptors.
 pub fn cost(ns: u64, descriptors: u64) -> u64 {
-    ns.saturating_mul(BATCH) / descriptors.max(1)
+    let scaled = ns.saturating_mul(BATCH);
+    scaled.checked_div(descriptors).unwrap_or(scaled)
 }
 
 /// Untimed rounds on the start of a span that may be overwritten at will.
@@ -178,7 +179,8 @@ impl<H: Host> Rehearsal<'_, '_, H> {
 
     /// Short fills are noisy and cheap, so they get more tries.
     fn tries(&self) -> usize {
-        (2 * REHEARSAL / self.span.descriptors().max(1)).clamp(5, TRIES as u64) as usize
+        let affordable = (2 * REHEARSAL).checked_div(self.span.descriptors());
+        affordable.unwrap_or(0).clamp(5, TRIES as u64) as usize
     }
 
     fn trial(&mut self, choice: Choice) -> Result<Option<u64>, Stopped> {

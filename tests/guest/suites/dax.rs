@@ -8,7 +8,7 @@ use pageinit_tests::{suite, GIB, MIB};
 use crate::fixtures::bench::own_methods;
 use crate::fixtures::debugfs::{record, request};
 use crate::fixtures::hook::{all_ours, arm, rebind, verify_methods};
-use crate::fixtures::nvdimm::Region;
+use crate::fixtures::nvdimm::{ragged, Region};
 
 suite![
     base_pages,
@@ -41,11 +41,11 @@ fn check(align: u64, size: u64) {
 }
 
 fn base_pages() {
-    check(page_size(), 144 * MIB);
+    check(page_size(), ragged(144));
 }
 
 fn compound_2m() {
-    check(2 * MIB, 144 * MIB);
+    check(2 * MIB, ragged(144));
 }
 
 fn compound_1g() {

@@ -12,7 +12,7 @@ use pageinit_tests::{suite, MIB};
 
 use crate::fixtures::hook::{all_ours, arm};
 use crate::fixtures::memory::pattern;
-use crate::fixtures::nvdimm::{Device, Region};
+use crate::fixtures::nvdimm::{ragged, Device, Region};
 use crate::fixtures::system::{self, sh};
 
 suite![ext4, xfs];
@@ -74,18 +74,21 @@ pub fn check(device: &Device, kind: &str) {
     sh("umount /mnt");
 }
 
-fn hooked(kind: &str, map: &str) {
+fn hooked(kind: &str, map: &str, size: u64) {
     let region = Region::nvdimm();
     // No verify=yes here: it would leave the kernel's descriptors in place of the module's.
     arm("method=stream");
-    check(&region.create(&format!("-m fsdax -M {map} -s 336M")), kind);
+    check(
+        &region.create(&format!("-m fsdax -M {map} -s {size}")),
+        kind,
+    );
     assert!(all_ours().len() >= 2);
 }
 
 fn ext4() {
-    hooked("ext4", "dev");
+    hooked("ext4", "dev", ragged(336));
 }
 
 fn xfs() {
-    hooked("xfs", "mem");
+    hooked("xfs", "mem", 336 * MIB);
 }

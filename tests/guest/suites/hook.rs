@@ -14,7 +14,7 @@ use crate::fixtures::bench::{force, own_methods};
 use crate::fixtures::debugfs::{self, read, record, records, request};
 use crate::fixtures::hook::{all_ours, arm, assert_ours, rebind, verify_methods};
 use crate::fixtures::kcore::Kcore;
-use crate::fixtures::nvdimm::{Device, Region};
+use crate::fixtures::nvdimm::{ragged, Device, Region};
 use crate::fixtures::{module, system};
 use crate::OPTIONS;
 
@@ -103,7 +103,7 @@ fn observe_agrees_with_the_kernel() {
 fn every_method_verifies() {
     let region = Region::nvdimm();
     // The second starts and ends inside sections.
-    for (map, size) in [("dev", "272M"), ("mem", "288M")] {
+    for (map, size) in [("dev", ragged(272)), ("mem", 288 * MIB)] {
         let device = region.create(&format!("-m fsdax -M {map} -s {size}"));
         for bind in verify_methods(&device, &own_methods()) {
             bind.assert(&format!("mode=fsdax map={map}"));
@@ -220,8 +220,12 @@ fn ten_neighbours() {
 /// Rebinds three neighbouring namespaces at once, over and over, during `work`.
 fn during_binds(work: impl FnOnce(&dyn Fn())) {
     let region = Region::nvdimm();
-    let devices = ["-M dev -s 272M", "-M mem -s 48M", "-M dev -s 528M"];
-    let devices = devices.map(|options| region.create(&format!("-m fsdax {options}")));
+    let devices = [
+        ("dev", ragged(272)),
+        ("dev", ragged(528)),
+        ("mem", 48 * MIB),
+    ];
+    let devices = devices.map(|(map, size)| region.create(&format!("-m fsdax -M {map} -s {size}")));
     let count = AtomicUsize::new(0);
     let chores = devices.each_ref().map(|device| {
         || {

@@ -84,7 +84,7 @@ const GUESTS: &[Guest] = &[
         ..X86
     },
     Guest {
-        name: "kunit",
+        name: "kunit", append: "kunit.enable=1 kunit.autorun=1",
         machine: "--cpus 2 --memory 2G",
         debug_tests: "kunit",
         ..X86

@@ -17,6 +17,9 @@ fn suites_pass() {
     for suite in suites {
         let report = system::read(&format!("{RESULTS}/{suite}/results"));
         println!("{report}");
-        assert!(report.ends_with(&format!("ok 1 {suite}")) && !report.contains("not ok"));
+        // A suite that never ran is reported as ok too, but with no line for its cases.
+        let passed = report.matches("\n    ok ").count();
+        assert!(passed > 0 && report.contains(&format!("    1..{passed}\n")));
+        assert!(!report.contains("not ok") && !report.contains("SKIP"));
     }
 }

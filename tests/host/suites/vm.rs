@@ -50,17 +50,17 @@ fn a_file_changes_only_with_overwrite() {
     let path = scratch("pmem-file") + "/image";
     let file = File::create(&path).unwrap();
     file.set_len(130 * MIB).unwrap();
-    file.write_all_at(b"original", 0).unwrap();
+    file.write_all_at(b"original", MIB).unwrap();
     let original = fs::read(&path).unwrap();
 
-    let script = "while [ ! -e /dev/pmem0 ]; do sleep 0.1; done; head -c 8 /dev/pmem0; \
-                  printf modified | dd of=/dev/pmem0 conv=fsync";
+    let script = "ndctl create-namespace -m raw >&2; dd if=/dev/pmem0 bs=8 skip=128k count=1; \
+                  printf modified | dd of=/dev/pmem0 bs=8 seek=128k conv=fsync";
     let write =
         |options| finish(vm(&format!("--pmem-file {path} {options}")).args(["sh", "-ec", script]));
     assert_eq!(write("").output(), "original");
     assert!(fs::read(&path).unwrap() == original, "the file changed");
     assert_eq!(write("--overwrite").output(), "original");
-    assert_eq!(&fs::read(&path).unwrap()[..8], b"modified");
+    assert_eq!(&fs::read(&path).unwrap()[MIB as usize..][..8], b"modified");
 }
 
 /// The processes below `parent`, at any depth.

@@ -108,7 +108,11 @@ fn methods_stand_down_for_kasan() {
         sample.assert("ran=slow reason=kasan verify=pass");
     }
     let choice = run("method=auto rounds=1").remove(0);
-    assert!(["slow", "template"].contains(&&choice["ran"]), "{choice:?}");
+    // These are the ones whose stores the compiler emits.
+    assert!(
+        ["slow", "template", "stream-cached-general"].contains(&&choice["ran"]),
+        "{choice:?}"
+    );
     verified("method=template-nt,stream rounds=1");
 }
 

@@ -16,7 +16,15 @@ use crate::fixtures::module;
 use crate::fixtures::nvdimm::Region;
 use crate::fixtures::system::{self, need, write};
 
-suite![loading, mapping, running, reading, pinning, hooking];
+suite![
+    loading,
+    mapping,
+    mapping_a_device,
+    running,
+    reading,
+    pinning,
+    hooking
+];
 
 const INJECTORS: [&str; 2] = [
     "/sys/kernel/debug/failslab",
@@ -119,10 +127,7 @@ fn loading() {
 
 fn mapping() {
     aim();
-    let device = format!(
-        "size=16M map=dev base={} overwrite=yes",
-        Region::nvdimm().base()
-    );
+
     let baseline = Baseline::take();
     for geometry in [
         "size=4M",
@@ -132,11 +137,19 @@ fn mapping() {
         "mode=devdax size=4M align=2M",
         "mode=devdax size=4M align=2M layout=shared",
         "mode=devdax size=1G align=1G layout=shared",
-        &device,
     ] {
         assert!(each_fault_in("namespace", geometry, || request("namespace", "none")) > 0);
     }
     baseline.assert_restored();
+}
+
+fn mapping_a_device() {
+    aim();
+    let geometry = format!(
+        "size=16M map=dev base={} overwrite=yes",
+        Region::nvdimm().base()
+    );
+    assert!(each_fault_in("namespace", &geometry, || request("namespace", "none")) > 0);
 }
 
 fn running() {

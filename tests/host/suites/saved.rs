@@ -93,7 +93,10 @@ fn compare_gates() {
         &run(&format!("compare {base} {base} --fail-above 1")).output(),
         "~",
     );
-    assert_mentions(&run(&format!("compare {base} {slower}")).output(), "+20.0");
+    assert_mentions(
+        &run(&format!("compare {base} {slower}")).output(),
+        "+19.98%",
+    );
     run(&format!("compare {base} {slower} --fail-above 10")).exits(3);
     run(&format!("compare {base} {slower} --fail-above 30")).exits(0);
     run(&format!("compare {slower} {base} --fail-above 10")).exits(0);

@@ -58,5 +58,8 @@ fn dry_run_prints_qemus_line() {
 }
 
 fn doctor_looks_around() {
-    assert_mentions(&run("doctor").output(), "qemu");
+    let findings = run("doctor").output();
+    for topic in ["packages", "cache", "kvm"] {
+        assert_mentions(&findings, topic);
+    }
 }

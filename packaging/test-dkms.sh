@@ -45,7 +45,7 @@ bootstrap() {
 	url=$(mirror)
 	logged "bootstrapping Debian 13" mmdebstrap --variant=apt \
 		--aptopt="$(apt-config dump | grep -E '^Acquire::(https?|Check-)' || echo '//')" \
-		--include=systemd-sysv,udev,kmod,ndctl,initramfs-tools,zstd "$SUITE" "$ROOT" \
+		--include=systemd-sysv,udev,kmod,ndctl,e2fsprogs,initramfs-tools,zstd "$SUITE" "$ROOT" \
 		"deb $url $SUITE main" "deb $url $SUITE-backports main"
 	printf '#!/bin/sh\nexit 101\n' | install -m755 /dev/stdin "$ROOT/usr/sbin/policy-rc.d"
 	# A small initramfs that holds the pmem drivers, which is the harder case.
@@ -103,7 +103,7 @@ apt_inside install /pageinit.deb
 check "installing builds the module for $old" has_module "$old"
 install_kernel "$new"
 check "upgrading builds it for $new" has_module "$new"
-check "it is in the new initramfs" grep -q pageinit.ko <(inside lsinitramfs "/boot/initrd.img-$new")
+check "it is in the new initramfs" grep pageinit.ko <(inside lsinitramfs "/boot/initrd.img-$new")
 apt_inside purge "linux-"{image,headers,modules}"-$old"
 apt_inside remove pageinit-dkms
 check "removing takes it away" lacks_module "$new"

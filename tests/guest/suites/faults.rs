@@ -176,11 +176,15 @@ fn reading() {
     map("size=4M");
     verified("rounds=1");
     for file in FILES {
-        let whole = fs::read(path(file)).unwrap();
+        let whole = fs::read_to_string(path(file)).unwrap();
         each_fault(
-            || fs::read(path(file)),
+            || fs::read_to_string(path(file)),
             |result| match result {
-                Ok(text) => assert!(text == whole, "{file} was cut short without an error"),
+                // `info` tries ftrace, and says so if that ran out of memory.
+                Ok(text) if text.contains("available=no reason=no-memory") => {
+                    assert_eq!(text.lines().count(), whole.lines().count())
+                }
+                Ok(text) => assert_eq!(text, whole, "{file}"),
                 Err(error) => assert_eq!(error.raw_os_error(), Some(libc::ENOMEM), "{file}"),
             },
         );

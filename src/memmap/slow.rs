@@ -2,8 +2,8 @@
 
 //! The baseline: each descriptor built field by field, as Linux 7.3 does.
 //!
-//! The shape is the kernel's too: one out-of-line function clears a descriptor and
-//! makes it an ordinary page, and another amends that into a device page.
+//! The shape is the kernel's too: one out-of-line call for each page, which clears
+//! the descriptor, makes it an ordinary page, and then amends it.
 
 use super::{
     host::{Host, Page},
@@ -67,8 +67,8 @@ impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
         self.set_once(offset + 8, itself);
     }
 
-    #[inline(never)]
-    fn make_ordinary(self, zone: u64, node: u64) {
+    #[inline(always)]
+    fn reset(&self, &Identity { zone, node, .. }: &Identity) {
         let layout = H::LAYOUT;
         self.set(0, H::Page::default());
         self.update(layout.flags, |flags| layout.zone.set(flags, zone));
@@ -82,21 +82,36 @@ impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
         self.empty_list(layout.lru);
     }
 
+    #[inline(never)]
+    fn make_ordinary(self, identity: &Identity) {
+        self.reset(identity);
+    }
+
+    /// The head of its compound page, or itself, from either encoding of the link.
     #[inline(always)]
-    fn make(&self, identity: &Identity) {
-        Self(self.0).make_ordinary(identity.zone, identity.node);
+    fn folio(&self) -> Self {
+        // SAFETY: As in `set`.
+        let link = unsafe { self.field::<u64>(H::LAYOUT.compound_info).read_volatile() };
+        let head = match H::LAYOUT.tail_mask {
+            true => self.address() & (link | (link & 1).wrapping_sub(1)),
+            false if link & 1 == 1 => link - 1,
+            false => self.address(),
+        };
+        Self(self.0.with_addr(head as usize))
     }
 
     #[inline(never)]
-    fn make_device(self, identity: &Identity, pgmap: u64, held: bool) {
+    fn make_device(self, identity: &Identity) {
         let layout = H::LAYOUT;
-        self.make(identity);
+        self.reset(identity);
         self.update(layout.flags, |flags| flags | layout.reserved);
-        // The list head has just cleared the tail bit, so this is its own folio.
-        self.set(layout.pgmap, pgmap);
-        self.set(layout.zone_device_data, 0u64);
-        if !held {
-            self.set_count(0);
+        if let Kind::Device { pgmap, held } = identity.kind {
+            // INVARIANT: The list head has just unlinked it, so it is its own folio.
+            self.folio().set(layout.pgmap, pgmap);
+            self.set(layout.zone_device_data, 0u64);
+            if !held {
+                self.set_count(0);
+            }
         }
     }
 
@@ -169,21 +184,21 @@ unsafe fn write_run<H: Host, const TRACE: bool>(
     let page = |pfn: u64| Descriptor::<H, TRACE>(span.at(pfn));
     let head = page(head_pfn);
     match identity.kind {
-        Kind::Ordinary => run.for_each(|pfn| page(pfn).make(identity)),
+        Kind::Ordinary => run.for_each(|pfn| page(pfn).make_ordinary(identity)),
         Kind::Hugetlb => run.for_each(|pfn| {
-            page(pfn).make(identity);
+            page(pfn).make_ordinary(identity);
             page(pfn).make_tail(&head, order);
         }),
-        Kind::Device { pgmap, held } if order == 0 => {
-            run.for_each(|pfn| page(pfn).make_device(identity, pgmap, held));
+        Kind::Device { .. } if order == 0 => {
+            run.for_each(|pfn| page(pfn).make_device(identity));
         }
-        Kind::Device { pgmap, held } => {
+        Kind::Device { .. } => {
             let with_head = run.start == head_pfn;
             if with_head {
-                page(head_pfn).make_device(identity, pgmap, held);
+                page(head_pfn).make_device(identity);
             }
             for pfn in run.start + u64::from(with_head)..run.end {
-                page(pfn).make_device(identity, pgmap, held);
+                page(pfn).make_device(identity);
                 page(pfn).make_tail(&head, order);
             }
             if with_head {

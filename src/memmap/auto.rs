@@ -14,8 +14,8 @@ use super::{
     verify,
 };
 
-/// More entrants than any race has.
-const ENTRANTS: usize = 12;
+/// The most entrants in a race: two plans at each of eight thread counts.
+const ENTRANTS: usize = 16;
 
 /// The most tries that an entrant gets.
 const TRIES: usize = 15;
@@ -115,7 +115,8 @@ fn race<E>(
     Ok(finishers.min_by_key(|winner| winner.cost))
 }
 
-/// Races `plans` on one thread, and then the winner on more.
+/// Races `plans` on one thread, and then the winner on more. The first cached
+/// stream gets a second chance there, since each CPU brings its own caches.
 pub fn tournament<E>(
     rules: &Rules,
     plans: &mut dyn Iterator<Item = Plan>,
@@ -123,10 +124,26 @@ pub fn tournament<E>(
     tries: usize,
     trial: &mut dyn FnMut(Choice) -> Result<Option<u64>, E>,
 ) -> Result<Option<Winner>, E> {
-    let Some(alone) = race(&mut plans.map(|plan| plan.on(1)), tries, trial)? else {
+    let mut cached = None;
+    let mut singles = plans.map(|plan| {
+        if matches!(plan, Plan::Stream(store) if store.is_cached()) {
+            cached = cached.or(Some(plan));
+        }
+        plan.on(1)
+    });
+    let Some(alone) = race(&mut singles, tries, trial)? else {
         return Ok(None);
     };
-    let mut crews = rules.crews(bytes).map(|crew| alone.choice.plan.on(crew));
+    let finalists = [
+        Some(alone.choice.plan),
+        cached.filter(|&plan| plan != alone.choice.plan),
+    ];
+    let mut crews = (rules.crews(bytes)).flat_map(|crew| {
+        finalists
+            .into_iter()
+            .flatten()
+            .map(move |plan| plan.on(crew))
+    });
     let crew = race(&mut crews, tries, trial)?;
     // Other CPUs have other uses, so a crew must win by more than noise.
     let better = crew.filter(|crew| crew.cost < alone.cost - alone.cost / 32);

@@ -115,8 +115,8 @@ fn race<E>(
     Ok(finishers.min_by_key(|winner| winner.cost))
 }
 
-/// Races `plans` on one thread, and then the winner on more. The first cached
-/// stream gets a second chance there, since each CPU brings its own caches.
+/// Races `plans` on one thread, and then the winner on more. Plain cached
+/// stores get a second chance there, since each CPU brings its own caches.
 pub fn tournament<E>(
     rules: &Rules,
     plans: &mut dyn Iterator<Item = Plan>,
@@ -124,20 +124,11 @@ pub fn tournament<E>(
     tries: usize,
     trial: &mut dyn FnMut(Choice) -> Result<Option<u64>, E>,
 ) -> Result<Option<Winner>, E> {
-    let mut cached = None;
-    let mut singles = plans.map(|plan| {
-        if matches!(plan, Plan::Stream(store) if store.is_cached()) {
-            cached = cached.or(Some(plan));
-        }
-        plan.on(1)
-    });
-    let Some(alone) = race(&mut singles, tries, trial)? else {
+    let Some(alone) = race(&mut plans.map(|plan| plan.on(1)), tries, trial)? else {
         return Ok(None);
     };
-    let finalists = [
-        Some(alone.choice.plan),
-        cached.filter(|&plan| plan != alone.choice.plan),
-    ];
+    let cached = Some(Plan::Stream(Store::CachedGeneral)).filter(|&plan| plan != alone.choice.plan);
+    let finalists = [Some(alone.choice.plan), cached];
     let mut crews = (rules.crews(bytes)).flat_map(|crew| {
         finalists
             .into_iter()

@@ -132,8 +132,9 @@ impl Guest {
             return Ok(own_build());
         }
         let target = format!("{arch}-unknown-linux-gnu");
-        // A dry run sets up the other architecture's kernel and toolchain.
-        let set_up = project::pageinit(&format!("vm --arch {} --accel tcg --dry-run", self.arch));
+        // Building the command for the other architecture sets up its toolchain.
+        let mut set_up = Command::new("scripts/guest");
+        set_up.args(["command", self.arch]);
         let build = project::cargo(&format!(
             "build --release -p pageinit-tests --bin guest-tests --target {target}"
         ));

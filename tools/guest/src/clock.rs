@@ -19,7 +19,7 @@ pub enum Clock {
 }
 
 impl Clock {
-    /// Its name in result files, and after `pageinit.clock=` on the guest's command line.
+    /// Its name in result files, and after `pageinit_guest.clock=` on the guest's command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::Kvm => "kvm",

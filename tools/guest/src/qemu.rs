@@ -183,7 +183,7 @@ impl Qemu<'_> {
         };
         let clock = self.clock.name();
         let mut words = vec![format!(
-            "console={console} loglevel=5 panic=-1 pageinit.clock={clock}"
+            "console={console} loglevel=5 panic=-1 pageinit_guest.clock={clock}"
         )];
         if self.clock != Clock::Kvm && self.kernel.arch == Arch::X86_64 {
             // An emulator on a busy host misses the deadline of this early check.

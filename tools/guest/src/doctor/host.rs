@@ -39,7 +39,7 @@ impl Check {
 /// Every check that makes sense here. One of pageinit's own guests boots no guests.
 pub fn checks() -> Vec<Check> {
     let mut checks = Vec::new();
-    if !read("/proc/cmdline").contains("pageinit.clock=") {
+    if !read("/proc/cmdline").contains("pageinit_guest.clock=") {
         checks.extend([
             scripts(),
             packages(),

@@ -25,7 +25,7 @@ fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
 fn named_clock(cmdline: &str) -> Option<Clock> {
     let mut words = cmdline.split_whitespace();
     words
-        .find_map(|word| word.strip_prefix("pageinit.clock="))
+        .find_map(|word| word.strip_prefix("pageinit_guest.clock="))
         .map(Clock::from)
 }
 
@@ -176,9 +176,9 @@ mod tests {
     #[test]
     fn the_host_names_a_guests_clock() {
         assert_eq!(
-            named_clock("quiet pageinit.clock=icount x"),
+            named_clock("quiet pageinit_guest.clock=icount x"),
             Some(Clock::Icount)
         );
-        assert_eq!(named_clock("quiet notpageinit.clock=kvm"), None);
+        assert_eq!(named_clock("quiet notpageinit_guest.clock=kvm"), None);
     }
 }

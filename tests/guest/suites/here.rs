@@ -17,6 +17,7 @@ suite![
     rebind_after_ctrl_c,
     rebind_refuses_a_device_in_use,
     rebind_refuses_device_mapper_and_swap,
+    rebind_refuses_md_and_loop_devices,
     rebind_refuses_dax_in_use,
 ];
 
@@ -135,6 +136,26 @@ fn rebind_refuses_device_mapper_and_swap() {
         "dmsetup create --noudevsync held --table '0 2048 linear {node} 0'"
     ));
     assert_refused(&device.namespace, "dm-0");
+}
+
+fn rebind_refuses_md_and_loop_devices() {
+    const ARRAY: &str = "/sys/block/md0/md";
+    if try_sh("modprobe loop; modprobe md-mod").status != Some(0) {
+        skip("the kernel has no md or no loop devices");
+    }
+    let device = Region::nvdimm().create("-m fsdax -s 32M");
+    afterwards(&format!(
+        "losetup -d /dev/loop0; echo clear > {ARRAY}/array_state"
+    ));
+    sh(&format!("losetup /dev/loop0 {}", device.node));
+    assert_refused(&device.namespace, "loop0");
+    sh("losetup -d /dev/loop0");
+
+    system::write("/sys/module/md_mod/parameters/new_array", "md0");
+    system::write(&format!("{ARRAY}/metadata_version"), "none");
+    let number = system::read(&(device.node.replace("/dev", "/sys/block") + "/dev"));
+    system::write(&format!("{ARRAY}/new_dev"), &number);
+    assert_refused(&device.namespace, "md0");
 }
 
 fn rebind_refuses_dax_in_use() {

@@ -12,7 +12,7 @@ use kernel::{alloc::AllocError, prelude::*, rbtree::RBTree};
 /// A set of physical pages, as a sparse bitmap.
 #[derive(Default)]
 struct Pages {
-    words: RBTree<u64, u64>,
+    leaves: RBTree<u64, [u64; Pages::WORDS as usize]>,
     count: u64,
     /// What was added last. Aliases come in long runs, which this skips.
     latest: Range<u64>,
@@ -20,6 +20,8 @@ struct Pages {
 
 impl Pages {
     const BITS: u64 = u64::BITS as u64;
+    /// Words in a leaf: enough for one PMD mapping of 4 KiB pages.
+    const WORDS: u64 = 8;
 
     fn add(&mut self, pages: Range<u64>) -> Result<(), Refusal> {
         if core::mem::replace(&mut self.latest, pages.clone()) == pages {
@@ -31,17 +33,23 @@ impl Pages {
                 pages.start.saturating_sub(first),
                 (first + Self::BITS).saturating_sub(pages.end),
             );
-            let mut new = (u64::MAX << below) & (u64::MAX >> above);
-            if let Some(word) = self.words.get_mut(&index) {
-                new &= !*word;
-                *word |= new;
-            } else {
-                let inserted = self.words.try_create_and_insert(index, new, GFP_KERNEL);
-                inserted.map_err(|_| AllocError)?;
-            }
+            let new = self.set(index, (u64::MAX << below) & (u64::MAX >> above))?;
             self.count += u64::from(new.count_ones());
         }
         Ok(())
+    }
+
+    /// Sets `bits` in the word of that index, and returns those that were clear.
+    fn set(&mut self, index: u64, bits: u64) -> Result<u64, AllocError> {
+        let (key, word) = (index / Self::WORDS, (index % Self::WORDS) as usize);
+        if let Some(leaf) = self.leaves.get_mut(&key) {
+            let new = bits & !leaf[word];
+            leaf[word] |= new;
+            return Ok(new);
+        }
+        let leaf = core::array::from_fn(|it| if it == word { bits } else { 0 });
+        let inserted = self.leaves.try_create_and_insert(key, leaf, GFP_KERNEL);
+        inserted.map(|_| bits).map_err(|_| AllocError)
     }
 
     fn bytes(&self) -> u64 {
@@ -105,9 +113,19 @@ mod tests {
     #[test]
     fn a_page_counts_once() {
         let mut pages = Pages::default();
-        for range in [1..2, 1..2, 60..70, 3..4, 65..200, 60..70, 1..2] {
+        for range in [
+            1..2,
+            1..2,
+            60..70,
+            3..4,
+            65..200,
+            60..70,
+            1..2,
+            500..1100,
+            512..513,
+        ] {
             assert!(pages.add(range).is_ok());
         }
-        assert_eq!(pages.bytes(), 142 * PAGE_SIZE);
+        assert_eq!(pages.bytes(), 742 * PAGE_SIZE);
     }
 }

@@ -71,7 +71,7 @@ fn covers(bytes: &Range<u64>, lookup: impl Fn(&Range<u64>) -> u32) -> bool {
 }
 
 /// The addresses at which memory can be added.
-fn pluggable() -> Range<u64> {
+pub(super) fn pluggable() -> Range<u64> {
     // SAFETY: Both are fixed after boot.
     let (range, top) = unsafe {
         (

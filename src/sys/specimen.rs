@@ -3,6 +3,7 @@
 //! Descriptors that the kernel wrote at boot, lent for reading only.
 
 use super::{
+    claim,
     layout::{descriptor, Span, PAGE_SIZE},
     machine, shim, tables,
 };
@@ -12,8 +13,7 @@ use kernel::{bindings, prelude::*};
 /// Offers `read` the plain tails of each HugeTLB page of `order` that has all of
 /// its descriptors, until it accepts one.
 pub(crate) fn hugetlb<T>(order: u32, mut read: impl FnMut(&Span<'_>) -> Option<T>) -> Option<T> {
-    // SAFETY: It only computes a range.
-    let end = unsafe { bindings::mhp_get_pluggable_range(true) }.end / PAGE_SIZE;
+    let end = claim::pluggable().end / PAGE_SIZE;
     (0..end).step_by(1 << order).find_map(|pfn| {
         machine::relax();
         // SAFETY: An online page has a descriptor, and a HugeTLB page has them for

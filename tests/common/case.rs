@@ -4,6 +4,7 @@
 
 use std::cell::RefCell;
 use std::panic;
+use std::time::Duration;
 
 /// A named test.
 #[derive(Clone, Copy)]
@@ -43,6 +44,12 @@ impl Test {
 /// Whether `name` contains one of the `filters`. No filter selects everything.
 pub fn selected(name: &str, filters: &[String]) -> bool {
     filters.is_empty() || filters.iter().any(|filter| name.contains(filter))
+}
+
+/// The time that one guest test may take. It is there to end hangs, so it is far above the usual.
+pub fn test_deadline(debug: bool, full: bool) -> Duration {
+    let factor = if debug { 4 } else { 1 } * if full { 6 } else { 1 };
+    Duration::from_secs(300) * factor
 }
 
 /// How a test ended.

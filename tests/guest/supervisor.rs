@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
-use pageinit_tests::case::{attempt, capture_panics, Outcome, Test};
+use pageinit_tests::case::{attempt, capture_panics, test_deadline, Outcome, Test};
 use pageinit_tests::kernel_log::{is_complaint, KernelLog};
 use pageinit_tests::process::Process;
 use pageinit_tests::{ktap, sys};
@@ -19,10 +19,9 @@ const SKIPPED: u8 = 4;
 /// How many lines of the kernel's log go with a failure.
 const LOG_LINES: usize = 70;
 
-/// The time that one test may take. It is there to end hangs, so it is far above the usual.
+/// The time that one test may take.
 pub fn deadline() -> Duration {
-    let factor = if OPTIONS.debug { 4 } else { 1 } * if OPTIONS.full { 6 } else { 1 };
-    Duration::from_secs(300) * factor
+    test_deadline(OPTIONS.debug, OPTIONS.full)
 }
 
 /// This program again, running the named test and nothing else.

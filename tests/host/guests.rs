@@ -7,11 +7,11 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use pageinit_tests::case::{selected, Outcome};
+use pageinit_tests::case::{selected, test_deadline, Outcome};
 use pageinit_tests::ktap;
 use pageinit_tests::process::{within, Process};
 
-use crate::project::{self, SET_UP};
+use crate::project;
 use crate::tally::Tally;
 use crate::OPTIONS;
 
@@ -100,10 +100,17 @@ const GUESTS: &[Guest] = &[
 
 /// The guests that this kind of run boots.
 pub fn wanted() -> impl Iterator<Item = &'static Guest> {
-    GUESTS.iter().filter(|guest| match OPTIONS.debug {
-        true => guest.arch == X86.arch && !guest.runs_alone,
-        false => !guest.tests.is_empty() && (OPTIONS.full || !guest.runs_alone),
+    GUESTS.iter().filter(|guest| {
+        (OPTIONS.debug || !guest.tests.is_empty())
+            && (guest.arch == X86.arch || OPTIONS.is_whole())
+            && (!guest.runs_alone || OPTIONS.full && !OPTIONS.debug)
     })
+}
+
+/// The `--kernel` of every guest.
+fn kernel() -> &'static str {
+    let default = if OPTIONS.debug { "debug" } else { "stock" };
+    OPTIONS.kernel.as_deref().unwrap_or(default)
 }
 
 /// The guests' test program, built for this machine.
@@ -125,25 +132,19 @@ impl Guest {
         names.lines().filter(is_wanted).map(str::to_owned).collect()
     }
 
-    /// The test program for this guest's architecture.
-    fn program(&self) -> Result<PathBuf, String> {
+    /// Builds all that this guest needs, and returns its test program.
+    fn set_up(&self) -> Result<PathBuf, String> {
+        let prepare = |words: &[&str]| project::set_up(Command::new("scripts/guest").args(words));
+        prepare(&["files-with-module", self.arch, kernel()])?;
         let arch = self.arch.replace("arm64", "aarch64");
         if arch == env::consts::ARCH {
             return Ok(own_build());
         }
+        prepare(&["command", self.arch])?;
         let target = format!("{arch}-unknown-linux-gnu");
-        // Building the command for the other architecture sets up its toolchain.
-        let mut set_up = Command::new("scripts/guest");
-        set_up.args(["command", self.arch]);
-        let build = project::cargo(&format!(
+        project::set_up(&mut project::cargo(&format!(
             "build --release -p pageinit-tests --bin guest-tests --target {target}"
-        ));
-        for mut step in [set_up, build] {
-            let end = Process::start(&mut step).finish(SET_UP);
-            if end.status != Some(0) {
-                return Err(end.summary());
-            }
-        }
+        )))?;
         Ok(own_build()
             .ancestors()
             .nth(3)
@@ -162,7 +163,7 @@ impl Guest {
         let mut command = project::pageinit(&format!(
             "vm --accel tcg --arch {arch} {machine} --console {directory}/console --copy README.md"
         ));
-        command.arg("--copy").arg(self.program()?);
+        command.arg("--copy").arg(self.set_up()?);
         // KUnit would run its suites at each of the many loads of the module.
         let kunit = if OPTIONS.debug && self.name != "kunit" {
             "kunit.enable=0"
@@ -173,7 +174,7 @@ impl Guest {
             "--append",
             &format!("rcupdate.rcu_expedited=1 {append} {kunit}"),
         ]);
-        command.args(OPTIONS.debug.then_some("--kernel=debug"));
+        command.args(["--kernel", kernel()]);
         command.args(["--", "/guest-tests", "--only", &tests.join(",")]);
         command
             .args(OPTIONS.debug.then_some("--debug"))
@@ -193,8 +194,13 @@ impl Guest {
 
     /// Fails if the guest ended badly in a way that no failed test accounts for.
     fn follow(&self, tests: &[String], tally: &Tally) -> Result<(), String> {
-        let kernel = if OPTIONS.debug { "debug" } else { "stock" };
-        let directory = project::scratch(&format!("{kernel}-{}", self.name));
+        let kernel = kernel();
+        let kind = if ["stock", "debug"].contains(&kernel) {
+            kernel
+        } else {
+            "other"
+        };
+        let directory = project::scratch(&format!("{kind}-{}", self.name));
         println!(
             "# guest {}: {} tests; {kernel} kernel, {}, clock tcg",
             self.name,
@@ -216,11 +222,7 @@ impl Guest {
             consumed = whole_lines;
         };
         // The guest has a deadline for each test. This one is for a guest that stops altogether.
-        let silence = if OPTIONS.debug {
-            SET_UP
-        } else {
-            project::DEADLINE * if OPTIONS.full { 3 } else { 1 }
-        };
+        let silence = 3 * test_deadline(OPTIONS.debug, OPTIONS.full);
         let mut length = 0;
         while !process.has_ended()
             && within(silence, || {

@@ -24,6 +24,9 @@ struct Options {
     /// Run the guest tests alone, on the sanitizer kernel
     #[arg(long)]
     debug: bool,
+    /// Run the guest tests alone, on this x86-64 kernel: stock:VERSION or a directory
+    #[arg(long)]
+    kernel: Option<String>,
     /// Run the stress tests at full length, and 1 TiB, which takes 18 GiB of RAM
     #[arg(long)]
     full: bool,
@@ -32,6 +35,13 @@ struct Options {
     jobs: Option<u8>,
     /// Run only the tests whose names contain one of these
     filters: Vec<String>,
+}
+
+impl Options {
+    /// Whether the tests of the tools and of other architectures run too.
+    fn is_whole(&self) -> bool {
+        !self.debug && self.kernel.is_none()
+    }
 }
 
 static OPTIONS: LazyLock<Options> = LazyLock::new(Options::parse);
@@ -82,7 +92,7 @@ fn main() -> ExitCode {
             .into_iter()
             .map(|guest| Box::new(|| guest.run(tally)) as Job<'_>),
     );
-    if !OPTIONS.debug {
+    if OPTIONS.is_whole() {
         if selected(cargo::NAME, &OPTIONS.filters) {
             jobs.push(Box::new(|| cargo::run(tally)));
         }

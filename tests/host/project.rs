@@ -4,7 +4,7 @@
 
 use std::fs;
 use std::path::{self, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use pageinit_tests::process::{Finished, Process};
@@ -43,6 +43,15 @@ pub fn cargo(words: &str) -> Command {
     let mut command = Command::new("scripts/cargo");
     command.args(words.split_whitespace());
     command
+}
+
+/// Runs a step that downloads or compiles, with its progress on the standard error.
+pub fn set_up(step: &mut Command) -> Result<(), String> {
+    match step.stdin(Stdio::null()).stdout(Stdio::null()).status() {
+        Ok(status) if status.success() => Ok(()),
+        Ok(status) => Err(format!("{step:?} ended with {status}")),
+        Err(error) => Err(format!("cannot start {step:?}: {error}")),
+    }
 }
 
 /// An empty directory under `build/tests`, which stays to be looked at. Its path has no spaces.

@@ -3,9 +3,10 @@
 //! Fails each of the module's allocations in turn.
 
 use std::fs::{self, File};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use pageinit_tests::sys::Mapping;
+use pageinit_tests::sys::{page_size, Mapping};
 use pageinit_tests::{suite, MIB};
 
 use crate::fixtures::bench::{map, verified};
@@ -200,26 +201,30 @@ fn pinning() {
     assert_eq!(pins().1, held);
 }
 
+/// From the module's first function to the end of its last page of code.
+fn module_text() -> Range<u64> {
+    let symbols = system::read("/proc/kallsyms");
+    let functions = symbols.lines().filter_map(|line| {
+        let (address, rest) = line.strip_suffix("[pageinit]")?.split_once(' ')?;
+        rest.starts_with(['t', 'T'])
+            .then(|| u64::from_str_radix(address, 16).unwrap())
+    });
+    let last = functions.clone().max().expect("the module's symbols");
+    functions.min().unwrap()..(last + 1).next_multiple_of(page_size())
+}
+
 fn hooking() {
     aim();
     let device = Region::nvdimm().create("-m fsdax -s 256M");
     each_fault_in("hook", "method=stream force=yes", || request("hook", "off"));
     // The hook runs below `memremap_pages()`, so aim by the module's own code instead.
-    let module = system::read("/proc/modules");
-    let module: Vec<_> = module
-        .lines()
-        .find(|line| line.starts_with("pageinit "))
-        .unwrap()
-        .split(' ')
-        .collect();
-    let start = pageinit_tests::record::number(module[5]);
-    let size = pageinit_tests::record::number(module[1]);
+    let text = module_text();
     for injector in INJECTORS {
-        write(&format!("{injector}/require-start"), &start.to_string());
         write(
-            &format!("{injector}/require-end"),
-            &(start + size).to_string(),
+            &format!("{injector}/require-start"),
+            &text.start.to_string(),
         );
+        write(&format!("{injector}/require-end"), &text.end.to_string());
         write(&format!("{injector}/reject-end"), "0");
     }
     arm("method=stream threads=2 verify=yes");
@@ -235,4 +240,7 @@ fn hooking() {
         },
     );
     println!("{faults} faults in a bind");
+    assert!(records("binds")
+        .iter()
+        .any(|bind| bind.has("ran=kernel reason=no-memory")));
 }

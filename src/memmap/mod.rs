@@ -20,6 +20,7 @@ pub mod recipe;
 pub mod refusal;
 pub mod request;
 pub mod round;
+pub mod sections;
 mod slow;
 pub mod span;
 pub mod store;

@@ -11,7 +11,7 @@ use crate::{
     },
     sys::{
         claim::Claim,
-        layout::{Page, PAGE_SIZE},
+        layout::{Page, PAGE_SIZE, SECTIONS},
         pagemap::{Pagemap, Spec},
     },
 };
@@ -30,8 +30,8 @@ pub(super) struct Guards {
 }
 
 impl Guards {
-    /// Maps a subsection on each side of `spec` where `claim` has room. With an
-    /// altmap, its own descriptors are the ones below.
+    /// Maps the least that it can on each side of `spec` where `claim` has room.
+    /// With an altmap, its own descriptors are the ones below.
     #[inline(never)]
     pub(super) fn new(
         claim: &Arc<Claim>,
@@ -46,10 +46,14 @@ impl Guards {
         if !on {
             return Ok(guards);
         }
-        for start in [spec.bytes.start.saturating_sub(SUBSECTION), spec.bytes.end] {
+        let width = match SECTIONS.must_be_whole(&spec.bytes) {
+            true => SECTIONS.size,
+            false => SUBSECTION,
+        };
+        for start in [spec.bytes.start.saturating_sub(width), spec.bytes.end] {
             if claim.bytes().contains(&start) {
                 let neighbour = Spec {
-                    bytes: start..start + SUBSECTION,
+                    bytes: start..start + width,
                     memory: spec.memory,
                     order: 0,
                     altmap_pages: 0,

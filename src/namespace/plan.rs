@@ -11,8 +11,10 @@ use crate::{
         Cause, Map, Mode, Refusal, Sharing,
     },
     sys::{
-        claim::{Claim, SECTION},
-        layout::{DESCRIPTOR_SIZE, LAYOUT, MAX_ORDER, PAGE_SIZE, SHARES_TAILS, TABLE_ENTRIES},
+        claim::{Claim, ISLAND, SECTION},
+        layout::{
+            DESCRIPTOR_SIZE, LAYOUT, MAX_ORDER, PAGE_SIZE, SECTIONS, SHARES_TAILS, TABLE_ENTRIES,
+        },
         machine,
         pagemap::{MemoryType, Spec, HAS_PRIVATE},
     },
@@ -94,11 +96,15 @@ impl Mapping {
             ));
         }
 
+        // A range of our own choosing starts at a section.
+        let start = request.base.unwrap_or(0);
+        SECTIONS.check(&(start..start + geometry.size))?;
+
         let mut altmap = 0;
         if let (Map::Dev, Some(base)) = (geometry.map, request.base) {
             // Whole sections are mapped with huge pages, which must be aligned.
             let descriptors = geometry.size / PAGE_SIZE * DESCRIPTOR_SIZE;
-            let ragged = base % SECTION != 0 || (SECTION / PAGE_SIZE * DESCRIPTOR_SIZE) % HUGE != 0;
+            let ragged = base % SECTION != 0 || ISLAND != SECTION;
             let slack = if ragged && HUGE == SUBSECTION {
                 2 * HUGE
             } else {

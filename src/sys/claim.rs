@@ -3,7 +3,7 @@
 //! Physical address ranges that the module has claimed.
 
 use super::{
-    layout::{PAGE_SIZE, SECTION_PAGES},
+    layout::{PAGE_SIZE, SECTIONS, SECTION_PAGES},
     machine, shim,
 };
 use crate::memmap::{
@@ -16,14 +16,21 @@ use core::ops::Range;
 use kernel::{bindings, prelude::*};
 
 /// Bytes in a section.
-pub(crate) const SECTION: u64 = SECTION_PAGES * PAGE_SIZE;
+pub(crate) const SECTION: u64 = SECTIONS.size;
+
+/// The unit within which a claim has no neighbours, and its name.
+pub(crate) const ISLAND: u64 = SECTIONS.island();
+const ISLAND_NAME: &str = match ISLAND {
+    SECTION => "a section",
+    _ => "a huge page of the vmemmap",
+};
 
 /// A range that `/proc/iomem` lists as ours.
 ///
 /// # Invariants
 ///
 /// We hold its busy resource. It can be hot-added, and when it was claimed its
-/// sections held no RAM and no other descriptors, which makes poison safe there.
+/// islands held no RAM and no other descriptors, which makes poison safe there.
 pub(crate) struct Claim {
     bytes: Range<u64>,
     backed: bool,
@@ -149,11 +156,11 @@ impl Claim {
 
     fn request(bytes: Range<u64>) -> Result<Self, Refusal> {
         let base = bytes.start;
-        let sections = base / SECTION * SECTION..bytes.end.next_multiple_of(SECTION);
+        let sections = base / ISLAND * ISLAND..bytes.end.next_multiple_of(ISLAND);
         ensure!(
             !has_ram(&sections),
             Busy,
-            "base {base:#x} shares a section with System RAM"
+            "base {base:#x} shares {ISLAND_NAME} with System RAM"
         );
         // SAFETY: The name is static, and the resource is released before unloading.
         let resource = unsafe {
@@ -183,7 +190,7 @@ impl Claim {
         ensure!(
             !used,
             Busy,
-            "base {base:#x} shares a section with another mapping"
+            "base {base:#x} shares {ISLAND_NAME} with another mapping"
         );
         Ok(claim)
     }

@@ -6,6 +6,7 @@ use super::{constants as c, shim};
 use crate::memmap::{
     layout::{Bits, Folio},
     recipe::LEAD,
+    sections::Sections,
     Layout,
 };
 use kernel::{bindings, prelude::*};
@@ -18,6 +19,15 @@ pub(crate) const DESCRIPTOR_SIZE: u64 = c::DESCRIPTOR_SIZE;
 pub(crate) const SECTION_PAGES: u64 = c::SECTION_PAGES;
 /// Entries in a page table.
 pub(crate) const TABLE_ENTRIES: u64 = c::TABLE_ENTRIES;
+/// Sections, and their vmemmap. That has huge pages only where base pages are 4 KiB.
+pub(crate) const SECTIONS: Sections = Sections {
+    size: SECTION_PAGES * PAGE_SIZE,
+    vmemmap: SECTION_PAGES * DESCRIPTOR_SIZE,
+    vmemmap_page: match PAGE_SIZE {
+        4096 => TABLE_ENTRIES * PAGE_SIZE,
+        _ => PAGE_SIZE,
+    },
+};
 /// Pages in a pageblock.
 pub(crate) const BLOCK_PAGES: u64 = 1 << c::BLOCK_ORDER;
 /// The largest order of a compound page.

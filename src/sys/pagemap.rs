@@ -7,7 +7,7 @@ use super::{
     constants::SIGBUS_FAULT,
     ftrace::Original,
     host::Node,
-    layout::{descriptor, Page, Span, MAX_ORDER, PAGE_SIZE, ZONE_DEVICE},
+    layout::{descriptor, Page, Span, MAX_ORDER, PAGE_SIZE, SECTIONS, ZONE_DEVICE},
     shim,
     tables::{self, Extent},
 };
@@ -151,6 +151,7 @@ impl Pagemap {
             && !data.is_empty()
             && spec.order <= MAX_ORDER
             && (start | end) % SUBSECTION == 0
+            && SECTIONS.check(&spec.bytes).is_ok()
             && (all.start | data.start | all.end) % (1 << spec.order) == 0
             && match spec.memory {
                 // Its teardown would give an altmap's pages to the page allocator.

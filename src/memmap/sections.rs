@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which ranges the kernel can give a vmemmap, and take it back from.
+//!
+//! It maps the descriptors of a whole section with huge pages, and those of a
+//! partial one with base pages. With 64-byte descriptors a section fills its huge
+//! page. With other sizes neighbours share one, and the kernel does not expect
+//! both kinds there: it takes descriptors for a page table, or frees pages of the
+//! altmap to the page allocator.
+
+use super::{
+    refusal::{ensure, Cause, Refusal},
+    text::Size,
+};
+use core::ops::Range;
+
+/// A kernel's memory model, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Sections {
+    /// The memory in one section.
+    pub size: u64,
+    /// Its descriptors.
+    pub vmemmap: u64,
+    /// The pages that map those, if the section is whole.
+    pub vmemmap_page: u64,
+}
+
+impl Sections {
+    /// The least memory, in whole sections, whose vmemmap shares no page with a
+    /// neighbour's.
+    pub const fn island(&self) -> u64 {
+        let page = self.vmemmap_page.trailing_zeros();
+        self.size << page.saturating_sub(self.vmemmap.trailing_zeros())
+    }
+
+    /// Whether only whole sections may be mapped within or next to `bytes`.
+    pub fn must_be_whole(&self, bytes: &Range<u64>) -> bool {
+        self.island() > self.size
+            && bytes.start.next_multiple_of(self.size) + self.size <= bytes.end
+    }
+
+    /// Refuses a range that would mix both kinds of mapping.
+    pub fn check(&self, bytes: &Range<u64>) -> Result<(), Refusal> {
+        ensure!(
+            !self.must_be_whole(bytes) || (bytes.start | bytes.end) % self.size == 0,
+            Invalid,
+            "this kernel's descriptor size cannot mix whole and partial sections: \
+             base and size must be multiples of {}",
+            Size(self.size)
+        );
+        Ok(())
+    }
+}

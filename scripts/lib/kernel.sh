@@ -12,7 +12,7 @@
 # shellcheck disable=SC2034 # The scripts that load this file read them.
 
 HEADERS='' MODULE_DIR='' COMMIT='' IMAGE=''
-DEBUG_FRAGMENTS=(guest x86_64 module pmem devdax pr-debug hook small debug)
+DEBUG_FRAGMENTS=(guest x86_64 module pmem devdax dax-mmap pr-debug hook small debug)
 
 # kernel_select ARCH|any stock|stock:VERSION|debug|DIR
 kernel_select() {

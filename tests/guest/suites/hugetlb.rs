@@ -84,6 +84,10 @@ fn without_a_reference() {
         skip("the guest has a reference");
     }
     if system::read("/proc/cmdline").contains("hugepagesz=1G") {
+        system::need(
+            "/proc/sys/vm/hugetlb_optimize_vmemmap",
+            "the kernel has no HVO",
+        );
         assert_eq!(
             system::read("/sys/kernel/mm/hugepages/hugepages-1048576kB/nr_hugepages"),
             "1"

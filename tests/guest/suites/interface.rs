@@ -98,7 +98,7 @@ fn info_describes_the_machine() {
     assert!(debugfs::has_feature("hook") && debugfs::has_feature("private"));
     assert_eq!(
         debugfs::has_feature("shared-layout"),
-        cfg!(target_arch = "x86_64")
+        cfg!(target_arch = "x86_64") && info.has("tails=mask")
     );
     lines.last().unwrap().assert(&format!(
         "max_request=1024 max_size={} max_rounds=100000 max_threads=256 max_samples=262144 \

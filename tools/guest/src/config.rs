@@ -21,6 +21,8 @@ pub enum Need {
     Pmem,
     /// To bind device-dax namespaces.
     Devdax,
+    /// To map them.
+    DaxMmap,
     /// To hook the kernel's routine.
     Hook,
     /// To log the kernel's own init time.
@@ -45,6 +47,7 @@ impl Need {
             Self::Module => fragment!("module"),
             Self::Pmem => fragment!("pmem"),
             Self::Devdax => fragment!("devdax"),
+            Self::DaxMmap => fragment!("dax-mmap"),
             Self::Hook => fragment!("hook"),
             Self::PrDebug => fragment!("pr-debug"),
         }

@@ -38,6 +38,7 @@ pub fn guest_job(job: &Job, kernel: &Kernel) -> Result<guest::Job> {
         && shapes(job).iter().any(|shape| shape.mode == "devdax")
     {
         needs.push(Need::Devdax);
+        needs.extend(matches!(job, Job::Pin(_)).then_some(Need::DaxMmap));
     }
     kernel.require(&needs)?;
 

@@ -86,6 +86,7 @@ mod tests {
             (7000, "devtmpfs: initialized"),
         ]
         .map(|(microseconds, text)| Line {
+            is_serious: false,
             microseconds,
             text: text.to_owned(),
         });

@@ -12,6 +12,8 @@ use crate::failure::{Context, Result};
 /// One message.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Line {
+    /// Whether its level is a warning or worse.
+    pub is_serious: bool,
     /// The time since boot.
     pub microseconds: u64,
     /// The message's first line.
@@ -22,8 +24,12 @@ impl Line {
     /// Reads a record of `/dev/kmsg`: `level,sequence,time,flags;text`.
     pub fn parse(record: &str) -> Option<Self> {
         let (header, text) = record.split_once(';')?;
-        let microseconds = header.split(',').nth(2)?.parse().ok()?;
+        let mut header = header.split(',');
+        // The facility lies above the level's three bits.
+        let level = header.next()?.parse::<u32>().ok()? % 8;
+        let microseconds = header.nth(1)?.parse().ok()?;
         Some(Self {
+            is_serious: level <= 4,
             microseconds,
             text: text.lines().next()?.to_owned(),
         })
@@ -100,6 +106,15 @@ mod tests {
         assert_eq!(
             line("pmem0: detected capacity change").zone_device_init(),
             None
+        );
+    }
+
+    #[test]
+    fn tells_errors_from_chatter() {
+        let is_serious = |level| Line::parse(&format!("{level},1,2,-;x")).unwrap().is_serious;
+        assert_eq!(
+            [3, 4, 6, 11, 14].map(is_serious),
+            [true, true, false, true, false]
         );
     }
 

@@ -4,6 +4,7 @@
 
 use std::process::{Command, Stdio};
 
+use super::kmsg::Log;
 use super::nvdimm::Device;
 use super::{entries, environment, name, read_number};
 use crate::failure::{Context, Failure, Result};
@@ -92,10 +93,17 @@ impl Region {
             mode, size, map, ..
         } = shape;
         let (region, align) = (&self.name, shape.align.unwrap_or_else(super::page_size));
+        let mut log = Log::from_now()?;
         let created = configure(&format!(
             "ndctl create-namespace --region={region} --mode={mode} --map={map} --size={size} \
              --align={align}"
-        ))?;
+        ));
+        // ndctl knows only an errno. The driver logs the cause.
+        let created = created.map_err(|mut failure| {
+            let complaints = log.drain().into_iter().filter(|line| line.is_serious);
+            (failure.message).extend(complaints.map(|line| format!("\nkernel: {}", line.text)));
+            failure
+        })?;
         let created: serde_json::Value =
             serde_json::from_str(&created).or_cannot("read ndctl's output")?;
         Device::find(created["dev"].as_str().unwrap_or_default())

@@ -17,6 +17,8 @@ pub fn guest_job(job: &Job, kernel: &Kernel) -> Result<guest::Job> {
     let mut boot = hardware(job);
     match job {
         Job::Bench(bench) if bench.methods.is_empty() => boot.module = Module::Absent,
+        // Skipping the only method would leave nothing to measure.
+        Job::Bench(bench) if bench.methods == ["kernel"] => needs.push(Need::Hook),
         Job::Pin(pin) if pin.methods.is_empty() => boot.module = Module::Absent,
         Job::Rebind(rebind) => {
             let ours = rebind

@@ -114,19 +114,31 @@ apt_unpack() { locked "apt-$1" apt_unpack_locked "$@"; }
 apt_unpack_locked() {
 	local arch=$1 dir=$2 debs
 	shift 2
-	apt_update "$arch"
 	make_root "$dir"
-	debs=$dir/.debs
-	mkdir -p "$debs/partial" "$dir/.packages"
+	# apt refuses a root that holds packages without their dependencies.
+	unpack_pending "$dir"
+	apt_update "$arch"
+	mkdir -p "$dir/.packages"
 	find "$dir/.packages" -type f ! -name '*.new' -exec cat {} + >"$dir/.status"
+	# Only the same request, of the same lists, may resume a download.
+	debs=$dir/.debs/$(stat -c "%y $*" "$CACHE/apt/$arch/updated" | cat - "$dir/.status" | digest)
+	mkdir -p "$debs/partial"
 	logged "downloading $*" apt_as "$arch" apt-get install --yes --download-only --no-upgrade \
 		-o Dir::State::status="$dir/.status" -o Dir::Cache::archives="$debs" \
 		-o Dir::Cache::pkgcache= "$@"
+	mv -T "$debs" "$dir/.pending"
+	unpack_pending "$dir"
+}
+
+# unpack_pending DIR: unpacks what is left of a finished download.
+unpack_pending() {
+	[ -d "$1/.pending" ] || return 0
 	export -f unpack unpack_and_record
 	# shellcheck disable=SC2016 # The inner shell expands these.
-	logged "unpacking into $dir" xargs -0r -P "$(nproc)" -n 1 \
-		-a <(find "$debs" -maxdepth 1 -name '*.deb' -print0) \
-		bash -eo pipefail -c 'unpack_and_record "$0" "$1"' "$dir"
+	logged "unpacking into $1" xargs -0r -P "$(nproc)" -n 1 \
+		-a <(find "$1/.pending" -maxdepth 1 -name '*.deb' -print0) \
+		bash -eo pipefail -c 'unpack_and_record "$0" "$1"' "$1"
+	rm -rf "$1/.debs" "$1/.pending"
 }
 
 unpack_and_record() {

@@ -4,10 +4,17 @@
 
 mod measure;
 mod saved;
+mod set_up;
 mod usage;
 mod vm;
 
 use pageinit_tests::case::Test;
 
 /// Every suite, the slowest first.
-pub const ALL: &[&[Test]] = &[measure::TESTS, vm::TESTS, saved::TESTS, usage::TESTS];
+pub const ALL: &[&[Test]] = &[
+    measure::TESTS,
+    vm::TESTS,
+    saved::TESTS,
+    set_up::TESTS,
+    usage::TESTS,
+];

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The set-up scripts.
+
+use std::path::Path;
+use std::process::Command;
+
+use pageinit_tests::case::skip;
+use pageinit_tests::suite;
+
+use crate::project::{finish, scratch};
+
+suite![an_interrupted_unpacking_resumes];
+
+/// Stands in for an interruption that leaves packages without their C library.
+const LOSE_LIBC: &str = r#"
+    dpkg-deb() { [[ $2 != */libc6_* ]] && command dpkg-deb "$@"; }
+    export -f dpkg-deb"#;
+
+fn an_interrupted_unpacking_resumes() {
+    let root = Path::new(&scratch("resume")).canonicalize().unwrap();
+    let unpack = |trouble: &str, package: &str| {
+        let script = format!(
+            ". scripts/lib/all.sh\n{trouble}\napt_unpack \"$(host_arch)\" \"$0\" {package}"
+        );
+        finish(Command::new("bash").args(["-c", &script]).arg(&root))
+    };
+    let interrupted = unpack(LOSE_LIBC, "jq").exits(125);
+    if !interrupted.stderr.contains("failed: unpacking") {
+        skip("Debian's mirror cannot be reached");
+    }
+    assert!(!root.join(".packages/libc6").exists());
+
+    // The next request need not be the one that was cut short.
+    unpack("", "busybox").exits(0);
+    for file in [".packages/libc6", "usr/bin/jq", "usr/bin/busybox"] {
+        assert!(root.join(file).exists(), "{file}");
+    }
+}

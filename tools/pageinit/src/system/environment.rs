@@ -40,6 +40,7 @@ pub fn clock() -> Clock {
 }
 
 #[cfg(target_arch = "x86_64")]
+#[allow(unused_unsafe)] // Later compilers declare `cpuid` safe.
 fn detect_clock() -> Clock {
     const HYPERVISOR_BIT: u32 = 1 << 31;
     const HYPERVISOR_LEAF: u32 = 0x4000_0000;

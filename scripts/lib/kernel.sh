@@ -43,7 +43,7 @@ debug_select() {
 debug_build() {
 	local -a fragments=("${DEBUG_FRAGMENTS[@]}")
 	[[ $1 != 7.2.* ]] || fragments+=(linux-7.2)
-	say "the debug kernel takes about half an hour on two cores, once"
+	say "the debug kernel takes about 20 minutes on two cores, once"
 	tree_add llvm clang lld llvm
 	source_fetch "$1"
 	kernel_configure "$CACHE/sources/$1" "$2" "${fragments[@]}" LLVM=1

@@ -71,7 +71,7 @@ debian_prepare() {
 	rm -rf "$KDIR"
 	mkdir -p "$KDIR"
 	cp "$CONFIG" "$KDIR/.config"
-	local -a make=(with_tools make -C "$CACHE/sources/${RELEASE%%[+-]*}" O="$KDIR" "${MAKE_VARIABLES[@]}")
+	local -a make=(kbuild "$CACHE/sources/${RELEASE%%[+-]*}" O="$KDIR" "${MAKE_VARIABLES[@]}")
 	logged "configuring $RELEASE" "${make[@]}" olddefconfig
 	debian_check_config
 	logged "generating the Rust metadata of $RELEASE (about 3 minutes, once)" \

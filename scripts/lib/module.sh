@@ -24,7 +24,7 @@ module_make() {
 		mkdir "$source"
 		cp -a "$TOP"/{Kbuild,src} "$source/"
 	fi
-	with_tools make --no-print-directory -C "$KDIR" M="$source" MO="$output" -j"$(nproc)" \
+	kbuild "$KDIR" M="$source" MO="$output" -j"$(nproc)" \
 		"${MAKE_VARIABLES[@]}" "$@"
 }
 

@@ -44,7 +44,7 @@ kernel_configure() {
 	done
 	mkdir -p "$output"
 	cat "$source"/kernel/configs/tiny{-base,}.config "${fragments[@]}" >"$output/wanted.config"
-	logged "configuring ${output##*/}" in_tree make -C "$source" O="$output" "${variables[@]}" \
+	logged "configuring ${output##*/}" kbuild "$source" O="$output" "${variables[@]}" \
 		KCONFIG_ALLCONFIG="$output/wanted.config" allnoconfig
 	lost=$(grep -h ^CONFIG_ "${fragments[@]}" | grep -vxFf "$output/.config" || true)
 	[ -z "$lost" ] || die "Kconfig dropped ${lost//$'\n'/ }"
@@ -52,6 +52,5 @@ kernel_configure() {
 
 # kernel_build SOURCE OUTPUT [VARIABLE=VALUE...]
 kernel_build() {
-	logged "building the kernel in $2" in_tree \
-		make -C "$1" O="$2" -j"$(nproc)" "${@:3}" bzImage modules
+	logged "building the kernel in $2" kbuild "$1" O="$2" -j"$(nproc)" "${@:3}" bzImage modules
 }

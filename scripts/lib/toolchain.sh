@@ -15,6 +15,10 @@ with_tools() {
 	fi
 }
 
+# kbuild DIR ARGUMENT...: make in DIR. Unlike -C, this also sets $PWD, which the
+# kernel's tools expand unquoted.
+kbuild() { (cd "$1" && with_tools make --no-print-directory "${@:2}"); }
+
 # config_value NAME: that option's value in $CONFIG.
 config_value() { sed -n "s/^CONFIG_$1=\"\\?\\([^\"]*\\)\"\\?\$/\\1/p" "$CONFIG"; }
 

@@ -39,8 +39,8 @@ pub fn run(shape: &Shape, sink: &mut dyn Sink) -> Result<()> {
     sink.note(
         "kernel is the real boot path, one sample a boot: the time between the log's \"Memory:\" \
          line and the line before it. Besides the tails it covers the heads, the pageblock types \
-         and a little unrelated start-up work, and it is the first touch of \
-         the descriptors' memory.",
+         and a little unrelated start-up work, and it is the first touch of the descriptors' \
+         memory. Compare it with another kernel's, not with the other methods.",
     );
     sink.samples(Row {
         method: "kernel".to_owned(),

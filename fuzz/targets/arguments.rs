@@ -8,8 +8,8 @@ use clap::Parser;
 use libfuzzer_sys::fuzz_target;
 use pageinit::cli::Cli;
 use pageinit::event::Event;
-use pageinit::failure::Failure;
 use pageinit::record::Record;
+use pageinit_failure::Failure;
 use pageinit_results::Run;
 
 fuzz_target!(|bytes: &[u8]| {

@@ -11,13 +11,14 @@ use std::sync::Once;
 use std::time::Duration;
 
 use crate::clock::{self, Verdict};
-use crate::error::Context;
 use crate::initramfs::Initramfs;
 use crate::machine::Machine;
 use crate::qemu::{self, Files, Qemu};
 use crate::session::{self, Attendance};
 use crate::wire::Message;
-use crate::{project, sys, Accel, Arch, Clock, Error, Job, Kernel, Module, Need, Options, Result};
+use crate::{
+    project, sys, Accel, Arch, Clock, Context, Failure, Job, Kernel, Module, Need, Options, Result,
+};
 
 /// A guest that has not reached its command by now is taken to hang.
 const BOOT_TIME: Duration = Duration::from_secs(900);
@@ -45,7 +46,7 @@ impl Guest {
             accel => match kvm_verdict(kernel)? {
                 Ok(()) => Clock::Kvm,
                 Err(why) if accel == Accel::Kvm => {
-                    return Err(Error::Failed(format!(
+                    return Err(Failure::unable(format!(
                         "KVM cannot be used: {why}; see `pageinit doctor`, or use --accel tcg"
                     )));
                 }
@@ -130,12 +131,12 @@ impl Guest {
                 console: 4,
                 agent: 5,
             });
-            writeln!(io::stdout(), "{}", qemu::quoted(&command)).cannot("print")?;
+            writeln!(io::stdout(), "{}", qemu::quoted(&command)).or_cannot("print")?;
             return Ok(0);
         }
         let open = |path: &PathBuf| {
             let file = File::options().create(true).append(true).open(path);
-            file.map_err(|cause| Error::Refused(format!("--console {}: {cause}", path.display())))
+            file.map_err(|cause| Failure::refused(format!("--console {}: {cause}", path.display())))
         };
         // Emulated CPUs on a busy host can hang as they start. Debian's kernel is not at fault.
         let may_stall = self.clock == Clock::Tcg && self.kernel.label.starts_with("stock");
@@ -184,14 +185,14 @@ impl Guest {
             }
             initramfs.add("/job/command", &command_line(job, qemu.terminal))?;
             initramfs.add("/job/settings", self.settings(job, qemu).as_bytes())?;
-            Ok(initramfs)
+            io::Result::Ok(initramfs)
         };
-        let mut initramfs = gather().cannot("write the guest's initramfs")?;
+        let mut initramfs = gather().or_cannot("write the guest's initramfs")?;
         for copy in job.copy.iter().chain(&self.options.copy) {
             let copied = initramfs.copy(&copy.host, &copy.guest);
-            copied.cannot(format_args!("copy {}", copy.host.display()))?;
+            copied.or_cannot(format_args!("copy {}", copy.host.display()))?;
         }
-        initramfs.finish().cannot("write the guest's initramfs")
+        initramfs.finish().or_cannot("write the guest's initramfs")
     }
 
     /// The shell variables that `qemu/init` reads.
@@ -253,7 +254,7 @@ fn kvm_verdict(kernel: &Kernel) -> Result<Verdict> {
     project::set_up(&["files", kernel.arch.name(), &kernel.label])?;
     let verdict = match trial(Clock::Kvm).boot(&job, TRIAL_TIME, &mut |_| Ok(())) {
         Ok(_) => Ok(()),
-        Err(error @ Error::Interrupted(_)) => return Err(error),
+        Err(error) if crate::interrupt::requested() => return Err(error),
         Err(_) => Err("a trial guest did not boot under it".to_owned()),
     };
     // Nor does a kernel under development that may boot nowhere.
@@ -273,9 +274,7 @@ fn explain_fallback(why: &str) {
 /// `pageinit vm`: runs `command`, or a shell if it is empty, on this process's own streams.
 pub fn vm(options: &Options, command: &[OsString]) -> Result<u8> {
     if options.kernel.len() > 1 {
-        return Err(Error::Refused(
-            "vm boots one kernel; give --kernel once".into(),
-        ));
+        return Err(Failure::refused("vm boots one kernel; give --kernel once"));
     }
     let job = Job {
         stdin: true,

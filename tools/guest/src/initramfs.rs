@@ -8,11 +8,11 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Error, FileCopy, Result};
+use crate::{Failure, FileCopy, Result};
 
 /// Refuses a copy whose source cannot be read.
 pub fn check(copy: &FileCopy) -> Result<()> {
-    let refuse = |why: String| Error::Refused(format!("--copy {}: {why}", copy.host.display()));
+    let refuse = |why: String| Failure::refused(format!("--copy {}: {why}", copy.host.display()));
     let metadata = copy.host.metadata().map_err(|e| refuse(e.to_string()))?;
     if !metadata.is_file() && !metadata.is_dir() {
         return Err(refuse("neither a file nor a directory".into()));

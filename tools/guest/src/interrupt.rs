@@ -7,6 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use crate::{Failure, Result};
+
 static SIGNAL: OnceLock<Arc<AtomicUsize>> = OnceLock::new();
 
 /// From now on `SIGINT`, `SIGTERM` and `SIGHUP` only make [`requested`] true.
@@ -29,9 +31,11 @@ pub fn requested() -> bool {
     signal().is_some()
 }
 
-/// The status that a shell gives to a process killed by that signal.
-pub fn exit_code() -> u8 {
-    128 + signal().unwrap_or(SIGINT as u8)
+/// Fails if one has, with the status that a shell gives to a process killed by that signal.
+pub fn check() -> Result<()> {
+    signal().map_or(Ok(()), |number| {
+        Err(Failure::new(128 + number, "interrupted"))
+    })
 }
 
 fn signal() -> Option<u8> {

@@ -5,8 +5,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::error::Context;
-use crate::{project, Arch, Config, Error, Need, Result};
+use crate::{project, Arch, Config, Context, Failure, Need, Result};
 
 /// A built kernel, and what a result file records about it.
 #[derive(Clone, Debug)]
@@ -33,7 +32,7 @@ impl Kernel {
     pub fn resolve(name: &str, arch: Option<Arch>) -> Result<Self> {
         let answer = project::set_up(&["kernel", arch.map_or("any", Arch::name), name])?;
         let path: PathBuf = answer.get("config")?;
-        let text = fs::read_to_string(&path).cannot(format_args!("read {}", path.display()))?;
+        let text = fs::read_to_string(&path).or_cannot(format_args!("read {}", path.display()))?;
         let config = Config::parse(&text);
         let kernel = Self {
             label: name.into(),
@@ -67,7 +66,7 @@ impl Kernel {
         if lacking.is_empty() {
             return Ok(());
         }
-        Err(Error::Refused(format!(
+        Err(Failure::refused(format!(
             "the kernel {} lacks options:{lacking}\n\
              add them with the kernel's scripts/kconfig/merge_config.sh, and build it again",
             self.label

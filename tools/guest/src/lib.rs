@@ -10,7 +10,6 @@ mod clock;
 mod config;
 mod console;
 pub mod doctor;
-mod error;
 mod guest;
 mod initramfs;
 pub mod interrupt;
@@ -25,9 +24,10 @@ mod session;
 mod sys;
 mod wire;
 
+use pageinit_failure::{Context, Failure, Result};
+
 pub use clock::Clock;
 pub use config::{Config, Need};
-pub use error::{Error, Result};
 pub use guest::{vm, Guest};
 pub use job::{Job, Module};
 pub use kernel::Kernel;

@@ -3,7 +3,7 @@
 //! The hardware of one guest: the job's needs, overridden by the user's options.
 
 use crate::nvdimm::Nvdimm;
-use crate::{Accel, Error, Job, Options, Result};
+use crate::{Accel, Failure, Job, Options, Result};
 
 const DEFAULT_MEMORY: u64 = 2 << 30;
 const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 256 << 20..=8 << 40;
@@ -33,13 +33,13 @@ impl Machine {
             .cpus
             .unwrap_or(job.cpus.max(nodes).clamp(usual, 255));
         if cpus < nodes {
-            return Err(Error::Refused(format!(
+            return Err(Failure::refused(format!(
                 "--numa {nodes} needs at least as many --cpus"
             )));
         }
         let memory = options.memory.unwrap_or(job.memory.max(DEFAULT_MEMORY));
         if !MEMORY_RANGE.contains(&memory) {
-            return Err(Error::Refused(format!(
+            return Err(Failure::refused(format!(
                 "a guest's --memory must be from 256M to 8T, not {memory} bytes"
             )));
         }
@@ -49,7 +49,7 @@ impl Machine {
             .chain(options.pmem_file.iter().map(on_file))
             .collect::<Result<Vec<_>>>()?;
         if nvdimms.len() > MAX_NVDIMMS {
-            return Err(Error::Refused(format!(
+            return Err(Failure::refused(format!(
                 "a guest takes at most {MAX_NVDIMMS} NVDIMMs"
             )));
         }
@@ -91,6 +91,9 @@ mod tests {
         (options.cpus, options.memory) = (Some(1), Some(1 << 30));
         assert_eq!(shape(&options).unwrap(), (1, 1 << 30));
         options.numa = Some(2);
-        assert!(matches!(shape(&options), Err(Error::Refused(_))));
+        assert_eq!(
+            shape(&options).err().map(|it| it.status),
+            Some(Failure::REFUSED)
+        );
     }
 }

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Error, Result};
+use crate::{Failure, Result};
 
 /// The label area at the end of a file.
 const LABEL_SIZE: u64 = 2 << 20;
@@ -37,7 +37,7 @@ impl Nvdimm {
     /// An NVDIMM that costs the host only what the guest writes.
     pub fn empty(size: u64) -> Result<Self> {
         if !(MIN_SIZE..=MAX_SIZE).contains(&size) || size % UNIT != 0 {
-            return Err(Error::Refused(format!(
+            return Err(Failure::refused(format!(
                 "--pmem must be a multiple of 2M from 16M to 64T, not {size} bytes"
             )));
         }
@@ -51,7 +51,8 @@ impl Nvdimm {
 
     /// An NVDIMM on an existing file.
     pub fn on_file(path: &Path, overwrite: bool) -> Result<Self> {
-        let refuse = |why: String| Error::Refused(format!("--pmem-file {}: {why}", path.display()));
+        let refuse =
+            |why: String| Failure::refused(format!("--pmem-file {}: {why}", path.display()));
         let failed = |cause: std::io::Error| refuse(cause.to_string());
         let metadata = path.metadata().map_err(failed)?;
         if !metadata.is_file() || path.to_str().is_none() {
@@ -85,7 +86,7 @@ mod tests {
     fn existing_labels_are_recognized() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let open = || Nvdimm::on_file(file.path(), false);
-        assert!(matches!(open(), Err(Error::Refused(_))));
+        assert_eq!(open().err().map(|it| it.status), Some(Failure::REFUSED));
         file.as_file().set_len(MIN_SIZE + LABEL_SIZE).unwrap();
         assert!(open().unwrap().blank);
         file.as_file().write_all_at(SIGNATURE, MIN_SIZE).unwrap();

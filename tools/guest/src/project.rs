@@ -10,13 +10,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::error::Context;
-use crate::{interrupt, sys, Error, Result};
+use crate::{interrupt, sys, Context, Failure, Result};
 
 /// The checkout that this program was built in, or the directory installed with it.
 pub fn root() -> Result<PathBuf> {
     let is_root = |dir: &PathBuf| dir.join("scripts/guest").is_file();
-    let program = env::current_exe().cannot("find this program's path")?;
+    let program = env::current_exe().or_cannot("find this program's path")?;
     let candidates: Vec<PathBuf> = match env::var_os("PAGEINIT_ROOT") {
         Some(dir) => vec![dir.into()],
         None => (program.ancestors().skip(1))
@@ -24,10 +23,9 @@ pub fn root() -> Result<PathBuf> {
             .collect(),
     };
     candidates.into_iter().find(is_root).ok_or_else(|| {
-        Error::Failed(
+        Failure::unable(
             "cannot find pageinit's set-up scripts: set PAGEINIT_ROOT to its source \
-             directory, or use --here to measure the running kernel"
-                .into(),
+             directory, or use --here to measure the running kernel",
         )
     })
 }
@@ -46,7 +44,7 @@ pub struct Answer(HashMap<String, String>);
 impl Answer {
     /// The value of a key that the script must have given.
     pub fn get<T: for<'a> From<&'a str>>(&self, key: &str) -> Result<T> {
-        let missing = || Error::Failed(format!("the set-up did not report its {key}"));
+        let missing = || Failure::unable(format!("the set-up did not report its {key}"));
         Ok(self.0.get(key).ok_or_else(missing)?.as_str().into())
     }
 }
@@ -54,25 +52,23 @@ impl Answer {
 /// Runs `scripts/guest`, which shows its own progress and explains its own failures.
 pub fn set_up(arguments: &[&str]) -> Result<Answer> {
     interrupt::install();
-    let mut output = tempfile::tempfile().cannot("make a temporary file")?;
+    let mut output = tempfile::tempfile().or_cannot("make a temporary file")?;
     let mut command = Command::new(root()?.join("scripts/guest"));
     command
         .args(arguments)
         .env("PAGEINIT_NO_PROMPT", "1")
         .stdin(Stdio::null())
-        .stdout(output.try_clone().cannot("share a temporary file")?)
+        .stdout(output.try_clone().or_cannot("share a temporary file")?)
         .process_group(0);
     sys::tie_to_this_thread(&mut command, libc::SIGTERM, Vec::new());
-    let mut child = command.spawn().cannot("run scripts/guest")?;
+    let mut child = command.spawn().or_cannot("run scripts/guest")?;
     let status = loop {
-        if interrupt::requested() {
+        if let Err(failure) = interrupt::check() {
             sys::terminate_group(&child);
-            child.wait().cannot("wait for the set-up")?;
-            return Err(Error::Interrupted(
-                "interrupted; the set-up resumes next time".into(),
-            ));
+            child.wait().or_cannot("wait for the set-up")?;
+            return Err(failure.followed_by("; the set-up resumes next time"));
         }
-        match child.try_wait().cannot("wait for the set-up")? {
+        match child.try_wait().or_cannot("wait for the set-up")? {
             Some(status) => break status,
             None => std::thread::sleep(Duration::from_millis(10)),
         }
@@ -81,7 +77,7 @@ pub fn set_up(arguments: &[&str]) -> Result<Answer> {
     (output
         .rewind()
         .and_then(|()| output.read_to_string(&mut text)))
-    .cannot("read the set-up's answer")?;
+    .or_cannot("read the set-up's answer")?;
     let pairs = text.lines().filter_map(|line| line.split_once('='));
     let answer = Answer(
         pairs
@@ -91,7 +87,7 @@ pub fn set_up(arguments: &[&str]) -> Result<Answer> {
     let what = arguments.join(" ");
     match status.code() {
         Some(0) => Ok(answer),
-        Some(2) => Err(Error::Refused(format!("cannot use this kernel ({what})"))),
-        _ => Err(Error::Failed(format!("the set-up failed ({what})"))),
+        Some(2) => Err(Failure::refused(format!("cannot use this kernel ({what})"))),
+        _ => Err(Failure::unable(format!("the set-up failed ({what})"))),
     }
 }

@@ -15,10 +15,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::console::Console;
-use crate::error::Context;
 use crate::qemu::{Files, Qemu};
 use crate::wire::{self, Message};
-use crate::{interrupt, sys, Error, Result};
+use crate::{interrupt, sys, Context, Failure, Result};
 
 const TICK: Duration = Duration::from_millis(20);
 /// How long a kernel gets to finish its report of a bug.
@@ -107,18 +106,18 @@ pub fn run(
             delivered,
         )
     });
-    delivered.cannot("pass on the guest's output")?;
+    delivered.or_cannot("pass on the guest's output")?;
     let state = state.get();
     let outcome = match (state.console.complaint(), outcome) {
-        (_, Err(error @ Error::Interrupted(_))) => Err(error),
-        (Some(line), _) => Err(Error::Complained(format!(
+        (_, Err(error)) if interrupt::requested() => Err(error),
+        (Some(line), _) => Err(Failure::wrong(format!(
             "the guest's kernel complained: {line}"
         ))),
         (None, Err(error)) => Err(error),
         (None, Ok(())) => (state.exited.map(|(status, _)| status)).ok_or_else(|| {
-            Error::Failed(match state.started {
-                true => "the guest stopped before its command ended".into(),
-                false => "the guest did not boot".into(),
+            Failure::unable(match state.started {
+                true => "the guest stopped before its command ended",
+                false => "the guest did not boot",
             })
         }),
     };
@@ -149,8 +148,8 @@ fn attempt(
     sender: &SyncSender<Message>,
 ) -> Result<Ending> {
     let log = attendance.log.as_ref().map(File::try_clone).transpose();
-    let log = log.cannot("share the console's file")?;
-    let (mut process, console, agent) = spawn(qemu, initramfs).cannot("start QEMU")?;
+    let log = log.or_cannot("share the console's file")?;
+    let (mut process, console, agent) = spawn(qemu, initramfs).or_cannot("start QEMU")?;
     let stderr = process.0.stderr.take().expect("it is piped");
     let readers = [
         watch(console, state.clone(), log),
@@ -192,16 +191,14 @@ fn wait(process: &mut Process, attendance: &Attendance, state: &Shared) -> Resul
     let start = Instant::now();
     let mut complained = None;
     let late = |what, limit: Duration| {
-        Error::Failed(format!(
+        Failure::unable(format!(
             "timeout: the guest did not {what} within {limit:?}"
         ))
     };
     loop {
         thread::sleep(TICK);
-        if interrupt::requested() {
-            return Err(Error::Interrupted("interrupted".into()));
-        }
-        if process.0.try_wait().cannot("wait for QEMU")?.is_some() {
+        interrupt::check()?;
+        if process.0.try_wait().or_cannot("wait for QEMU")?.is_some() {
             return Ok(Ending::Over);
         }
         let state = state.get();

@@ -11,3 +11,12 @@ mod memmap;
 
 use alloc::string::String as Sentence;
 pub use memmap::*;
+
+impl From<Refusal> for pageinit_failure::Failure {
+    fn from(refusal: Refusal) -> Self {
+        match refusal.cause() {
+            Cause::Fault => Self::unable(refusal),
+            _ => Self::refused(refusal),
+        }
+    }
+}

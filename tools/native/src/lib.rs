@@ -10,34 +10,8 @@ mod rounds;
 
 pub use options::Options;
 
-use pageinit_memmap::{Cause, Refusal};
+use pageinit_failure::Result;
 use pageinit_results::{Clock, Run};
-use std::fmt;
-
-/// Why nothing was measured.
-#[derive(Debug)]
-pub struct Error(Refusal);
-
-impl Error {
-    /// Whether the input was refused, as opposed to the machine failing.
-    pub fn is_usage(&self) -> bool {
-        self.0.cause() != Cause::Fault
-    }
-}
-
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal)
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl std::error::Error for Error {}
 
 const DIFFERENCES: &str = "This is the module's own fill code, built for user space. Unlike the \
     kernel build, it writes an anonymous mapping with the layout of Debian's x86-64 struct page, \
@@ -48,10 +22,7 @@ const DIFFERENCES: &str = "This is the module's own fill code, built for user sp
 ///
 /// `progress` gets the samples done and due, and returns `false` to stop; the run
 /// is then partial. A failed verification ends the run, and shows in its row.
-pub fn measure(
-    options: &Options,
-    progress: &mut dyn FnMut(u64, u64) -> bool,
-) -> Result<Run, Error> {
+pub fn measure(options: &Options, progress: &mut dyn FnMut(u64, u64) -> bool) -> Result<Run> {
     let job = options.job()?;
     let mut run = Run {
         command: "native".into(),

@@ -9,8 +9,6 @@
 pub mod cli;
 mod drive;
 pub mod event;
-pub mod failure;
-mod interrupt;
 pub mod job;
 mod measure;
 mod print;
@@ -19,6 +17,8 @@ mod system;
 pub mod units;
 
 use clap::Parser;
+use pageinit_failure as failure;
+use pageinit_guest::interrupt;
 
 /// Runs the command line of this process, and returns the exit status.
 pub fn main() -> u8 {

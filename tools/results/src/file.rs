@@ -7,11 +7,13 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use pageinit_failure::{Failure, Result};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use crate::measure::Measure;
-use crate::{Document, Error, FORMAT};
+use crate::output::refusal;
+use crate::{Document, FORMAT};
 
 /// Far above any real file; it keeps a device named by mistake from filling memory.
 const MAX_BYTES: u64 = 256 << 20;
@@ -22,7 +24,7 @@ const WORDS: [&str; 10] = [
 ];
 
 /// Reads a result file; `-` is standard input.
-pub fn load(path: &Path) -> Result<Document, Error> {
+pub fn load(path: &Path) -> Result<Document> {
     let read = |source: &mut dyn Read| {
         let mut bytes = Vec::new();
         source.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
@@ -38,23 +40,23 @@ pub fn load(path: &Path) -> Result<Document, Error> {
     } else {
         File::open(path).and_then(|mut file| read(&mut file))
     };
-    let document = bytes.map_err(Error::new).and_then(|bytes| parse(&bytes));
-    document.map_err(|error| error.in_file(path))
+    let document = bytes.map_err(refusal).and_then(|bytes| parse(&bytes));
+    document.map_err(|error| refusal(format_args!("{}: {error}", path.display())))
 }
 
 /// Reads a document from the bytes of a file.
-pub fn parse(bytes: &[u8]) -> Result<Document, Error> {
+pub fn parse(bytes: &[u8]) -> Result<Document> {
     let text = plain_spaces(&decode(bytes));
     let text = unfenced(text.trim_end_matches(['\0', '\x1a', '\r', '\n', ' ']));
     if text.trim().is_empty() {
-        return Err(Error::new("the file is empty; it may have been truncated"));
+        return Err(refusal("the file is empty; it may have been truncated"));
     }
     let mut tree: Value = serde_json::from_str(text).map_err(|error| bad_json(text, &error))?;
     normalize(&mut tree);
     // A newer format may have any shape, so its number is judged before the rest.
     check_format(tree.get("format"))?;
     let document = serde_path_to_error::deserialize(tree)
-        .map_err(|error| Error::new(format_args!("not a valid result file: {error}")))?;
+        .map_err(|error| refusal(format_args!("not a valid result file: {error}")))?;
     check_samples(&document)?;
     Ok(document)
 }
@@ -69,10 +71,10 @@ fn unfenced(text: &str) -> &str {
     }
 }
 
-fn bad_json(text: &str, error: &serde_json::Error) -> Error {
+fn bad_json(text: &str, error: &serde_json::Error) -> Failure {
     let line = error.line();
     if error.is_eof() {
-        return Error::new(format_args!(
+        return refusal(format_args!(
             "the file is truncated: its JSON stops short in line {line}"
         ));
     }
@@ -88,7 +90,7 @@ fn bad_json(text: &str, error: &serde_json::Error) -> Error {
         .copied()
         .collect();
     let near = String::from_utf8_lossy(&near);
-    Error::new(format_args!(
+    refusal(format_args!(
         "not a result file: invalid JSON: {error}, near `{}`",
         near.trim()
     ))
@@ -158,29 +160,29 @@ fn normalize(value: &mut Value) {
     }
 }
 
-fn check_format(format: Option<&Value>) -> Result<(), Error> {
+fn check_format(format: Option<&Value>) -> Result<()> {
     let Some(format) = format else {
-        return Err(Error::new("not a result file: it has no \"format\" key"));
+        return Err(refusal("not a result file: it has no \"format\" key"));
     };
     match format.as_u64() {
         Some(1..=FORMAT) => Ok(()),
-        Some(newer @ 1..) => Err(Error::new(format_args!(
+        Some(newer @ 1..) => Err(refusal(format_args!(
             "format {newer} is newer than this pageinit, which reads format {FORMAT}; \
              upgrade pageinit"
         ))),
-        _ => Err(Error::new(format_args!(
+        _ => Err(refusal(format_args!(
             "not a result file: \"format\" is {format}, where the number {FORMAT} belongs"
         ))),
     }
 }
 
-fn check_samples(document: &Document) -> Result<(), Error> {
+fn check_samples(document: &Document) -> Result<()> {
     for (r, run) in document.runs.iter().enumerate() {
         for (i, row) in run.results.iter().enumerate() {
             for measure in Measure::ALL {
                 let mut samples = measure.of(row).iter();
                 if let Some(bad) = samples.find(|s| !(0.0..=u64::MAX as f64).contains(*s)) {
-                    return Err(Error::new(format_args!(
+                    return Err(refusal(format_args!(
                         "not a valid result file: runs[{r}].results[{i}].{} holds {bad:?}, \
                          but a sample lies between 0 and 2^64",
                         measure.key()
@@ -200,14 +202,14 @@ impl Document {
 }
 
 /// Replaces `path` with the document, atomically.
-pub fn save(document: &Document, path: &Path) -> Result<(), Error> {
+pub fn save(document: &Document, path: &Path) -> Result<()> {
     write_atomic(path, document.to_json().as_bytes())
 }
 
 /// Replaces `path` with `bytes`: a reader, or a crash, finds the old content or the new.
 ///
 /// A link is followed and the file's mode is kept. A pipe or a device is simply written to.
-pub fn write_atomic(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+pub fn write_atomic(path: &Path, bytes: &[u8]) -> Result<()> {
     let write = || {
         let Some((mut draft, target)) = draft_for(path)? else {
             return File::options().append(true).open(path)?.write_all(bytes);
@@ -221,14 +223,14 @@ pub fn write_atomic(path: &Path, bytes: &[u8]) -> Result<(), Error> {
 }
 
 /// Checks, before a long run, that [`save`] will be able to write `path`. Changes nothing.
-pub fn check_writable(path: &Path) -> Result<(), Error> {
+pub fn check_writable(path: &Path) -> Result<()> {
     draft_for(path)
         .map(drop)
         .map_err(|error| unwritable(path, &error))
 }
 
-fn unwritable(path: &Path, error: &io::Error) -> Error {
-    Error::new(format_args!("cannot write {}: {error}", path.display()))
+fn unwritable(path: &Path, error: &io::Error) -> Failure {
+    refusal(format_args!("cannot write {}: {error}", path.display()))
 }
 
 /// A temporary file and the file that it is to replace, or `None` for a pipe or a device.

@@ -46,7 +46,7 @@ impl Rendering {
                 path.display()
             )));
         }
-        Ok(results::write_atomic(path, text.as_bytes())?)
+        results::write_atomic(path, text.as_bytes())
     }
 }
 

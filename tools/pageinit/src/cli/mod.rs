@@ -119,7 +119,7 @@ impl Cli {
             Command::Report(report) => report.run(),
             Command::Compare(compare) => compare.run(),
             Command::Reproduce(reproduce) => reproduce.run(),
-            Command::Vm { command, guest } => Ok(pageinit_guest::vm(guest, command)?),
+            Command::Vm { command, guest } => pageinit_guest::vm(guest, command),
             Command::Doctor { json } => doctor(*json),
             Command::Generate { what } => generate::run(*what),
             Command::Work { job } => {

@@ -7,7 +7,7 @@ use pageinit_results::{Document, Format};
 
 use super::Output;
 use crate::drive::{self, Progress};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::interrupt;
 use crate::system::environment;
 
@@ -42,13 +42,7 @@ impl Native {
             interrupt::check().is_ok()
         });
         drop(progress);
-        let mut run = measured.map_err(|error| {
-            if error.is_usage() {
-                Failure::refused(error)
-            } else {
-                Failure::unable(error)
-            }
-        })?;
+        let mut run = measured?;
 
         let details = std::mem::take(&mut run.environment.details);
         run.environment = environment::machine();

@@ -58,7 +58,7 @@ impl Fleet {
         let clock = Clock::from(first.clock().name());
         estimate::announce(jobs, &clock, Some(self.guests.len()));
         if self.dry_run {
-            return Ok(first.run_lines(first_job, |_| {}).map(drop)?);
+            return first.run_lines(first_job, |_| {}).map(drop);
         }
 
         for (number, (job, guest_job, label, guest)) in (1..).zip(&boots) {
@@ -76,7 +76,7 @@ impl Fleet {
                 None => print::message(format_args!("guest: {}", line.escape_debug())),
             });
             let (mut run, outcome) = collector.finish();
-            if let Err(pageinit_guest::Error::Complained(_)) = booted {
+            if booted.as_ref().is_err_and(|it| it.status == Failure::WRONG) {
                 run.notes
                     .push("The kernel complained during this run.".to_owned());
             }

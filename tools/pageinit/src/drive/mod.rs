@@ -88,10 +88,8 @@ impl Experiment<'_> {
 /// Makes sure, before a long run, that its results will not be lost.
 pub fn prepare(output: &Output) -> Result<()> {
     interrupt::install();
-    Ok(output
-        .output
-        .as_deref()
-        .map_or(Ok(()), results::check_writable)?)
+    let path = output.output.as_deref();
+    path.map_or(Ok(()), results::check_writable)
 }
 
 /// Saves and prints whatever was measured, and then passes `outcome` on.

@@ -17,15 +17,9 @@ pub fn run(shapes: &[Shape], sink: &mut dyn Sink) -> Result<()> {
     for (done, shape) in (0..).zip(shapes) {
         sink.send(Event::Progress(done, shapes.len() as u64));
         crate::interrupt::check()?;
-        match module.ask("namespace", &namespace_request(shape)?) {
-            Err(refusal) if refusal.unsupported() => {
-                sink.skip(
-                    shape.row(),
-                    refusal.sentence().trim_start_matches("namespace: "),
-                );
-                continue;
-            }
-            outcome => outcome?,
+        if let Some(reason) = module.ask_if_supported("namespace", &namespace_request(shape)?)? {
+            sink.skip(shape.row(), reason.trim_start_matches("namespace: "));
+            continue;
         }
         let (namespace, footprint) = (module.record("namespace")?, module.record("footprint")?);
         sink.samples(Row {

@@ -3,7 +3,7 @@
 //! The module's files in debugfs, and guards that put its state back.
 
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -22,35 +22,6 @@ const INTERFACE: u64 = 1;
 pub struct Module {
     info: Vec<Record>,
     _lock: File,
-}
-
-/// A request that the module did not carry out.
-#[derive(Debug)]
-pub struct Refusal {
-    errno: Option<Errno>,
-    sentence: String,
-}
-
-impl Refusal {
-    /// Whether this kernel, CPU or mode lacks what was asked for.
-    pub fn unsupported(&self) -> bool {
-        self.errno == Some(Errno::OPNOTSUPP)
-    }
-
-    /// The module's explanation.
-    pub fn sentence(&self) -> &str {
-        &self.sentence
-    }
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        match refusal.errno {
-            Some(Errno::IO) => Self::wrong(refusal.sentence),
-            Some(Errno::INTR | Errno::FAULT) | None => Self::unable(refusal.sentence),
-            Some(_) => Self::refused(refusal.sentence),
-        }
-    }
 }
 
 fn path(file: &str) -> PathBuf {
@@ -120,8 +91,26 @@ impl Module {
     }
 
     /// Writes one request to `file`.
-    pub fn ask(&self, file: &str, request: &str) -> Result<(), Refusal> {
-        super::write(path(file), request).map_err(|error| explain(file, &error))
+    pub fn ask(&self, file: &str, request: &str) -> Result<()> {
+        self.ask_if_supported(file, request)?
+            .map_or(Ok(()), |why| Err(Failure::refused(why)))
+    }
+
+    /// Like [`Self::ask`], but returns the reason if this kernel, CPU or mode lacks what it takes.
+    pub fn ask_if_supported(&self, file: &str, request: &str) -> Result<Option<String>> {
+        let Err(error) = super::write(path(file), request) else {
+            return Ok(None);
+        };
+        let message = match super::read(path("error")) {
+            Ok(text) if text.starts_with(file) => text,
+            _ => format!("{file}: {error}"),
+        };
+        match Errno::from_io_error(&error) {
+            Some(Errno::OPNOTSUPP) => Ok(Some(message)),
+            Some(Errno::IO) => Err(Failure::wrong(message)),
+            Some(Errno::INTR | Errno::FAULT) | None => Err(Failure::unable(message)),
+            Some(_) => Err(Failure::refused(message)),
+        }
     }
 
     /// The records of `file`.
@@ -141,7 +130,7 @@ impl Module {
     /// request then failed. Clears `log` afterwards unless it holds the samples of others.
     pub fn run(&self, file: &str, request: &str, log: &str) -> Result<(Vec<Record>, Result<()>)> {
         let before = self.records(log)?.len();
-        let outcome = self.ask(file, request).map_err(Failure::from);
+        let outcome = self.ask(file, request);
         let mut added = self.records(log)?;
         added.drain(..before.min(added.len()));
         let ours = added.last().map(|sample| sample.text("run"));
@@ -182,16 +171,6 @@ impl Module {
     }
 }
 
-fn explain(file: &str, error: &io::Error) -> Refusal {
-    let sentence = super::read(path("error"))
-        .ok()
-        .filter(|text| text.starts_with(file));
-    Refusal {
-        errno: Errno::from_io_error(error),
-        sentence: sentence.unwrap_or_else(|| format!("{file}: {error}")),
-    }
-}
-
 /// Makes a request when it is dropped.
 #[must_use]
 pub struct Restore<'a> {
@@ -209,9 +188,9 @@ impl Restore<'_> {
 
 impl Drop for Restore<'_> {
     fn drop(&mut self) {
-        if let Err(Refusal { sentence, .. }) = self.module.ask(self.file, &self.request) {
+        if let Err(failure) = self.module.ask(self.file, &self.request) {
             crate::print::message(format_args!(
-                "could not restore \"{}\": {sentence}",
+                "could not restore \"{}\": {failure}",
                 self.request
             ));
         }

@@ -8,31 +8,32 @@ mod pairing;
 mod tables;
 mod verdict;
 
+use pageinit_failure::Result;
 use serde::Serialize;
 
 pub(crate) use self::change::{Change, Outcome};
 use self::findings::{describe, Findings, OWN_METHODS};
 pub use self::verdict::Verdict;
 use crate::environment::set_up;
-use crate::output::printable;
+use crate::output::{printable, refusal};
 use crate::quantity::{listed, when};
 use crate::report::sheet::Identity;
 use crate::series::Series;
 use crate::statistics::Summary;
-use crate::{Clock, Document, Error, Unit, Verify};
+use crate::{Clock, Document, Unit, Verify};
 
 /// Compares `new` with `base`.
 ///
 /// Refuses figures from different clocks, and documents with no measurement in common.
-pub fn compare(base: &Document, new: &Document) -> Result<Comparison, Error> {
+pub fn compare(base: &Document, new: &Document) -> Result<Comparison> {
     Comparison::of(&Series::all(&base.runs), &Series::all(&new.runs))
 }
 
 /// Compares the second of a document's two labels with the first.
-pub fn compare_labels(document: &Document) -> Result<Comparison, Error> {
+pub fn compare_labels(document: &Document) -> Result<Comparison> {
     let labels = document.labels();
     let &[base, new] = labels.as_slice() else {
-        return Err(Error::new(format_args!(
+        return Err(refusal(format_args!(
             "comparing within one file needs two labels, and it has {}; name a second file",
             labels.len()
         )));
@@ -92,7 +93,7 @@ struct Shown {
 }
 
 impl Comparison {
-    fn of(base: &[Series], new: &[Series]) -> Result<Self, Error> {
+    fn of(base: &[Series], new: &[Series]) -> Result<Self> {
         let mut found = Findings::default();
         let pairs = pairing::pair(base, new, &mut found.warnings)?;
         for &(base, new) in &pairs {
@@ -117,7 +118,7 @@ impl Comparison {
         }
         if found.lines.is_empty() && failed.is_empty() {
             return Err(if found.own_methods {
-                Error::new(format_args!("nothing to compare: {OWN_METHODS}"))
+                refusal(format_args!("nothing to compare: {OWN_METHODS}"))
             } else {
                 pairing::nothing_in_common(base, new)
             });

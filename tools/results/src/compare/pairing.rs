@@ -3,11 +3,12 @@
 //! Which series of one side go with which of the other.
 
 use indexmap::IndexSet;
+use pageinit_failure::{Failure, Result};
 
 use super::findings::describe;
+use crate::output::refusal;
 use crate::quantity::listed;
 use crate::series::{grouped, Series};
-use crate::Error;
 
 type Pair<'s, 'a> = (&'s Series<'a>, &'s Series<'a>);
 
@@ -17,7 +18,7 @@ pub fn pair<'s, 'a>(
     base: &'s [Series<'a>],
     new: &'s [Series<'a>],
     warnings: &mut IndexSet<String>,
-) -> Result<Vec<Pair<'s, 'a>>, Error> {
+) -> Result<Vec<Pair<'s, 'a>>> {
     let kind = |series: &&Series<'a>| (series.command, series.clock, series.unit);
     let (olds, news) = (grouped(base, kind), grouped(new, kind));
     let mut pairs = Vec::new();
@@ -42,7 +43,7 @@ pub fn pair<'s, 'a>(
         if pairs.len() == before {
             let [base, new] =
                 [olds, news].map(|side| some_of(side.iter().map(|series| name(series))));
-            return Err(Error::new(format_args!(
+            return Err(refusal(format_args!(
                 "cannot tell which runs to compare: base has {base}, and new has {new}; \
                  give those that belong together the same label"
             )));
@@ -56,7 +57,7 @@ pub fn pair<'s, 'a>(
         let unlike = |new: &&&Series| (old.clock, old.unit) != (new.clock, new.unit);
         let mut others = lone_new.iter().filter(unlike);
         let new = others.find(|new| pairs.is_empty() || new.command == old.command)?;
-        Some(Error::new(format_args!(
+        Some(refusal(format_args!(
             "cannot compare different clocks: base has {}, and new has {}; \
              measure both with the same --accel",
             old.clock_name(),
@@ -94,7 +95,7 @@ fn name(series: &Series) -> String {
 }
 
 /// The refusal of two sides that share no measurement.
-pub fn nothing_in_common(base: &[Series], new: &[Series]) -> Error {
+pub fn nothing_in_common(base: &[Series], new: &[Series]) -> Failure {
     let [base, new] = [base, new].map(|side| {
         let cases = side.iter().flat_map(|series| &series.cases);
         match some_of(cases.filter(|case| case.is_measured()).map(describe)) {
@@ -102,7 +103,7 @@ pub fn nothing_in_common(base: &[Series], new: &[Series]) -> Error {
             names => names,
         }
     });
-    Error::new(format_args!(
+    refusal(format_args!(
         "the results have no measurement in common: base has {base}, and new has {new}"
     ))
 }

@@ -11,11 +11,11 @@ mod plain;
 use std::fmt::Write;
 use std::str::FromStr;
 
+use pageinit_failure::{Failure, Result};
 use serde::Serialize;
 
 pub use self::csv::{Field, Sheet};
 use crate::page::Page;
-use crate::Error;
 
 /// A way to render.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,15 +63,15 @@ impl Format {
 }
 
 impl FromStr for Format {
-    type Err = Error;
+    type Err = Failure;
 
-    fn from_str(name: &str) -> Result<Self, Error> {
+    fn from_str(name: &str) -> Result<Self> {
         let index = Self::NAMES
             .iter()
             .position(|known| known.eq_ignore_ascii_case(name));
         index.map(|index| Self::ALL[index]).ok_or_else(|| {
             let names = Self::NAMES.join(", ");
-            Error::new(format_args!(
+            refusal(format_args!(
                 "unknown format \"{name}\"; the formats are {names}"
             ))
         })
@@ -101,6 +101,11 @@ fn spelled_out(text: &str, unfit: impl Fn(char) -> bool) -> String {
 /// `text` as one line that only prints.
 pub fn printable(text: &str) -> String {
     spelled_out(text, is_unprintable)
+}
+
+/// Refuses a file, in words that are safe for a terminal whatever the file holds.
+pub fn refusal(message: impl ToString) -> Failure {
+    Failure::refused(printable(&message.to_string()))
 }
 
 /// At most `limit` characters of `text`, ending in dots if there were more.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Why a command ends early, and with which exit status.
+//! The one error of all the tools: why a command ends early, and with which exit status.
 
 use std::fmt::{self, Display};
 
@@ -48,6 +48,12 @@ impl Failure {
     pub fn unable(message: impl Display) -> Self {
         Self::new(Self::UNABLE, message)
     }
+
+    /// Adds `more` to the end of the message.
+    pub fn followed_by(mut self, more: &str) -> Self {
+        self.message.push_str(more);
+        self
+    }
 }
 
 impl Display for Failure {
@@ -57,24 +63,6 @@ impl Display for Failure {
 }
 
 impl std::error::Error for Failure {}
-
-impl From<pageinit_results::Error> for Failure {
-    fn from(error: pageinit_results::Error) -> Self {
-        Self::refused(error)
-    }
-}
-
-impl From<pageinit_memmap::Refusal> for Failure {
-    fn from(refusal: pageinit_memmap::Refusal) -> Self {
-        Self::refused(refusal)
-    }
-}
-
-impl From<pageinit_guest::Error> for Failure {
-    fn from(error: pageinit_guest::Error) -> Self {
-        Self::new(error.exit_code(), error)
-    }
-}
 
 /// Turns an error of the system into [`Failure::unable`].
 pub trait Context<T> {

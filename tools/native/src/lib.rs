@@ -7,6 +7,7 @@ pub mod host;
 pub mod model;
 mod options;
 mod rounds;
+mod shortcut;
 
 pub use options::Options;
 

@@ -7,6 +7,7 @@ use crate::{
     host::User,
     model,
     options::{Backing, Entrant, Job, Touch},
+    shortcut::zero_shortcut,
 };
 use pageinit_memmap::{
     auto::{Rehearsal, Rules},
@@ -15,9 +16,9 @@ use pageinit_memmap::{
     round::{Before, Start},
     store,
     verify::{self, Latest, Mismatch},
-    Cause, Choice, Geometry, Host, Identity, Method, Named, Plan, Recipe, Refusal, Span, Store,
+    Cause, Choice, Geometry, Host, Identity, Plan, Recipe, Refusal, Span, Store,
 };
-use pageinit_results::{statistics::Sample, Row, Run, Verify};
+use pageinit_results::{Row, Run, Verify};
 use std::sync::atomic::{AtomicU8, Ordering};
 
 /// The CPUs that this process may use.
@@ -83,28 +84,6 @@ pub(crate) fn run(
         run.results.push(row);
     }
     Ok(complete)
-}
-
-/// Says so if `floor` owes its speed to writing zeros, which no initializer can.
-fn zero_shortcut(rows: &[&Row]) -> Option<String> {
-    let first = |method: Method| rows.iter().find(|row| row.method == method.name());
-    let median = |method| Some(Sample::new(first(method)?.samples.clone())?.median());
-    let (zeros, other) = (median(Method::Floor)?, median(Method::FloorNonzero)?);
-    let reached = median(Method::Stream).map(|stream| {
-        format!(
-            ", and stream reaches {:.0}% of that",
-            100.0 * other / stream
-        )
-    });
-    (other > 1.1 * zeros).then(|| {
-        format!(
-            "This CPU has a shortcut for lines of zeros, which floor takes and descriptors cannot. For {}, \
-             the fastest fill with another constant (floor-nonzero) takes {:.2} times as long{}.",
-            rows[0].mode,
-            other / zeros,
-            reached.unwrap_or_default()
-        )
-    })
 }
 
 impl<'a> Bench<'a> {

@@ -185,6 +185,8 @@ impl Qemu<'_> {
         let mut words = vec![format!(
             "console={console} loglevel=5 panic=-1 pageinit_guest.clock={clock}"
         )];
+        // The crypto self-tests outlast the boot, and would share a CPU with the first bind.
+        words.push("cryptomgr.notests=1".into());
         if self.clock != Clock::Kvm && self.kernel.arch == Arch::X86_64 {
             // An emulator on a busy host misses the deadline of this early check.
             words.push("no_timer_check".into());

@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use pageinit_tests::case::skip;
+use pageinit_tests::case::{assert_mentions, skip};
 use pageinit_tests::suite;
 
 use crate::project::{finish, scratch};
@@ -26,9 +26,11 @@ fn an_interrupted_unpacking_resumes() {
         finish(Command::new("bash").args(["-c", &script]).arg(&root))
     };
     let interrupted = unpack(LOSE_LIBC, "jq").exits(125);
-    if !interrupted.stderr.contains("failed: unpacking") {
+    // These are apt's words.
+    if interrupted.stderr.contains("E: Failed to fetch") {
         skip("Debian's mirror cannot be reached");
     }
+    assert_mentions(&interrupted.stderr, "failed: unpacking");
     assert!(!root.join(".packages/libc6").exists());
 
     // The next request need not be the one that was cut short.

@@ -17,6 +17,7 @@ use crate::project::{finish, pageinit, scratch, DEADLINE};
 suite![
     arguments_output_and_status_pass_verbatim,
     a_file_changes_only_with_overwrite,
+    streams_outlast_suspend_and_hibernation,
     a_panic_ends_the_guest,
     a_warning_fails_the_command,
     a_timeout_ends_the_guest,
@@ -61,6 +62,30 @@ fn a_file_changes_only_with_overwrite() {
     assert!(fs::read(&path).unwrap() == original, "the file changed");
     assert_eq!(write("--overwrite").output(), "original");
     assert_eq!(&fs::read(&path).unwrap()[MIB as usize..][..8], b"modified");
+}
+
+/// Each sleep comes while input and output are both backed up.
+fn streams_outlast_suspend_and_hibernation() {
+    let script = "
+        cd /sys/power; echo 0 > /sys/module/suspend/parameters/pm_test_delay
+        echo 0 > /sys/module/hibernate/parameters/pm_test_delay
+        head -c 5000000 /dev/zero | tr '\\0' '\\n' & sleep 2
+        echo devices > pm_test; echo freeze > state; echo disk > state
+        echo '<4>awake' > /dev/kmsg; wait; cat; exit 37";
+    let directory = scratch("suspend");
+    let pipeline = format!(
+        r#"set -o pipefail; seq 30000 |
+        build/pageinit vm --accel tcg --timeout 5m --cpus 1 --memory 512M --no-module \
+            --console {directory}/console -- sh -ec "$0" |
+        {{ until grep -qs awake {directory}/console || ((SECONDS > 300)); do sleep 0.2; done; cat; }}"#
+    );
+    let end = finish(Command::new("bash").args(["-c", &pipeline, script])).exits(37);
+    let numbers: String = (1..=30000).map(|number| format!("{number}\n")).collect();
+    assert!(
+        end.stdout == "\n".repeat(5_000_000) + &numbers,
+        "{}",
+        end.summary()
+    );
 }
 
 /// The processes below `parent`, at any depth.

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::machine::Machine;
+use crate::wire::PORT_NAME;
 use crate::{Arch, Clock, Kernel};
 
 /// The open files that QEMU inherits, so that a guest leaves nothing on disk.
@@ -167,11 +168,16 @@ impl Qemu<'_> {
             ("-serial", "chardev:console".into()),
             ("-device", "virtio-serial-pci,max_ports=2".into()),
             ("-chardev", format!("socket,id=agent,fd={}", files.agent)),
-            ("-device", "virtserialport,chardev=agent,nr=1".into()),
+            (
+                "-device",
+                format!("virtserialport,chardev=agent,nr=1,name={PORT_NAME}"),
+            ),
         ];
         if self.terminal {
             options.push(("-chardev", "stdio,id=terminal,signal=off".into()));
-            options.push(("-device", "virtconsole,chardev=terminal,nr=0".into()));
+            // A device of its own, since the agent resets the other after a suspend.
+            options.push(("-device", "virtio-serial-pci,id=tty,max_ports=2".into()));
+            options.push(("-device", "virtconsole,bus=tty.0,chardev=terminal".into()));
         }
         options
     }

@@ -9,7 +9,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Stdio};
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -26,6 +26,9 @@ const REPORT_TIME: Duration = Duration::from_secs(3);
 const POWER_OFF_TIME: Duration = Duration::from_secs(30);
 /// How long QEMU gets to restore the terminal before it is killed.
 const EXIT_TIME: Duration = Duration::from_secs(2);
+/// The most input in one message. That fits one of the guest's buffers, so a suspend drops
+/// only whole messages, and a writable pipe takes it without blocking.
+const INPUT_CHUNK: usize = 4000;
 
 /// How one boot is attended.
 pub struct Attendance {
@@ -71,6 +74,8 @@ struct State {
     console: Console,
     in_init: bool,
     started: bool,
+    /// The bytes of output that have been passed on.
+    delivered: u64,
     exited: Option<(u8, Instant)>,
     /// QEMU pauses for ever after such an error.
     kvm_error: bool,
@@ -95,11 +100,16 @@ pub fn run(
 ) -> Result<u8> {
     interrupt::install();
     let state = Shared::default();
-    let (sender, messages) = mpsc::sync_channel(16);
+    let (sender, messages) = mpsc::channel();
     // A thread of its own keeps the deadlines even while `output` blocks.
     let (outcome, delivered) = thread::scope(|scope| {
         let supervisor = scope.spawn(|| supervise(qemu, initramfs, attendance, &state, sender));
-        let delivered = messages.into_iter().try_for_each(output);
+        let delivered = messages.into_iter().try_for_each(|message| {
+            if let Message::Stdout(data) | Message::Stderr(data) = &message {
+                state.get().delivered += data.len() as u64;
+            }
+            output(message)
+        });
         state.get().abandoned = delivered.is_err();
         (
             supervisor.join().expect("the supervisor does not panic"),
@@ -130,7 +140,7 @@ fn supervise(
     initramfs: &File,
     mut attendance: Attendance,
     state: &Shared,
-    sender: SyncSender<Message>,
+    sender: Sender<Message>,
 ) -> Result<()> {
     while attempt(qemu, initramfs, &attendance, state, &sender)? == Ending::Stalled {
         eprintln!("pageinit: the guest's kernel stalled while booting; starting it again");
@@ -145,7 +155,7 @@ fn attempt(
     initramfs: &File,
     attendance: &Attendance,
     state: &Shared,
-    sender: &SyncSender<Message>,
+    sender: &Sender<Message>,
 ) -> Result<Ending> {
     let log = attendance.log.as_ref().map(File::try_clone).transpose();
     let log = log.or_cannot("share the console's file")?;
@@ -242,19 +252,24 @@ fn watch(from: impl Read + Send + 'static, state: Shared, mut log: Option<File>)
 fn listen(
     agent: UnixStream,
     state: Shared,
-    output: SyncSender<Message>,
+    output: Sender<Message>,
     stdin: bool,
 ) -> JoinHandle<()> {
     let agent = Arc::new(agent);
     thread::spawn(move || {
+        let (requests, requested) = mpsc::sync_channel(1);
+        let writer = Arc::clone(&agent);
+        // This thread may wait on standard input for ever, so nothing joins it.
+        thread::spawn(move || feed(&writer, stdin, requested));
         let mut reader = BufReader::new(&*agent);
         while let Ok(message) = Message::receive(&mut reader) {
             match message {
-                Message::Started => {
-                    state.get().started = true;
-                    let agent = Arc::clone(&agent);
-                    // This thread may wait on standard input for ever, so nothing joins it.
-                    thread::spawn(move || feed(&agent, stdin));
+                Message::Started => state.get().started = true,
+                // The agent asks again if either answer goes astray.
+                Message::Wants(chunk) => {
+                    let delivered = state.get().delivered;
+                    let _ = Message::Delivered(delivered).send(&mut &*agent);
+                    let _ = requests.try_send(chunk);
                 }
                 Message::Exited(status) => {
                     state.get().exited = Some((status, Instant::now()));
@@ -267,17 +282,17 @@ fn listen(
     })
 }
 
-/// Sends the command its input, and then the end of it.
-fn feed(mut agent: &UnixStream, forward: bool) -> io::Result<()> {
-    loop {
-        let data = match forward {
-            true => wire::read_chunk(&mut io::stdin()),
-            false => Vec::new(),
-        };
-        let last = data.is_empty();
-        Message::Stdin(data).send(&mut agent)?;
-        if last {
-            return Ok(());
+/// Sends each chunk of input that the agent asks for: the next, or the last one again.
+fn feed(mut agent: &UnixStream, forward: bool, requests: Receiver<u64>) -> io::Result<()> {
+    let (mut next, mut data) = (0, Vec::new());
+    for chunk in requests {
+        if chunk == next {
+            next += 1;
+            if forward && (chunk == 0 || !data.is_empty()) {
+                data = wire::read_chunk(&mut io::stdin(), INPUT_CHUNK);
+            }
         }
+        Message::Stdin(next - 1, data.clone()).send(&mut agent)?;
     }
+    Ok(())
 }

@@ -2,6 +2,8 @@
 
 //! The command with `--here`, on the guest's running kernel.
 
+use std::os::unix::fs::FileExt;
+
 use pageinit_tests::case::{assert_mentions, skip};
 use pageinit_tests::document::{array, assert_samples, Document};
 use pageinit_tests::suite;
@@ -15,6 +17,7 @@ suite![
     bench,
     rebind_changes_nothing,
     rebind_after_ctrl_c,
+    rebind_restores_settings,
     rebind_refuses_a_device_in_use,
     rebind_refuses_device_mapper_and_swap,
     rebind_refuses_md_and_loop_devices,
@@ -67,6 +70,61 @@ fn rebind_changes_nothing() {
         &try_sh(&command("namespace9.9", 1)).exits(2).stderr,
         "namespace9.9",
     );
+}
+
+fn rebind_restores_settings() {
+    let region = Region::nvdimm();
+    let fsdax = region.create("-m fsdax -s 32M");
+    let devdax = region.create("-m devdax -s 32M");
+    let (disk, dax) = (&fsdax.node, &devdax.node);
+    let sysfs = disk.replace("/dev", "/sys/block");
+    let state = || {
+        sh(&format!(
+            "stat -c '%n %u %g %a' {disk}* {dax}; cd {sysfs}; grep -s . ro badblocks dax/write_cache \
+             queue/read_ahead_kb queue/iostats bdi/max_ratio pmem*/ro pmem*/start pmem*/size || :"
+        ))
+    };
+    let survives = |changes: &str, name: &str| {
+        let untouched = state();
+        sh(&format!("cd {sysfs}; {changes}"));
+        let changed = state();
+        assert_ne!(untouched, changed);
+        sh(&command(name, 1));
+        assert_eq!(changed, state());
+    };
+    survives(
+        &format!(
+            "chown 65534:65534 {disk}; chmod 604 {disk}; blockdev --setro {disk}
+             echo 1024 8 > badblocks; echo 4096 16 > badblocks; echo 7 > bdi/max_ratio
+             echo 44 > queue/read_ahead_kb; echo 1 > queue/iostats; echo 0 > dax/write_cache"
+        ),
+        &fsdax.namespace,
+    );
+    // The kernel knows partition 3, but the table on the disk has come to hold only partition 1.
+    let write_table = |partition: u64| {
+        let entry = [0u32, 0x83, 2048, 1024].map(u32::to_le_bytes).concat();
+        let file = fsdax.open();
+        file.write_all_at(&[0; 64], 446).unwrap();
+        file.write_all_at(&entry, 430 + 16 * partition).unwrap();
+        file.write_all_at(&[0x55, 0xaa], 510).unwrap();
+    };
+    sh(&format!("blockdev --setrw {disk}"));
+    write_table(3);
+    sh(&format!("blockdev --rereadpt {disk}"));
+    write_table(1);
+    survives(
+        &format!("chown 65534 {disk}p3; blockdev --setro {disk}p3"),
+        &fsdax.namespace,
+    );
+    survives(&format!("chown 65534 {dax}; chmod 640 {dax}"), &devdax.name);
+
+    fsdax.rebind();
+    // These fill the page exactly. The kernel warns when a longer list is read.
+    for block in 0..455 {
+        let range = format!("{} 10", 20_000 + 20 * block);
+        system::write(&format!("{sysfs}/badblocks"), &range);
+    }
+    assert_refused(&fsdax.namespace, "bad blocks");
 }
 
 fn rebind_after_ctrl_c() {

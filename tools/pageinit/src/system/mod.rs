@@ -8,6 +8,7 @@ pub mod kmsg;
 pub mod module;
 pub mod nvdimm;
 pub mod provision;
+mod settings;
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};

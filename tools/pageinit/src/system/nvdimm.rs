@@ -2,11 +2,13 @@
 
 //! Real namespaces, as sysfs shows them, and their drivers' `bind` and `unbind` files.
 
+use std::cell::OnceCell;
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::settings::Settings;
 use super::{entries, name, read, read_number};
 use crate::failure::{Context, Failure, Result};
 use crate::job::Shape;
@@ -20,6 +22,8 @@ pub struct Device {
     driver: PathBuf,
     /// Its geometry.
     pub shape: Shape,
+    /// What it had before its first unbind.
+    settings: OnceCell<Settings>,
 }
 
 impl Device {
@@ -98,6 +102,7 @@ impl Device {
             directory,
             driver,
             shape,
+            settings: OnceCell::new(),
         })
     }
 
@@ -138,13 +143,18 @@ impl Device {
         self.directory.join("driver").exists()
     }
 
-    /// Binds it, and returns how long the `write()` took.
+    /// Binds it, puts its settings back, and returns how long the `write()` took.
     pub fn bind(&self) -> Result<Duration> {
-        self.tell_driver("bind")
+        let time = self.tell_driver("bind")?;
+        self.settings.get().map_or(Ok(()), Settings::restore)?;
+        Ok(time)
     }
 
     /// Unbinds it, and returns how long the `write()` took.
     pub fn unbind(&self) -> Result<Duration> {
+        if self.settings.get().is_none() {
+            self.settings.set(Settings::save(&self.nodes())?).ok();
+        }
         self.tell_driver("unbind")
     }
 

@@ -21,7 +21,7 @@ suite![
     a_panic_ends_the_guest,
     a_warning_fails_the_command,
     a_timeout_ends_the_guest,
-    ctrl_c_ends_the_guest,
+    ctrl_c_ends_the_guest_and_frees_its_file,
 ];
 
 fn vm(options: &str) -> Command {
@@ -149,12 +149,18 @@ fn a_timeout_ends_the_guest() {
     assert_mentions(&end.stderr, "time");
 }
 
-fn ctrl_c_ends_the_guest() {
-    let end = watched("", "echo ready; sleep 9999", |process| {
+fn ctrl_c_ends_the_guest_and_frees_its_file() {
+    let path = scratch("ctrl-c") + "/image";
+    File::create(&path).unwrap().set_len(18 * MIB).unwrap();
+    let reader = || finish(&mut vm(&format!("--pmem-file {path} --dry-run")));
+    let options = format!("--pmem-file {path} --overwrite");
+    let end = watched(&options, "echo ready; sleep 9999", |process| {
         within(DEADLINE, || {
             process.has_ended() || process.stdout().contains("ready")
         });
+        assert_mentions(&reader().exits(2).stderr, "another guest writes it");
         sys::kill(-process.id(), libc::SIGINT);
     });
     assert_eq!(end.exits(128 + libc::SIGINT).stdout, "ready\n");
+    reader().exits(0);
 }

@@ -6,7 +6,10 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Failure, Result};
+use rustix::fs::{flock, FlockOperation};
+use rustix::io::Errno;
+
+use crate::{Context, Failure, Result};
 
 /// The label area at the end of a file.
 const LABEL_SIZE: u64 = 2 << 20;
@@ -20,6 +23,55 @@ const MAX_SIZE: u64 = 64 << 40;
 /// How an initialized label area begins.
 const SIGNATURE: &[u8; 16] = b"NAMESPACE_INDEX\0";
 
+/// A file that backs a guest's memory. No other guest writes it while this exists, and none
+/// reads it if this one may write.
+#[derive(Debug)]
+pub struct Image {
+    pub path: PathBuf,
+    pub size: u64,
+    locked: File,
+}
+
+impl Image {
+    /// Opens the file that `option` names, which must hold at least `least` bytes.
+    pub fn open(option: &str, path: &Path, least: u64, overwrite: bool) -> Result<Self> {
+        let refuse = |why: String| Failure::refused(format!("{option} {}: {why}", path.display()));
+        let failed = |cause: std::io::Error| refuse(cause.to_string());
+        let metadata = path.metadata().map_err(failed)?;
+        if !metadata.is_file() || path.to_str().is_none() {
+            return Err(refuse("not a regular file with a UTF-8 name".into()));
+        }
+        let size = metadata.len();
+        if !(least..=MAX_SIZE).contains(&size) || size % UNIT != 0 {
+            return Err(refuse(format!(
+                "its size must be a multiple of 2M, and at least {}M, not {size} bytes; \
+                 `truncate -s %2M` rounds it up",
+                least >> 20
+            )));
+        }
+        let locked = File::options().read(true).write(overwrite).open(path);
+        let locked = locked.map_err(failed)?;
+        let (lock, conflict) = if overwrite {
+            let conflict = "another guest uses it, or it is given twice";
+            (FlockOperation::NonBlockingLockExclusive, conflict)
+        } else {
+            (
+                FlockOperation::NonBlockingLockShared,
+                "another guest writes it",
+            )
+        };
+        match flock(&locked, lock) {
+            Ok(()) => Ok(Self {
+                path: path.into(),
+                size,
+                locked,
+            }),
+            Err(Errno::WOULDBLOCK) => Err(refuse(conflict.into())),
+            Err(cause) => Err(refuse(format!("cannot lock it: {cause}"))),
+        }
+    }
+}
+
 /// One NVDIMM.
 #[derive(Debug)]
 pub struct Nvdimm {
@@ -28,7 +80,7 @@ pub struct Nvdimm {
     /// The bytes of labels that follow those.
     pub label_size: u64,
     /// Its backing, unless that is anonymous memory.
-    pub file: Option<PathBuf>,
+    pub file: Option<Image>,
     /// Whether the guest must initialize the labels.
     pub blank: bool,
 }
@@ -51,28 +103,15 @@ impl Nvdimm {
 
     /// An NVDIMM on an existing file.
     pub fn on_file(path: &Path, overwrite: bool) -> Result<Self> {
-        let refuse =
-            |why: String| Failure::refused(format!("--pmem-file {}: {why}", path.display()));
-        let failed = |cause: std::io::Error| refuse(cause.to_string());
-        let metadata = path.metadata().map_err(failed)?;
-        if !metadata.is_file() || path.to_str().is_none() {
-            return Err(refuse("not a regular file with a UTF-8 name".into()));
-        }
-        let length = metadata.len();
-        if !(MIN_SIZE + LABEL_SIZE..=MAX_SIZE).contains(&length) || length % UNIT != 0 {
-            return Err(refuse(format!(
-                "its size must be a multiple of 2M, and at least 18M with the labels, \
-                 not {length} bytes"
-            )));
-        }
-        let size = length - LABEL_SIZE;
+        let image = Image::open("--pmem-file", path, MIN_SIZE + LABEL_SIZE, overwrite)?;
+        let size = image.size - LABEL_SIZE;
         let mut start = [0; SIGNATURE.len()];
-        let file = File::options().read(true).write(overwrite).open(path);
-        (file.and_then(|file| file.read_exact_at(&mut start, size))).map_err(failed)?;
+        let read = image.locked.read_exact_at(&mut start, size);
+        read.or_cannot(format_args!("read {}", path.display()))?;
         Ok(Self {
             size,
             label_size: LABEL_SIZE,
-            file: Some(path.into()),
+            file: Some(image),
             blank: &start != SIGNATURE,
         })
     }
@@ -81,6 +120,21 @@ impl Nvdimm {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_writer_has_its_file_alone() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(MIN_SIZE + LABEL_SIZE).unwrap();
+        let open = |overwrite| Nvdimm::on_file(file.path(), overwrite);
+        for (first, second) in [(true, true), (true, false), (false, true)] {
+            let _held = open(first).unwrap();
+            let failure = open(second).unwrap_err();
+            assert_eq!(failure.status, Failure::REFUSED);
+            assert!(failure.message.contains("another guest"), "{failure}");
+        }
+        let _held = open(false).unwrap();
+        open(false).unwrap();
+    }
 
     #[test]
     fn existing_labels_are_recognized() {

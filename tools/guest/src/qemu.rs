@@ -132,10 +132,10 @@ impl Qemu<'_> {
             let (id, size) = (format!("pmem{slot}"), nvdimm.size + nvdimm.label_size);
             let backend = match &nvdimm.file {
                 None => sparse_memory(&id, size),
-                Some(path) => format!(
+                Some(image) => format!(
                     "memory-backend-file,id={id},size={}K,mem-path={},{}",
                     size >> 10,
-                    escape(path),
+                    escape(&image.path),
                     match machine.overwrite {
                         true => "share=on",
                         false => "share=off,readonly=on,rom=off,reserve=off",

@@ -5,21 +5,22 @@
 
 USERLAND_PACKAGES=(
 	busybox bash ndctl daxctl kmod e2fsprogs xfsprogs dmsetup iproute2 util-linux
-	ibverbs-providers ibverbs-utils jq
+	ibverbs-providers ibverbs-utils jq mount libc-bin erofs-utils
 )
 
 # What is taken from those packages, with the libraries that it needs.
 # BusyBox provides all the rest.
 USERLAND_FILES=(
 	usr/bin/{busybox,bash,ndctl,daxctl,kmod,jq,ip,rdma,setpriv,setsid,taskset,flock,ibv_devices,ibv_devinfo}
+	usr/bin/{mount,umount,mountpoint,findmnt,lsblk,lscpu,getconf,mkfs.erofs}
 	usr/sbin/{insmod,rmmod,modprobe,lsmod,modinfo,depmod,mke2fs,mkfs.ext4,mkfs.xfs,dmsetup}
 	'usr/lib/*/libibverbs/librxe-*' 'usr/lib/*/libgcc_s.so.1' etc/{mke2fs.conf,libibverbs.d/rxe.driver}
 )
 
 # The kernel's modules that a guest can load, where the kernel has them.
 GUEST_MODULES=(
-	virtio_pci virtio_console nfit nd_pmem nd_e820 dax_pmem dax_hmem device_dax kmem
-	ext4 xfs dm_mod raid0 loop rdma_rxe ib_uverbs dummy
+	virtio_pci virtio_console nfit nd_pmem nd_e820 dax_pmem dax_hmem device_dax fsdev_dax kmem
+	virtio_pmem ext4 xfs erofs dm_mod raid0 loop rdma_rxe ib_uverbs dummy
 )
 
 # pack DIR ARCHIVE: packs DIR and removes it. Uncompressed, it costs an emulated guest least.

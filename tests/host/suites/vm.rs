@@ -18,6 +18,7 @@ suite![
     arguments_output_and_status_pass_verbatim,
     a_file_changes_only_with_overwrite,
     streams_outlast_suspend_and_hibernation,
+    ordinary_commands_work_on_each_kind_of_pmem,
     a_panic_ends_the_guest,
     a_warning_fails_the_command,
     a_timeout_ends_the_guest,
@@ -64,6 +65,33 @@ fn a_file_changes_only_with_overwrite() {
     assert_eq!(&fs::read(&path).unwrap()[MIB as usize..][..8], b"modified");
 }
 
+fn ordinary_commands_work_on_each_kind_of_pmem() {
+    let path = scratch("virtio-pmem") + "/image";
+    let file = File::create(&path).unwrap();
+    file.set_len(6 * MIB).unwrap();
+    file.write_all_at(b"original", 0).unwrap();
+    let script = r#"
+        virtio=/dev/pmem0 memmap=/dev/pmem1
+        head -c 8 $virtio; echo; cat /sys/class/dmi/id/product_serial
+        mkdir /tree; cp /bin/busybox /tree/echo; mkfs.erofs --quiet /image /tree
+        dd if=/image of=$virtio bs=1M conv=fsync
+        mount -o dax $virtio /mnt; /mnt/echo $(findmnt -no FSTYPE /mnt); grep -o dax=always /proc/mounts
+        umount /mnt; mkfs.ext4 -q -b 4096 $memmap; mount -o dax $memmap /mnt; umount /mnt
+        echo 0 2048 linear $memmap 0 | dmsetup create x; lsblk -no TYPE /dev/mapper/x
+        modprobe fsdev_dax; mountpoint -q /; getconf PAGESIZE
+        setpriv --reuid 65534 sh -c 'echo nobody > /dev/stdout'"#;
+    let options = format!(
+        "--no-module --virtio-pmem {path} --append memmap=128M!1G \
+         --qemu-arg -smbios --qemu-arg type=1,serial=extra"
+    );
+    let output = finish(vm(&options).args(["sh", "-ec", script])).output();
+    assert_eq!(
+        output,
+        "original\nextra\nerofs\ndax=always\ndm\n4096\nnobody\n"
+    );
+    assert!(fs::read(&path).unwrap().starts_with(b"original"));
+}
+
 /// Each sleep comes while input and output are both backed up.
 fn streams_outlast_suspend_and_hibernation() {
     let script = "
@@ -80,7 +108,7 @@ fn streams_outlast_suspend_and_hibernation() {
         {{ until grep -qs awake {directory}/console || ((SECONDS > 300)); do sleep 0.2; done; cat; }}"#
     );
     let end = finish(Command::new("bash").args(["-c", &pipeline, script])).exits(37);
-    let numbers: String = (1..=30000).map(|number| format!("{number}\n")).collect();
+    let numbers: String = (1..=30000).map(|n| n.to_string() + "\n").collect();
     assert!(
         end.stdout == "\n".repeat(5_000_000) + &numbers,
         "{}",

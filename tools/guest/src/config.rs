@@ -19,6 +19,8 @@ pub enum Need {
     Module,
     /// To bind fsdax namespaces.
     Pmem,
+    /// To bind virtio-pmem devices.
+    VirtioPmem,
     /// To bind device-dax namespaces.
     Devdax,
     /// To map them.
@@ -46,6 +48,7 @@ impl Need {
             Self::Console(Arch::Arm64) => fragment!("arm64"),
             Self::Module => fragment!("module"),
             Self::Pmem => fragment!("pmem"),
+            Self::VirtioPmem => fragment!("virtio-pmem"),
             Self::Devdax => fragment!("devdax"),
             Self::DaxMmap => fragment!("dax-mmap"),
             Self::Hook => fragment!("hook"),

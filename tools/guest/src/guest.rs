@@ -116,6 +116,10 @@ impl Guest {
         let mut needs = Vec::new();
         needs.extend((self.module(job) != Module::Absent).then_some(Need::Module));
         needs.extend((!machine.nvdimms.is_empty() && !job.unclaimed_pmem).then_some(Need::Pmem));
+        needs.extend((!machine.virtio_pmems.is_empty()).then_some(Need::VirtioPmem));
+        if self.kernel.arch == Arch::Arm64 && !machine.virtio_pmems.is_empty() {
+            return Err(Failure::refused("QEMU has --virtio-pmem only for x86_64"));
+        }
         self.kernel.require(&needs)?;
         let stdin = job.stdin && !sys::stdin_is_anothers_terminal();
         let qemu = Qemu {
@@ -123,6 +127,7 @@ impl Guest {
             machine: &machine,
             clock: self.clock,
             append: [&job.append[..], &options.append].concat(),
+            extra: &options.qemu_arg,
             terminal: stdin && job.command.is_empty() && io::stdin().is_terminal(),
         };
         if options.dry_run {
@@ -208,6 +213,7 @@ impl Guest {
             ("LOAD", (self.module(job) == Module::Loaded).to_string()),
             ("MODULE_ARGS", self.options.module_args.join(" ")),
             ("NVDIMMS", claimed.to_string()),
+            ("VIRTIO_PMEMS", qemu.machine.virtio_pmems.len().to_string()),
             ("BLANK_HANDLES", blank.join(" ")),
             ("TERMINAL", qemu.terminal.to_string()),
             ("TERMINAL_ROWS", rows.to_string()),

@@ -2,7 +2,7 @@
 
 //! The hardware of one guest: the job's needs, overridden by the user's options.
 
-use crate::nvdimm::Nvdimm;
+use crate::nvdimm::{Image, Nvdimm};
 use crate::{Accel, Failure, Job, Options, Result};
 
 const DEFAULT_MEMORY: u64 = 2 << 30;
@@ -10,6 +10,8 @@ const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 256 << 20..=8 << 40;
 /// Each node's RAM is a whole number of these.
 const MEMORY_UNIT: u64 = 2 << 20;
 const MAX_NVDIMMS: usize = 64;
+/// Each takes one of the PCI bus's 32 slots.
+const MAX_VIRTIO_PMEMS: usize = 24;
 
 /// A checked description of a guest's hardware.
 #[derive(Debug)]
@@ -19,7 +21,8 @@ pub struct Machine {
     /// The bytes of RAM in each node.
     pub node_memory: u64,
     pub nvdimms: Vec<Nvdimm>,
-    /// Whether writes reach the NVDIMMs' files.
+    pub virtio_pmems: Vec<Image>,
+    /// Whether writes reach the files of those two.
     pub overwrite: bool,
 }
 
@@ -48,9 +51,12 @@ impl Machine {
         let nvdimms = (empty.map(|&size| Nvdimm::empty(size)))
             .chain(options.pmem_file.iter().map(on_file))
             .collect::<Result<Vec<_>>>()?;
-        if nvdimms.len() > MAX_NVDIMMS {
+        let virtio_pmems = (options.virtio_pmem.iter())
+            .map(|path| Image::open("--virtio-pmem", path, MEMORY_UNIT, options.overwrite))
+            .collect::<Result<Vec<_>>>()?;
+        if nvdimms.len() > MAX_NVDIMMS || virtio_pmems.len() > MAX_VIRTIO_PMEMS {
             return Err(Failure::refused(format!(
-                "a guest takes at most {MAX_NVDIMMS} NVDIMMs"
+                "a guest takes at most {MAX_NVDIMMS} NVDIMMs and {MAX_VIRTIO_PMEMS} of --virtio-pmem"
             )));
         }
         Ok(Self {
@@ -58,6 +64,7 @@ impl Machine {
             nodes,
             node_memory: memory.div_ceil(nodes.into()).next_multiple_of(MEMORY_UNIT),
             nvdimms,
+            virtio_pmems,
             overwrite: options.overwrite,
         })
     }
@@ -67,10 +74,11 @@ impl Machine {
         self.node_memory * u64::from(self.nodes)
     }
 
-    /// The address space for RAM and NVDIMMs, with room to align each of them.
+    /// The address space for RAM and pmem, with room to align each of them.
     pub fn max_memory(&self) -> u64 {
-        let room = |nvdimm: &Nvdimm| nvdimm.size + (1 << 30);
-        self.memory() + self.nvdimms.iter().map(room).sum::<u64>()
+        let nvdimms = self.nvdimms.iter().map(|nvdimm| nvdimm.size);
+        let sizes = nvdimms.chain(self.virtio_pmems.iter().map(|image| image.size));
+        self.memory() + sizes.map(|size| size + (1 << 30)).sum::<u64>()
     }
 }
 

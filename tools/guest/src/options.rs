@@ -87,6 +87,9 @@ pub struct Options {
     /// More kernel arguments
     #[arg(long, value_name = "ARGS", allow_hyphen_values = true)]
     pub append: Vec<String>,
+    /// Add one word to the end of QEMU's command line; repeatable
+    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
+    pub qemu_arg: Vec<String>,
     /// Stop each guest after this long: seconds, or a number with s, m or h
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub timeout: Option<Duration>,
@@ -99,7 +102,10 @@ pub struct Options {
     /// Add an NVDIMM on an existing file, whose last 2 MiB are the labels; repeatable
     #[arg(long, value_name = "PATH")]
     pub pmem_file: Vec<PathBuf>,
-    /// Let the guest's writes reach the files of --pmem-file
+    /// Add a virtio-pmem device on an existing file, such as an EROFS image; repeatable
+    #[arg(long, value_name = "FILE")]
+    pub virtio_pmem: Vec<PathBuf>,
+    /// Let the guest's writes reach the files of --pmem-file and --virtio-pmem
     #[arg(long)]
     pub overwrite: bool,
     /// Copy a file or directory into the guest, by default to /NAME; repeatable

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::machine::Machine;
+use crate::nvdimm::Image;
 use crate::wire::PORT_NAME;
 use crate::{Arch, Clock, Kernel};
 
@@ -25,6 +26,8 @@ pub struct Qemu<'a> {
     pub clock: Clock,
     /// Kernel arguments beyond those of every guest.
     pub append: Vec<String>,
+    /// The user's words for the end of the command line.
+    pub extra: &'a [String],
     /// Connects this process's terminal to the guest's `hvc0`.
     pub terminal: bool,
 }
@@ -50,6 +53,7 @@ impl Qemu<'_> {
             self.processor(),
             self.memory(),
             self.nvdimms(),
+            self.virtio_pmems(),
             self.ports(files),
         ];
         for (option, value) in groups.concat() {
@@ -58,6 +62,7 @@ impl Qemu<'_> {
         command.arg("-kernel").arg(&self.kernel.image);
         command.args(["-initrd", &format!("/proc/self/fd/{}", files.initramfs)]);
         command.args(["-append", &self.kernel_arguments()]);
+        command.args(self.extra);
         command
     }
 
@@ -103,7 +108,10 @@ impl Qemu<'_> {
         let machine = self.machine;
         let mut size = format!("{}M", machine.memory() >> 20);
         if let slots @ 1.. = machine.nvdimms.len() {
-            size += &format!(",slots={slots},maxmem={}M", machine.max_memory() >> 20);
+            size += &format!(",slots={slots}");
+        }
+        if machine.max_memory() > machine.memory() {
+            size += &format!(",maxmem={}M", machine.max_memory() >> 20);
         }
         let mut options = vec![("-m", size)];
         for node in 0..machine.nodes {
@@ -132,15 +140,7 @@ impl Qemu<'_> {
             let (id, size) = (format!("pmem{slot}"), nvdimm.size + nvdimm.label_size);
             let backend = match &nvdimm.file {
                 None => sparse_memory(&id, size),
-                Some(image) => format!(
-                    "memory-backend-file,id={id},size={}K,mem-path={},{}",
-                    size >> 10,
-                    escape(&image.path),
-                    match machine.overwrite {
-                        true => "share=on",
-                        false => "share=off,readonly=on,rom=off,reserve=off",
-                    }
-                ),
+                Some(image) => self.file_memory(&id, image),
             };
             let node = machine.nodes - 1 - slot % machine.nodes;
             let labels = nvdimm.label_size >> 10;
@@ -156,6 +156,27 @@ impl Qemu<'_> {
             options.push(("-bios", firmware.display().to_string()));
         }
         options
+    }
+
+    fn virtio_pmems(&self) -> Vec<(&'static str, String)> {
+        let mut options = Vec::new();
+        for (number, image) in self.machine.virtio_pmems.iter().enumerate() {
+            let id = format!("virtio-pmem{number}");
+            // By itself QEMU aligns a file to a page, which is too little for Linux.
+            options.push(("-object", self.file_memory(&id, image) + ",align=2M"));
+            options.push(("-device", format!("virtio-pmem-pci,memdev={id}")));
+        }
+        options
+    }
+
+    fn file_memory(&self, id: &str, image: &Image) -> String {
+        let sharing = if self.machine.overwrite {
+            "share=on"
+        } else {
+            "share=off,readonly=on,rom=off,reserve=off"
+        };
+        let (size, path) = (image.size >> 10, escape(&image.path));
+        format!("memory-backend-file,id={id},size={size}K,mem-path={path},{sharing}")
     }
 
     fn ports(&self, files: Files) -> Vec<(&'static str, String)> {

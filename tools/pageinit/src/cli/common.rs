@@ -17,7 +17,7 @@ use crate::job::Shape;
 use crate::units;
 
 /// The guest's options, except `--overwrite`, which also guards `--base`.
-const GUEST_ONLY: [&str; 16] = [
+const GUEST_ONLY: [&str; 18] = [
     "accel",
     "arch",
     "kernel",
@@ -29,6 +29,8 @@ const GUEST_ONLY: [&str; 16] = [
     "dry_run",
     "pmem",
     "pmem_file",
+    "virtio_pmem",
+    "qemu_arg",
     "copy",
     "module_args",
     "no_load",
@@ -78,9 +80,13 @@ impl Place {
 
     /// Refuses a `--device` that will not exist.
     pub fn check_device(&self, device: Option<&str>) -> Result<()> {
-        if device.is_some() && !self.here && self.guest.pmem_file.is_empty() {
+        if device.is_some()
+            && !self.here
+            && self.guest.pmem_file.is_empty()
+            && self.guest.virtio_pmem.is_empty()
+        {
             return Err(Failure::refused(
-                "--device names an existing namespace, so it needs --here or --pmem-file",
+                "--device names an existing namespace, so it needs --here, --pmem-file or --virtio-pmem",
             ));
         }
         Ok(())

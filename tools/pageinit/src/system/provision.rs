@@ -52,9 +52,10 @@ pub struct Region {
 }
 
 impl Region {
-    /// Finds the guest's largest region.
+    /// Finds the guest's largest region on an NVDIMM. The others hold the user's data.
     pub fn find() -> Result<Self> {
         let regions = entries("/sys/bus/nd/devices", "region").into_iter();
+        let regions = regions.filter(|region| region.join("mapping0").exists());
         let Some(region) = regions.max_by_key(|path| read_number(path.join("size")).ok()) else {
             return Err(Failure::unable(
                 "the guest's kernel found no NVDIMM; it needs the options of qemu/config/pmem.config",

@@ -46,7 +46,7 @@ pub fn load(path: &Path) -> Result<Document> {
 
 /// Reads a document from the bytes of a file.
 pub fn parse(bytes: &[u8]) -> Result<Document> {
-    let text = plain_spaces(&decode(bytes));
+    let text = plain_spaces(&encoding_rs::UTF_8.decode(bytes).0);
     let text = unfenced(text.trim_end_matches(['\0', '\x1a', '\r', '\n', ' ']));
     if text.trim().is_empty() {
         return Err(refusal("the file is empty; it may have been truncated"));
@@ -94,27 +94,6 @@ fn bad_json(text: &str, error: &serde_json::Error) -> Failure {
         "not a result file: invalid JSON: {error}, near `{}`",
         near.trim()
     ))
-}
-
-/// Decodes UTF-8, or the UTF-16 or Latin-1 that an editor may have made of it.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let pairs = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]));
-        String::from_utf16_lossy(&pairs.collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
-        _ => match std::str::from_utf8(bytes) {
-            Ok(text) => text.to_owned(),
-            Err(error)
-                if error.error_len().is_none() || bytes.starts_with("\u{feff}".as_bytes()) =>
-            {
-                String::from_utf8_lossy(bytes).into_owned()
-            }
-            Err(_) => bytes.iter().copied().map(char::from).collect(),
-        },
-    }
 }
 
 /// Turns byte order marks, and the no-break spaces with which mail indents, into spaces.

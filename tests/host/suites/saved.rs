@@ -3,18 +3,21 @@
 //! `report` and `compare`, on documents written here from the format's description.
 
 use std::fs;
+use std::process::Command;
 
 use pageinit_tests::case::assert_mentions;
+use pageinit_tests::process::Process;
 use pageinit_tests::suite;
 use serde_json::json;
 
-use crate::project::{run, scratch};
+use crate::project::{pageinit, run, scratch, DEADLINE};
 
 suite![
     every_format_renders,
     edited_files_open_the_same,
     damaged_files_are_refused,
-    compare_gates
+    compare_gates,
+    memory_is_bounded
 ];
 
 /// A document of twenty samples from `level` up.
@@ -104,4 +107,43 @@ fn compare_gates() {
         &run(&format!("compare {base} {emulated}")).exits(2).stderr,
         "clock",
     );
+}
+
+fn memory_is_bounded() {
+    let directory = scratch("memory");
+    let within = |mebibytes: u32, words: &str| {
+        let command = pageinit(words);
+        let script = format!("ulimit -v {}; exec \"$@\" >/dev/null", mebibytes << 10);
+        let mut capped = Command::new("sh");
+        capped
+            .args(["-c", &script, "sh"])
+            .arg(command.get_program())
+            .args(command.get_args());
+        Process::start(&mut capped).finish(DEADLINE)
+    };
+    let file = |runs: Vec<String>, unknown: &str| {
+        let text = format!(
+            r#"{{"format": 1, "x": [{unknown}0], "runs": [{}]}}"#,
+            runs.join(",")
+        );
+        save(&directory, "large", &text)
+    };
+    let run = |label: &str, rows: u32| {
+        let rows: Vec<_> = (0..rows)
+            .map(|size| json!({"size": size, "samples": [1, 2, 3, 4]}))
+            .collect();
+        json!({"label": label, "clock": "tcg", "unit": "ns", "results": rows}).to_string()
+    };
+
+    let labels = file(
+        (0..10_000).map(|n| run(&format!("kernel{n}"), 1)).collect(),
+        "",
+    );
+    within(200, &format!("compare {labels} {labels}")).exits(0);
+    let wide = file(Vec::new(), &r#"{"a":0},"#.repeat(2_500_000));
+    within(200, &format!("report {wide}")).exits(0);
+    // Each of its 2,000 records would repeat a label of a mebibyte.
+    let long = file(vec![run(&"x".repeat(1 << 20), 2000)], "");
+    let end = within(100, &format!("report {long} --format csv")).exits(2);
+    assert_mentions(&end.stderr, "too large");
 }

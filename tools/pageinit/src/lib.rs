@@ -11,6 +11,7 @@ mod drive;
 pub mod event;
 pub mod job;
 mod measure;
+pub mod memory;
 mod print;
 pub mod record;
 mod system;

@@ -2,6 +2,11 @@
 
 //! The `pageinit` command.
 
+use pageinit::memory::Allocator;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
 fn main() -> std::process::ExitCode {
     pageinit::main().into()
 }

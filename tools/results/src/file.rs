@@ -2,26 +2,22 @@
 
 //! Reading and writing result files.
 
+use std::borrow::Cow;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use pageinit_failure::{Failure, Result};
-use serde_json::Value;
 use tempfile::NamedTempFile;
 
+use crate::lenient::Lenient;
 use crate::measure::Measure;
 use crate::output::refusal;
 use crate::{Document, FORMAT};
 
 /// Far above any real file; it keeps a device named by mistake from filling memory.
 const MAX_BYTES: u64 = 256 << 20;
-
-/// The keys whose values come from a vocabulary.
-const WORDS: [&str; 10] = [
-    "command", "clock", "unit", "mode", "target", "map", "layout", "method", "ran", "verify",
-];
 
 /// Reads a result file; `-` is standard input.
 pub fn load(path: &Path) -> Result<Document> {
@@ -46,16 +42,15 @@ pub fn load(path: &Path) -> Result<Document> {
 
 /// Reads a document from the bytes of a file.
 pub fn parse(bytes: &[u8]) -> Result<Document> {
-    let text = plain_spaces(&encoding_rs::UTF_8.decode(bytes).0);
+    let text = plain_spaces(encoding_rs::UTF_8.decode(bytes).0);
     let text = unfenced(text.trim_end_matches(['\0', '\x1a', '\r', '\n', ' ']));
     if text.trim().is_empty() {
         return Err(refusal("the file is empty; it may have been truncated"));
     }
-    let mut tree: Value = serde_json::from_str(text).map_err(|error| bad_json(text, &error))?;
-    normalize(&mut tree);
+    let json = Lenient::new(text).map_err(|error| bad_json(text, &error))?;
     // A newer format may have any shape, so its number is judged before the rest.
-    check_format(tree.get("format"))?;
-    let document = serde_path_to_error::deserialize(tree)
+    check_format(json)?;
+    let document = serde_path_to_error::deserialize(json)
         .map_err(|error| refusal(format_args!("not a valid result file: {error}")))?;
     check_samples(&document)?;
     Ok(document)
@@ -73,7 +68,7 @@ fn unfenced(text: &str) -> &str {
 
 fn bad_json(text: &str, error: &serde_json::Error) -> Failure {
     let line = error.line();
-    if error.is_eof() {
+    if error.is_eof() && text.trim_start().starts_with('{') {
         return refusal(format_args!(
             "the file is truncated: its JSON stops short in line {line}"
         ));
@@ -98,7 +93,10 @@ fn bad_json(text: &str, error: &serde_json::Error) -> Failure {
 
 /// Turns byte order marks, and the no-break spaces with which mail indents, into spaces.
 /// Strings are left alone.
-fn plain_spaces(text: &str) -> String {
+fn plain_spaces(text: Cow<str>) -> Cow<str> {
+    if text.is_ascii() {
+        return text;
+    }
     let (mut quoted, mut escaped) = (false, false);
     let plain = |c| {
         quoted ^= c == '"' && !escaped;
@@ -111,46 +109,20 @@ fn plain_spaces(text: &str) -> String {
     text.chars().map(plain).collect()
 }
 
-/// Undoes what tools and people do: `null` for an absent key, `4096.0` for an integer, and
-/// capitals or spaces in a word that decides which rows belong together.
-fn normalize(value: &mut Value) {
-    match value {
-        Value::Object(members) => {
-            members.retain(|_, member| !member.is_null());
-            for (key, member) in members {
-                match member {
-                    Value::String(text) if WORDS.contains(&key.as_str()) => {
-                        let word = text.trim();
-                        if word.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-                            *text = word.to_ascii_lowercase();
-                        }
-                    }
-                    _ => normalize(member),
-                }
-            }
-        }
-        Value::Array(items) => items.iter_mut().for_each(normalize),
-        Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64().filter(|&n| n as u64 as f64 == n) {
-                *value = (whole as u64).into();
-            }
-        }
-        _ => {}
-    }
-}
-
-fn check_format(format: Option<&Value>) -> Result<()> {
-    let Some(format) = format else {
+fn check_format(json: Lenient) -> Result<()> {
+    let mut members = json.members().into_iter().flatten();
+    let Some((_, format)) = members.find(|(key, _)| key == "format") else {
         return Err(refusal("not a result file: it has no \"format\" key"));
     };
-    match format.as_u64() {
+    match format.scalar().ok().and_then(|number| number.as_u64()) {
         Some(1..=FORMAT) => Ok(()),
         Some(newer @ 1..) => Err(refusal(format_args!(
             "format {newer} is newer than this pageinit, which reads format {FORMAT}; \
              upgrade pageinit"
         ))),
         _ => Err(refusal(format_args!(
-            "not a result file: \"format\" is {format}, where the number {FORMAT} belongs"
+            "not a result file: \"format\" is {:.40}, where the number {FORMAT} belongs",
+            format.text
         ))),
     }
 }

@@ -12,6 +12,7 @@ mod document;
 mod environment;
 mod file;
 mod key;
+mod lenient;
 mod measure;
 mod output;
 mod page;

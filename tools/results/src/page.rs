@@ -4,11 +4,16 @@
 
 use crate::Unit;
 
+/// More than anyone looks at; the tables have no such limit.
+const MAX_CHARTS: usize = 100;
+
 /// A titled sequence of blocks.
 #[derive(Debug)]
 pub struct Page {
     pub title: &'static str,
     pub blocks: Vec<Block>,
+    /// The charts that were added, whether or not they were kept.
+    charts: usize,
 }
 
 /// A part of a page.
@@ -29,6 +34,7 @@ impl Page {
         Self {
             title,
             blocks: Vec::new(),
+            charts: 0,
         }
     }
 
@@ -62,9 +68,20 @@ impl Page {
             Plot::Bars(bars) => bars.is_empty(),
             Plot::Rounds(lines) => lines.iter().all(|(_, rounds)| rounds.len() < 2),
         };
-        if !empty {
+        self.charts += usize::from(!empty);
+        if !empty && self.charts <= MAX_CHARTS {
             self.blocks.push(Block::Chart(chart));
         }
+    }
+
+    /// Says so, if there were more charts than were kept.
+    pub fn charts_left_out(&self) -> Option<String> {
+        (self.charts > MAX_CHARTS).then(|| {
+            format!(
+                "Only the first {MAX_CHARTS} of {} charts are drawn.",
+                self.charts
+            )
+        })
     }
 }
 

@@ -10,7 +10,7 @@ use pageinit_results::{self as results, Format};
 
 use crate::drive::judge;
 use crate::failure::{Failure, Result};
-use crate::{print, units};
+use crate::{memory, print, units};
 
 /// Reads `--format`.
 pub fn format() -> impl TypedValueParser<Value = Format> {
@@ -60,6 +60,7 @@ pub struct Report {
 
 impl Report {
     pub fn run(&self) -> Result<u8> {
+        memory::bound()?;
         let document = results::load(&self.file)?;
         let Rendering { format, json, .. } = self.rendering;
         let text = if json {
@@ -88,6 +89,7 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(&self) -> Result<u8> {
+        memory::bound()?;
         let base = results::load(&self.base)?;
         let comparison = match &self.new {
             Some(new) => results::compare(&base, &results::load(new)?)?,

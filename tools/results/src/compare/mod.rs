@@ -15,12 +15,15 @@ pub(crate) use self::change::{Change, Outcome};
 use self::findings::{describe, Findings, OWN_METHODS};
 pub use self::verdict::Verdict;
 use crate::environment::set_up;
-use crate::output::{printable, refusal};
+use crate::output::{clipped, printable, refusal};
 use crate::quantity::{listed, when};
 use crate::report::sheet::Identity;
 use crate::series::Series;
 use crate::statistics::Summary;
 use crate::{Clock, Document, Unit, Verify};
+
+/// The most of a label that titles and captions repeat.
+const MAX_LABEL: usize = 200;
 
 /// Compares `new` with `base`.
 ///
@@ -103,7 +106,7 @@ impl Comparison {
                 .filter(|pair| pair.0.command == base.command)
                 .nth(1);
             let name = when(kin.is_some(), listed([base.label, base.arch], " "));
-            found.series(base, new, &name);
+            found.series(base, new, &clipped(name, MAX_LABEL));
         }
         let mut failed = Vec::new();
         for (side, all) in [("base", base), ("new", new)] {

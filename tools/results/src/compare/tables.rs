@@ -3,8 +3,8 @@
 //! A comparison as a page, and as CSV.
 
 use super::change::ICOUNT_NOISE;
-use super::{Comparison, Line, Outcome};
-use crate::output::{Field, Sheet};
+use super::{Comparison, Line, Outcome, MAX_LABEL};
+use crate::output::{clipped, Field, Sheet};
 use crate::page::{Axis, Bar, Block, Chart, Page, Plot, Role};
 use crate::quantity::{bytes, listed, spread, when, Scale, RANGE_NOTE};
 use crate::report::sheet::Identity;
@@ -46,6 +46,7 @@ impl Comparison {
     /// Adds the tables, what they mean, and the warnings.
     pub(crate) fn add_figures(&self, page: &mut Page) {
         let side = |name: &str, label: &str| {
+            let label = clipped(label.to_owned(), MAX_LABEL);
             listed(
                 [name, &when(!label.is_empty(), format_args!("({label})"))],
                 " ",

@@ -10,8 +10,6 @@ use super::{clipped, printable};
 use crate::page::{Axis, Bar, Block, Chart, Page, Plot};
 use crate::quantity::Scale;
 
-/// More than anyone looks at; the tables have no such limits.
-pub const MAX_CHARTS: usize = 100;
 const MAX_BARS: usize = 64;
 const MAX_LINES: usize = 16;
 /// A longer line keeps only the extremes of each stretch.
@@ -53,13 +51,14 @@ pub fn stack(page: &Page) -> String {
         Block::Chart(chart) => Some(chart),
         _ => None,
     });
-    let count = charts.clone().count();
-    let mut pictures: Vec<Picture> = charts.take(MAX_CHARTS).map(draw).collect();
-    match count {
-        0 => pictures.push(canvas("There are no figures to draw.", "", 0, |_| Ok(()))),
-        1..=MAX_CHARTS => {}
-        _ => pictures.push(canvas(&left_out(count), "", 0, |_| Ok(()))),
-    }
+    let mut pictures: Vec<Picture> = charts.map(draw).collect();
+    let none = pictures
+        .is_empty()
+        .then(|| "There are no figures to draw.".to_owned());
+    pictures.extend(
+        none.or(page.charts_left_out())
+            .map(|text| canvas(&text, "", 0, |_| Ok(()))),
+    );
     let (mut body, mut height) = (String::new(), 0);
     for picture in pictures {
         body += &format!(
@@ -73,11 +72,6 @@ pub fn stack(page: &Page) -> String {
          <title>{}</title>\n{body}</svg>\n",
         page.title
     )
-}
-
-/// Says that a page has more charts than were drawn.
-pub fn left_out(charts: usize) -> String {
-    format!("Only the first {MAX_CHARTS} of {charts} charts are drawn.")
 }
 
 pub fn draw(chart: &Chart) -> Picture {

@@ -18,7 +18,6 @@ pub fn write(page: &Page) -> String {
             .unwrap_or_default()
             .1,
     );
-    let mut charts = 0;
     for block in &page.blocks {
         out += &match block {
             Block::Section(title) => element("h2", title),
@@ -32,10 +31,6 @@ pub fn write(page: &Page) -> String {
             }
             Block::Table(table) => grid(table),
             Block::Chart(chart) => {
-                charts += 1;
-                if charts > chart::MAX_CHARTS {
-                    continue;
-                }
                 // HTML needs no namespace, and the page then holds no address at all.
                 let svg = chart::draw(chart).svg.replacen(chart::NAMESPACE, "", 1);
                 format!("<figure>{svg}</figure>")
@@ -43,9 +38,7 @@ pub fn write(page: &Page) -> String {
         };
         out.push('\n');
     }
-    if charts > chart::MAX_CHARTS {
-        out += &element("p", &chart::left_out(charts));
-    }
+    out.extend(page.charts_left_out().map(|text| element("p", &text)));
     out + "</body>\n</html>\n"
 }
 

@@ -109,7 +109,7 @@ pub fn refusal(message: impl ToString) -> Failure {
 }
 
 /// At most `limit` characters of `text`, ending in dots if there were more.
-fn clipped(text: String, limit: usize) -> String {
+pub fn clipped(text: String, limit: usize) -> String {
     match text.chars().nth(limit) {
         Some(_) => text.chars().take(limit - 3).chain("...".chars()).collect(),
         None => text,

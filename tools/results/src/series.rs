@@ -83,6 +83,16 @@ impl<'a> Case<'a> {
         self.figures.iter().any(Option::is_some) || self.footprint().is_some()
     }
 
+    /// Whether it is HugeTLB's boot path: a first touch, with other work, timed by the log.
+    pub fn is_boot_path(&self) -> bool {
+        (self.key.geometry.mode, self.key.method) == ("hugetlb", "kernel")
+    }
+
+    /// Whether it may stand in a ratio with other methods: it did their work, and did it right.
+    pub fn is_comparable(&self) -> bool {
+        self.verify() != Verify::Fail && !self.is_boot_path() && self.key.method != "rdma"
+    }
+
     /// Every sample of every boot, in the order measured.
     pub fn rounds(&self, measure: Measure) -> Vec<f64> {
         self.rows()

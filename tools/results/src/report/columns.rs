@@ -11,25 +11,20 @@ use crate::{Unit, Verify};
 
 /// The case that a table's ratios refer to: `kernel`, or else `slow`, or for pins `page`.
 pub fn baseline<'c, 'a>(cases: &[&'c Case<'a>]) -> Option<&'c Case<'a>> {
-    // For HugeTLB, `kernel` is the boot path, which does other work and is timed otherwise.
-    let order = match cases.first()?.key.geometry.mode {
-        "hugetlb" => ["slow", "kernel", "page"],
-        _ => ["kernel", "slow", "page"],
-    };
-    order.into_iter().find_map(|method| {
-        let usable = cases.iter().filter(|case| {
-            case.key.method == method && case.verify() != Verify::Fail && case.is_measured()
-        });
+    ["kernel", "slow", "page"].into_iter().find_map(|method| {
+        let usable = cases
+            .iter()
+            .filter(|case| case.key.method == method && case.is_comparable() && case.is_measured());
         usable
             .min_by_key(|case| case.most(|row| row.threads))
             .copied()
     })
 }
 
-/// The baseline's median over the case's. Wrong descriptors earn no ratio.
+/// The baseline's median over the case's.
 pub fn gain(base: Option<&Case>, case: &Case, measure: Measure) -> Option<f64> {
     let gain = quotient(base?.median(measure)?, case.median(measure)?);
-    gain.filter(|_| case.verify() != Verify::Fail && case.key.method != "rdma")
+    gain.filter(|_| case.is_comparable())
 }
 
 /// A sample's median for each page.
@@ -127,8 +122,7 @@ impl View<'_, '_> {
                 let skipped = case.rows().all(|row| row.skipped);
                 return if skipped { "skipped" } else { "no samples" }.to_owned();
             };
-            let other =
-                base.filter(|&base| !std::ptr::eq(base, case) && case.verify() != Verify::Fail);
+            let other = base.filter(|&base| !std::ptr::eq(base, case) && case.is_comparable());
             let no_gain = other
                 .and_then(|base| base.figure(self.measure))
                 .is_some_and(|base| {

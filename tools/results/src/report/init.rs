@@ -40,6 +40,10 @@ pub fn add(page: &mut Page, series: &Series, cases: &[&Case]) {
             extent(cases),
             stand_in(init),
             resolution(init),
+            when(
+                cases.len() > 1 && cases.iter().any(|case| case.is_boot_path()),
+                "The boot path, kernel, is a first touch and the others are not, so it has no ratio.",
+            ),
         ],
         " ",
     ));
@@ -129,7 +133,7 @@ fn of_floor(view: View) -> Column {
             .filter_map(|floor| floor.median(view.measure))
             .reduce(f64::min);
         let share = share(fastest?, case.median(view.measure)?);
-        (case.verify() != Verify::Fail).then_some(share)
+        case.is_comparable().then_some(share)
     })
 }
 
@@ -169,7 +173,7 @@ fn stand_in(view: View) -> String {
     match baseline(view.cases).map(|base| base.key.method) {
         Some("slow") => format!("The baseline is slow: {why}."),
         None if view.cases.len() > 1 && !view.is_empty() => {
-            "There are no ratios: they need kernel or slow as the baseline.".to_owned()
+            "There are no ratios: they need a baseline, such as slow.".to_owned()
         }
         _ => String::new(),
     }

@@ -86,8 +86,7 @@ fn figures(page: &mut Page, series: &Series, beside_upstream: bool) {
 
 fn procedure(command: &str, series: &[&Series]) -> String {
     let mut cases = series.iter().flat_map(|series| &series.cases).peekable();
-    let boot_path = cases.peek().is_some()
-        && cases.all(|case| (case.key.geometry.mode, case.key.method) == ("hugetlb", "kernel"));
+    let boot_path = cases.peek().is_some() && cases.all(|case| case.is_boot_path());
     let steps = match command {
         "bench" if boot_path => {
             "a guest boots with gigantic HugeTLB pages, and the kernel's own initialization of \

@@ -220,3 +220,33 @@ fn a_long_line_is_thinned_without_losing_its_outlier() {
         points.map(|point| point.split(',').nth(1)).collect();
     assert_eq!(heights.len(), 2);
 }
+
+#[test]
+fn the_boot_path_gets_no_ratio() {
+    let hugetlb = |method, ns| Row {
+        mode: "hugetlb".into(),
+        ..row(method, [ns; 6])
+    };
+    let rows = [
+        ("kernel", 400),
+        ("slow", 100),
+        ("stream", 50),
+        ("floor", 40),
+    ];
+    let mut all = document(rows.map(|(method, ns)| hugetlb(method, ns)).to_vec());
+    all.reproduce = true;
+    says(
+        render(&all, Format::Text),
+        "kernel 400.00 ns ±0.0% 0.400 pass slow",
+    );
+    for format in Format::ALL {
+        let text = render(&all, format);
+        assert!(
+            !["0.25x", ",0.25\n", "no gain"]
+                .iter()
+                .any(|bad| text.contains(bad)),
+            "{text}"
+        );
+    }
+    assert!(!text(vec![hugetlb("kernel", 400), hugetlb("stream", 50)]).contains("8.00x"));
+}

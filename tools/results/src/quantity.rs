@@ -78,8 +78,7 @@ pub fn share(part: f64, whole: f64) -> String {
 
 /// The farther end of the interval, as a percentage of the median. A star marks a mere range.
 pub fn spread(summary: &Summary) -> String {
-    let reach = (summary.high - summary.median).max(summary.median - summary.low);
-    match share(reach, summary.median) {
+    match share(summary.reach(), summary.median) {
         share if share.is_empty() || summary.n == 1 => String::new(),
         share if summary.is_confident() => format!("±{share}"),
         share => format!("±{share}*"),

@@ -93,6 +93,11 @@ impl<'a> Case<'a> {
         self.verify() != Verify::Fail && !self.is_boot_path() && self.key.method != "rdma"
     }
 
+    /// Why its main figure supports no claim, if it does not.
+    pub fn doubt(&self) -> Option<String> {
+        self.figure(Measure::Samples)?.summary.doubt()
+    }
+
     /// Every sample of every boot, in the order measured.
     pub fn rounds(&self, measure: Measure) -> Vec<f64> {
         self.rows()

@@ -12,6 +12,12 @@ pub const ALPHA: f64 = 0.05;
 /// The test is exact up to this product of the two counts: 20 samples a side.
 const EXACT_PAIRS: usize = 400;
 
+/// The fewest samples a side with which the test can show a difference.
+const FEWEST: usize = 4;
+
+/// The percentage of the median that an interval may reach before its samples count as noisy.
+const NOISY: f64 = 10.0;
+
 /// A sorted set of samples that is not empty.
 #[derive(Clone, Debug)]
 pub struct Sample(Vec<f64>);
@@ -47,6 +53,25 @@ impl Summary {
     /// Whether there were samples enough for a 95% interval.
     pub fn is_confident(&self) -> bool {
         self.confidence >= 1.0 - ALPHA
+    }
+
+    /// How far the interval's farther end is from the median.
+    pub fn reach(&self) -> f64 {
+        (self.high - self.median).max(self.median - self.low)
+    }
+
+    /// Whether the samples scatter so widely that their median says little.
+    pub fn is_noisy(&self) -> bool {
+        100.0 * self.reach() > NOISY * self.median
+    }
+
+    /// Why these samples support no claim, if they do not.
+    pub fn doubt(&self) -> Option<String> {
+        if self.n < FEWEST {
+            return Some(format!("too few samples to test, under {FEWEST}"));
+        }
+        self.is_noisy()
+            .then(|| format!("noisy samples, with a spread above {NOISY}%"))
     }
 }
 

@@ -172,6 +172,18 @@ impl Findings {
             ));
             return;
         }
+        for (side, case) in [("base", old), ("new", new)] {
+            // A row with too few samples says so itself.
+            if case
+                .figure(Measure::Samples)
+                .is_some_and(|it| it.summary.is_noisy())
+            {
+                warn(format!(
+                    "{} is noisy in {side}, which can hide a change.",
+                    old.key.name()
+                ));
+            }
+        }
         let (was, is) = (old.ran(), new.ran());
         if was != is && !was.is_empty() && !is.is_empty() {
             warn(format!(

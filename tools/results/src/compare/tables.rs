@@ -12,6 +12,9 @@ use crate::series::grouped;
 use crate::statistics::{Summary, ALPHA};
 use crate::{Clock, Format};
 
+/// The percentage from which a change is shown even if it cannot be tested.
+const LARGE: f64 = 5.0;
+
 impl Comparison {
     /// Renders the comparison in any format.
     pub fn render(&self, format: Format) -> String {
@@ -104,10 +107,11 @@ impl Comparison {
         ];
         page.say(listed(sentences, " "));
         if any(&|line| line.change.outcome == Outcome::TooFew) {
-            page.say(
-                "Note: where there are too few samples to tell, no difference can show, however \
-                 large. The test needs 4 on each side: rounds, or boots if there are several.",
-            );
+            page.say(format!(
+                "Warning: with too few samples, a change of {LARGE}% or more is shown as untested, \
+                 and may be chance. The test needs 4 on each side: rounds, or boots if there are \
+                 several."
+            ));
         }
         if any(&|line| {
             [line.base, line.new]
@@ -161,6 +165,9 @@ impl Line {
     fn show_change(&self) -> String {
         match self.change.outcome {
             Outcome::Better | Outcome::Worse => format!("{:+.2}%", self.change.percent),
+            Outcome::TooFew if self.change.percent.abs() >= LARGE => {
+                format!("{:+.2}% (untested)", self.change.percent)
+            }
             Outcome::Same | Outcome::TooFew => "~".to_owned(),
         }
     }

@@ -8,7 +8,10 @@ use crate::quantity::{listed, RANGE_NOTE};
 use crate::series::{grouped, Case, Series};
 use crate::Verify;
 
-/// Says why cases were skipped, stood down, went unchecked or failed.
+/// How `native` begins its claim about the CPU.
+const SHORTCUT: &str = "This CPU has a shortcut for lines of zeros";
+
+/// Says why cases were skipped, stood down, went unchecked or failed, and which are in doubt.
 pub fn reasons(page: &mut Page, cases: &[&Case], name: impl Fn(&Case) -> String) {
     let rows = cases
         .iter()
@@ -25,6 +28,15 @@ pub fn reasons(page: &mut Page, cases: &[&Case], name: impl Fn(&Case) -> String)
         };
         let reason = spelled_out(reason).trim_end_matches('.');
         page.say(listed([&names, state, reason], ": ") + ".");
+    }
+    let doubts = cases
+        .iter()
+        .filter_map(|case| Some((case.doubt()?, name(case))));
+    for (doubt, cases) in grouped(doubts, |(doubt, _)| doubt.clone()) {
+        let names = listed(cases.into_iter().map(|(_, name)| name), ", ");
+        page.say(format!(
+            "Warning: {names}: {doubt}. Rest no claim on these figures."
+        ));
     }
 }
 
@@ -58,7 +70,19 @@ pub fn of_runs(page: &mut Page, series: &Series) {
     {
         page.say("Warning: runs of different kernels share this label, and are pooled.");
     }
-    let notes = series.runs.iter().flat_map(|run| &run.notes);
+    // Older files hold this claim whatever their samples were.
+    let basis = |case: &&Case| ["floor", "floor-nonzero", "stream"].contains(&case.key.method);
+    let unfounded = series
+        .cases
+        .iter()
+        .filter(basis)
+        .any(|case| case.doubt().is_some());
+    let notes = series.runs.iter().flat_map(|run| &run.notes).map(|note| {
+        if unfounded && note.starts_with(SHORTCUT) {
+            return "The file's note on lines of zeros is left out: these samples cannot support it.";
+        }
+        note
+    });
     grouped(notes, |&note| note)
         .into_keys()
         .for_each(|note| page.say(note));

@@ -64,6 +64,7 @@ fn the_gate_fails_only_on_a_significant_regression_past_the_limit() {
 
     let noisy = document(vec![row("kernel", [500, 600, 1500, 1600, 1700])]);
     says(text(&fast, &noisy), " ~ ");
+    says(text(&fast, &noisy), "kernel is noisy in new");
     assert_eq!(status(&fast, &noisy, 5.0), 0);
 }
 
@@ -71,6 +72,10 @@ fn the_gate_fails_only_on_a_significant_regression_past_the_limit() {
 fn too_few_samples_neither_convict_nor_acquit() {
     says(
         text(&rounds(100, 3), &rounds(200, 3)),
+        "+99.01% (untested) 0.100 3+3 too few samples",
+    );
+    says(
+        text(&rounds(100, 3), &rounds(103, 3)),
         "~ 0.100 3+3 too few samples",
     );
     assert_eq!(status(&rounds(100, 3), &rounds(200, 3), 5.0), 125);
@@ -171,7 +176,7 @@ fn kernels_in_one_file_are_paired_by_label_and_never_pooled() {
 #[test]
 fn other_differences_are_warned_of() {
     let base = sample();
-    assert!(compare(&rounds(1, 8), &rounds(1, 8))
+    assert!(compare(&rounds(100, 8), &rounds(100, 8))
         .unwrap()
         .warnings()
         .is_empty());

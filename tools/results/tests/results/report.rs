@@ -131,7 +131,7 @@ fn rebind_keeps_the_first_bind_apart() {
     let text = render(&document, Format::Text);
     says(&text, "kernel 400.00 ns 1.00x 25.0% 50.00 ns");
     says(&text, "kernel 500.00 ns 800.00 ns 1.00x 62.5% 70.00 ns");
-    assert_eq!(text.matches("stream").count(), 1, "{text}");
+    assert!(text.rfind("stream") < text.find("whole bind"), "{text}");
     says(&text, "its resolution is a jiffy: 4.00 ms");
 }
 
@@ -249,4 +249,29 @@ fn the_boot_path_gets_no_ratio() {
         );
     }
     assert!(!text(vec![hugetlb("kernel", 400), hugetlb("stream", 50)]).contains("8.00x"));
+}
+
+#[test]
+fn noisy_or_few_samples_are_warned_of_and_carry_no_claim() {
+    let claim = "This CPU has a shortcut for lines of zeros, and so on.";
+    let report = |samples: &[u32]| {
+        let mut document = document(vec![row("slow", [900; 6]), row("floor", samples.to_vec())]);
+        document.runs[0].notes.push(claim.into());
+        render(&document, Format::Text)
+    };
+    let steady = report(&[100, 101, 102, 103, 104, 105]);
+    assert!(
+        steady.contains(claim) && !steady.contains("Warning"),
+        "{steady}"
+    );
+    for (samples, warning) in [
+        (
+            &[100, 101, 102, 103, 104, 160][..],
+            "Warning: floor: noisy samples",
+        ),
+        (&[100], "Warning: floor: too few samples"),
+    ] {
+        says(report(samples), warning);
+        assert!(!report(samples).contains(claim));
+    }
 }

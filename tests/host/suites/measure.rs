@@ -14,6 +14,7 @@ use crate::project::{pageinit, run, scratch, DEADLINE};
 
 suite![
     rebind,
+    a_first_bind_counts_only_its_own_work,
     pin,
     pin_rdma,
     bench_as_a_document,
@@ -138,6 +139,18 @@ fn rebind() {
             .iter()
             .any(|row| row["first"][0].is_number()),
         "no first bind"
+    );
+}
+
+fn a_first_bind_counts_only_its_own_work() {
+    // The kernel's tests of its ciphers run on after the boot.
+    let words = "rebind --size 2G --rounds 1 --method kernel --append cryptomgr.notests=0";
+    let document = measure(words, "icount");
+    let row = document.row("method", "kernel");
+    let [first, later] = ["first", "samples"].map(|key| row[key][0].as_f64().unwrap());
+    assert!(
+        (first / later - 1.0).abs() < 0.05 && row["disturbed"].is_null(),
+        "{row}"
     );
 }
 

@@ -91,6 +91,7 @@ fn extend(row: &mut Row, more: Row) {
         row.reason = more.reason;
     }
     row.verify = row.verify.max(more.verify);
+    row.disturbed.extend(more.disturbed);
     row.first.extend(more.first);
     row.first_bind.extend(more.first_bind);
     row.samples.extend(more.samples);

@@ -226,6 +226,9 @@ pub struct Row {
     /// `rebind`: the first unbind.
     #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
     pub first_unbind: Vec<f64>,
+    /// The rounds, from 1, in which another task shared the CPU. 0 is the first bind.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disturbed: Vec<u64>,
     /// `rebind`: the length of a jiffy, where `first` and `samples` count in jiffies.
     #[serde(skip_serializing_if = "is_default")]
     pub resolution: u64,

@@ -9,7 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::key::Key;
 use crate::measure::Measure;
-use crate::quantity::{counted, listed};
+use crate::quantity::{counted, listed, when};
 use crate::statistics::{Sample, Summary};
 use crate::{Clock, Row, Run, Unit, Verify};
 
@@ -66,7 +66,7 @@ impl<'a> Case<'a> {
         }
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = &'a Row> + '_ {
+    pub fn rows(&self) -> impl Iterator<Item = &'a Row> + Clone + '_ {
         self.boots.iter().flatten().copied()
     }
 
@@ -96,6 +96,17 @@ impl<'a> Case<'a> {
     /// Why its main figure supports no claim, if it does not.
     pub fn doubt(&self) -> Option<String> {
         self.figure(Measure::Samples)?.summary.doubt()
+    }
+
+    /// The samples in which another task shared the CPU, such as `1 first bind and 2 rounds`.
+    pub fn disturbed(&self) -> String {
+        let all = self.rows().flat_map(|row| &row.disturbed);
+        let firsts = all.clone().filter(|&&round| round == 0).count();
+        let parts = [(firsts, "first bind"), (all.count() - firsts, "round")];
+        listed(
+            parts.map(|(count, noun)| when(count > 0, counted(count as u64, noun))),
+            " and ",
+        )
     }
 
     /// Every sample of every boot, in the order measured.

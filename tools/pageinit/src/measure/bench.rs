@@ -4,6 +4,7 @@
 
 use pageinit_results::{Row, Verify};
 
+use super::quiet::Watch;
 use super::{boot_path, in_batches, namespace_request, verdict};
 use crate::event::{Event, Sink};
 use crate::failure::{Failure, Result};
@@ -49,7 +50,9 @@ pub fn run(job: &Bench, sink: &mut dyn Sink) -> Result<()> {
     let mut done = 0;
     sink.send(Event::Progress(done, job.rounds));
     in_batches(job.rounds, |rounds| {
+        let watch = Watch::this_thread();
         let (samples, outcome) = module.run("run", &request(job, &methods, rounds), "results")?;
+        let disturbed = watch.disturbed();
         // Each round runs `auto` once for each limit, and its samples name only its choice.
         let mut limits = job.threads.iter().cycle();
         for sample in &samples {
@@ -58,6 +61,8 @@ pub fn run(job: &Bench, sink: &mut dyn Sink) -> Result<()> {
                 row.controls
                     .insert("max_threads".to_owned(), limit.to_string());
             }
+            row.disturbed
+                .extend(disturbed.then_some(done + sample.number("round")?));
             sink.samples(row);
         }
         outcome?;

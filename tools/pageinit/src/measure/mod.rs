@@ -7,6 +7,7 @@ mod boot_path;
 mod footprint;
 mod init_timer;
 mod pin;
+mod quiet;
 mod rebind;
 
 use std::time::{Duration, Instant};
@@ -26,12 +27,12 @@ const OWN_REFERENCE: &str = "not verified, since it is the reference";
 /// Does `job`, and tells `sink` everything about it, its outcome included.
 pub fn run(job: &Job, sink: &mut dyn Sink) {
     sink.send(Event::Started(Box::new(environment::describe())));
-    let outcome = match job {
+    let outcome = quiet::wait(sink).and_then(|()| match job {
         Job::Bench(job) => bench::run(job, sink),
         Job::Rebind(job) => rebind::run(job, sink),
         Job::Footprint(shapes) => footprint::run(shapes, sink),
         Job::Pin(job) => pin::run(job, sink),
-    };
+    });
     sink.send(Event::Ended(outcome.err()));
 }
 

@@ -10,6 +10,7 @@ use pageinit_results::Row;
 use rustix::fs::{memfd_create, FallocateFlags, MemfdFlags};
 
 use super::in_batches;
+use super::quiet::Watch;
 use crate::event::{Event, Sink};
 use crate::failure::{Context, Failure, Result};
 use crate::job::{Pin, Subject, Target};
@@ -142,12 +143,19 @@ fn pin(job: &Pin, module: &Module, file: &File, row: &Row, sink: &mut dyn Sink) 
     module
         .run("pin", &format!("{range} method=batched rounds=1"), "pin")?
         .1?;
+    let mut done = 0;
     in_batches(job.rounds, |rounds| {
         let request = format!("{range} method={} rounds={rounds}", job.methods.join(","));
+        let watch = Watch::this_thread();
         let (samples, outcome) = module.run("pin", &request, "pin")?;
+        let disturbed = watch.disturbed();
         for sample in &samples {
-            sink.samples(with_sample(row, &sample.text("method"), sample)?);
+            let mut row = with_sample(row, &sample.text("method"), sample)?;
+            row.disturbed
+                .extend(disturbed.then_some(done + sample.number("round")?));
+            sink.samples(row);
         }
+        done += rounds;
         outcome
     })
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use pageinit_results::{Clock, Row, Verify};
 
 use super::init_timer::{DebugMessage, Hook, InitTimer};
+use super::quiet::Watch;
 use crate::event::{Event, Sink};
 use crate::failure::{Context, Failure, Result};
 use crate::job::{Contender, Rebind, Shape, Subject};
@@ -103,7 +104,9 @@ fn first_bind(shape: &Shape, by: &Contender, timer: &mut dyn InitTimer) -> Resul
     timer.arm(by, false)?;
     let mut log = Log::from_now()?;
     time_probes("Y")?;
+    let watch = Watch::any_task();
     let device = region.create(shape)?;
+    let disturbed = watch.disturbed();
     time_probes("N")?;
 
     // A dax device may share its name with its parent, whose probe ends later.
@@ -112,6 +115,7 @@ fn first_bind(shape: &Shape, by: &Contender, timer: &mut dyn InitTimer) -> Resul
         .iter()
         .find_map(|line| line.probe_of(device.name()));
     let mut row = timer.collect(&device)?;
+    row.disturbed.extend(disturbed.then_some(0));
     row.first = std::mem::take(&mut row.samples);
     row.first_bind
         .extend(whole.map(|microseconds| microseconds as f64 * 1e3));
@@ -135,7 +139,7 @@ impl Binder<'_> {
         sink.stage("verifying binds");
         let mut proofs = Vec::new();
         for contender in contenders {
-            let proof = self.rebind(contender, true);
+            let proof = self.rebind(contender, None);
             if let Some(first) = first.take() {
                 self.report(
                     contender,
@@ -159,24 +163,27 @@ impl Binder<'_> {
         for round in 0..self.job.rounds {
             sink.send(Event::Progress(round, self.job.rounds));
             for (contender, proof) in contenders.iter().zip(&proofs) {
-                let row = self.rebind(contender, false)?;
+                let row = self.rebind(contender, Some(round + 1))?;
                 self.report(contender, row, proof, sink)?;
             }
         }
         Ok(())
     }
 
-    fn rebind(&mut self, contender: &Contender, verify: bool) -> Result<Row> {
+    /// Makes the bind of a round, or else the verifying one.
+    fn rebind(&mut self, contender: &Contender, round: Option<u64>) -> Result<Row> {
         if matches!(self.job.subject, Subject::Existing(_)) {
             busy::check_idle(&self.device)?;
         }
         crate::interrupt::check()?;
-        self.timer.arm(contender, verify)?;
+        self.timer.arm(contender, round.is_none())?;
         std::thread::sleep(SETTLE);
         let unbind = self.device.unbind()?;
         std::thread::sleep(SETTLE);
+        let watch = Watch::this_thread();
         let bind = self.device.bind()?;
         Ok(Row {
+            disturbed: Vec::from_iter(round.filter(|_| watch.disturbed())),
             bind_samples: vec![bind.as_nanos() as f64],
             unbind_samples: vec![unbind.as_nanos() as f64],
             ..self.timer.collect(&self.device)?

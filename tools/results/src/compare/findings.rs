@@ -173,6 +173,13 @@ impl Findings {
             return;
         }
         for (side, case) in [("base", old), ("new", new)] {
+            if !case.disturbed().is_empty() {
+                warn(format!(
+                    "{} was disturbed in {side}, in {}.",
+                    old.key.name(),
+                    case.disturbed()
+                ));
+            }
             // A row with too few samples says so itself.
             if case
                 .figure(Measure::Samples)

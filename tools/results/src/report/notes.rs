@@ -29,6 +29,13 @@ pub fn reasons(page: &mut Page, cases: &[&Case], name: impl Fn(&Case) -> String)
         let reason = spelled_out(reason).trim_end_matches('.');
         page.say(listed([&names, state, reason], ": ") + ".");
     }
+    for case in cases.iter().filter(|case| !case.disturbed().is_empty()) {
+        page.say(format!(
+            "Warning: {} was disturbed in {}: another task shared the CPU, so those samples are too high.",
+            name(case),
+            case.disturbed()
+        ));
+    }
     let doubts = cases
         .iter()
         .filter_map(|case| Some((case.doubt()?, name(case))));

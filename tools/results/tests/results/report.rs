@@ -275,3 +275,15 @@ fn noisy_or_few_samples_are_warned_of_and_carry_no_claim() {
         assert!(!report(samples).contains(claim));
     }
 }
+
+#[test]
+fn disturbed_samples_are_flagged() {
+    let disturbed = Row {
+        disturbed: vec![0, 2, 3],
+        ..row("kernel", [100; 6])
+    };
+    says(
+        text(vec![disturbed]),
+        "kernel was disturbed in 1 first bind and 2 rounds",
+    );
+}

@@ -79,35 +79,64 @@ impl InitTimer for Hook<'_> {
                 ours.push(call);
             }
         }
-        // A device of several ranges makes several calls. The worst one speaks for them.
-        let worst = ours
-            .iter()
-            .max_by_key(|call| (verdict(call), call.get("reason").is_some()));
-        let worst = worst.ok_or_else(|| saw_nothing(device))?;
-        let total = |key| {
-            ours.iter()
-                .map(|call| call.number(key))
-                .sum::<Result<u64>>()
-        };
-        let mismatch = worst.get("reason") == Some("mismatch");
-        if mismatch && self.controls.is_empty() {
+        if ours.is_empty() {
+            return Err(saw_nothing(device));
+        }
+        let row = combine(&ours, device.shape.row())?;
+        if row.verify == Verify::Fail && self.controls.is_empty() {
             // The hook has disarmed itself for a good reason.
             self.setting.instead("off");
         }
-        Ok(Row {
-            ran: worst.text("ran"),
-            threads: worst.number("threads")?,
-            pages: total("pages")?,
-            verify: if mismatch {
-                Verify::Fail
-            } else {
-                verdict(worst)
-            },
-            reason: worst.text("reason"),
-            samples: vec![total("ns")? as f64],
-            ..device.shape.row()
-        })
+        Ok(row)
     }
+}
+
+/// Adds up the calls of one bind, of which a device makes one for each of its ranges.
+fn combine(calls: &[&Record], mut row: Row) -> Result<Row> {
+    let mut ns = 0;
+    // The ranges and the pages of each way in which the work was done.
+    let mut ways: BTreeMap<(String, String), (u64, u64)> = BTreeMap::new();
+    for call in calls {
+        let way = ways
+            .entry((call.text("ran"), call.text("reason")))
+            .or_default();
+        *way = (way.0 + 1, way.1 + call.number("pages")?);
+        row.pages += call.number("pages")?;
+        row.threads = row.threads.max(call.number("threads")?);
+        ns += call.number("ns")?;
+    }
+    row.samples = vec![ns as f64];
+    // What the kernel wrote is the reference, and needs no check.
+    let checked = calls
+        .iter()
+        .filter(|call| call.get("ran") != Some("kernel") || verdict(call) == Verify::Fail);
+    row.verify = checked.map(|call| verdict(call)).max().unwrap_or_default();
+
+    let mut ways = Vec::from_iter(ways);
+    if let [((ran, reason), _)] = &ways[..] {
+        return Ok(Row {
+            ran: ran.clone(),
+            reason: reason.clone(),
+            ..row
+        });
+    }
+    ways.sort_by_key(|(_, (_, pages))| std::cmp::Reverse(*pages));
+    let mut names: Vec<&str> = ways.iter().map(|((ran, _), _)| ran.as_str()).collect();
+    names.dedup();
+    row.ran = names.join("+");
+    let parts = ways.iter().map(|((ran, reason), (ranges, pages))| {
+        let why = if reason.is_empty() {
+            String::new()
+        } else {
+            format!(" ({reason})")
+        };
+        format!(
+            "{ran} wrote {pages} pages in {ranges} of {} ranges{why}",
+            calls.len()
+        )
+    });
+    row.reason = parts.collect::<Vec<_>>().join(", and ");
+    Ok(row)
 }
 
 fn hook_request(
@@ -203,6 +232,30 @@ impl Drop for DebugMessage {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_range_speaks_for_the_others() {
+        let bind = |small: &str| {
+            let calls = Record::all(&format!(
+                "pages=512 ran=kernel ns=5 threads=1 {small}\n\
+                 pages=131072 ran=stream-avx2 ns=90 threads=2 verify=pass"
+            ));
+            combine(&Vec::from_iter(&calls), Row::default()).unwrap()
+        };
+        let row = bind("verify=skipped reason=small");
+        assert_eq!(
+            (&*row.ran, row.verify),
+            ("stream-avx2+kernel", Verify::Pass)
+        );
+        assert_eq!(
+            (row.pages, row.threads, row.samples),
+            (131_584, 2, vec![95.0])
+        );
+        assert!(row
+            .reason
+            .ends_with("kernel wrote 512 pages in 1 of 2 ranges (small)"));
+        assert_eq!(bind("verify=fail reason=mismatch").verify, Verify::Fail);
+    }
 
     #[test]
     fn the_kernel_is_timed_untouched_and_others_get_the_controls() {

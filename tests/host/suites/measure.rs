@@ -14,6 +14,7 @@ use crate::project::{pageinit, run, scratch, DEADLINE};
 
 suite![
     rebind,
+    here_tells_what_really_happened,
     a_first_bind_counts_only_its_own_work,
     pin,
     pin_rdma,
@@ -152,6 +153,44 @@ fn a_first_bind_counts_only_its_own_work() {
         (first / later - 1.0).abs() < 0.05 && row["disturbed"].is_null(),
         "{row}"
     );
+}
+
+/// One guest with one CPU, and a device-dax of two ranges, of which the hook leaves one alone.
+fn here_tells_what_really_happened() {
+    let script = "D=/sys/kernel/debug/pageinit
+        modprobe device_dax; modprobe dax_hmem region_idle=1
+        until [ -e /sys/bus/dax/devices/dax0.0 ]; do sleep 0.1; done
+        for range in 0x100000000-0x11fffffff 0x130000000-0x1301fffff; do
+            echo $range > /sys/bus/dax/devices/dax0.0/mapping
+        done
+        echo dax0.0 > /sys/bus/dax/drivers/device_dax/new_id
+        pageinit rebind --here --device dax0.0 --method stream --threads 1,4 --rounds 1 --json
+        echo @; echo size=64M guard=yes > $D/namespace
+        (until grep -q size=1073741824 $D/namespace; do sleep 0.01; done; while :; do :; done) &
+        pageinit bench --here --size 1G --method slow --rounds 6 --json
+        kill $!; echo @; cat $D/namespace";
+    let mut command =
+        pageinit("vm --accel tcg --cpus 1 --memory 4G --append memmap=1G%4G-1+0xefffffff");
+    let output = Process::start(command.args(["--", "bash", "-c", script]))
+        .finish(DEADLINE)
+        .output();
+    let [rebind, bench, namespace] = output.split("@\n").collect::<Vec<_>>()[..] else {
+        panic!("{output}")
+    };
+    let rebind = Document::parse(rebind);
+    let [one, _] = rebind.rows()[..] else {
+        panic!("{}", rebind.0)
+    };
+    let ran = one["ran"].as_str().unwrap();
+    assert!(
+        ran.starts_with("stream") && ran.ends_with("+kernel") && one["verify"] == "pass",
+        "{one}"
+    );
+    assert!(
+        Document::parse(bench).rows()[0]["disturbed"][0].is_number(),
+        "{bench}"
+    );
+    assert_mentions(namespace, "size=67108864");
 }
 
 fn footprint() {

@@ -79,9 +79,18 @@ impl Event {
     }
 }
 
+/// Ends a run. The limit on threads kept its rows apart, and stays where it was not reached.
+pub fn finish(run: &mut Run) {
+    for row in run.results.iter_mut().filter(|row| row.method != "auto") {
+        if row.controls.get("max_threads") == Some(&row.threads.to_string()) {
+            row.controls.remove("max_threads");
+        }
+    }
+}
+
 /// Whether two rows measure the same thing. Rounds in which a method stood down do not.
 fn alike(a: &Row, b: &Row) -> bool {
-    (&a.method, &a.ran, a.threads, &a.controls) == (&b.method, &b.ran, b.threads, &b.controls)
+    (&a.method, &a.ran, &a.controls) == (&b.method, &b.ran, &b.controls)
         && (&a.mode, &a.target, &a.map, &a.layout) == (&b.mode, &b.target, &b.map, &b.layout)
         && (a.size, a.align, a.skipped) == (b.size, b.align, b.skipped)
 }
@@ -91,6 +100,7 @@ fn extend(row: &mut Row, more: Row) {
         row.reason = more.reason;
     }
     row.verify = row.verify.max(more.verify);
+    row.threads = row.threads.max(more.threads);
     row.disturbed.extend(more.disturbed);
     row.first.extend(more.first);
     row.first_bind.extend(more.first_bind);
@@ -127,7 +137,25 @@ mod tests {
             let line = serde_json::to_string(&event).unwrap();
             Event::parse(&line).unwrap().apply(&mut run);
         }
+        finish(&mut run);
         run
+    }
+
+    #[test]
+    fn each_count_asked_for_has_one_row_with_the_threads_that_worked() {
+        let sample = |(asked, threads): (u64, u64)| {
+            Event::Samples(Box::new(Row {
+                controls: [("max_threads".into(), asked.to_string())].into(),
+                threads,
+                ..Row::default()
+            }))
+        };
+        let run = replay([(2, 1), (4, 2), (2, 2), (4, 2)].map(sample).to_vec());
+        let rows = run
+            .results
+            .iter()
+            .map(|row| (row.threads, row.controls.len()));
+        assert_eq!(Vec::from_iter(rows), [(2, 0), (2, 1)]);
     }
 
     #[test]

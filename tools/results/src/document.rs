@@ -180,7 +180,7 @@ pub struct Row {
     #[serde(skip_serializing_if = "is_default")]
     pub layout: String,
     /// Settings that tell the row from its neighbours: `cache`, `before`, `backing`, `touch`,
-    /// `store`, and `max_threads` for the limit given to `auto`. Leave defaults out.
+    /// `store`, and `max_threads` for the threads asked for, if `auto` ran or fewer worked. Leave defaults out.
     #[serde(skip_serializing_if = "is_default")]
     pub controls: BTreeMap<String, String>,
     /// What was asked for. `pin`: `page`, `batched` or `rdma`.
@@ -189,7 +189,7 @@ pub struct Row {
     /// What did the work.
     #[serde(skip_serializing_if = "is_default")]
     pub ran: String,
-    /// The threads that did the work; for `auto`, those that it chose.
+    /// The most threads that did the work of a round.
     #[serde(skip_serializing_if = "is_default")]
     pub threads: u64,
     /// The PFNs covered.

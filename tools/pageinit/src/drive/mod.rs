@@ -188,7 +188,8 @@ impl Collector {
         }
     }
 
-    fn finish(self) -> (Run, Result<()>) {
+    fn finish(mut self) -> (Run, Result<()>) {
+        crate::event::finish(&mut self.run);
         (self.run, self.outcome)
     }
 }

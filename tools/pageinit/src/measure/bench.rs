@@ -53,11 +53,11 @@ pub fn run(job: &Bench, sink: &mut dyn Sink) -> Result<()> {
         let watch = Watch::this_thread();
         let (samples, outcome) = module.run("run", &request(job, &methods, rounds), "results")?;
         let disturbed = watch.disturbed();
-        // Each round runs `auto` once for each limit, and its samples name only its choice.
+        // Each of our methods runs once for each count, and names only the threads that worked.
         let mut limits = job.threads.iter().cycle();
         for sample in &samples {
             let mut row = row(job, sample)?;
-            if let Some(limit) = (row.method == "auto").then(|| limits.next()).flatten() {
+            if let Some(limit) = (row.method != "kernel").then(|| limits.next()).flatten() {
                 row.controls
                     .insert("max_threads".to_owned(), limit.to_string());
             }

@@ -204,7 +204,7 @@ impl Binder<'_> {
         } else {
             row.controls.clone_from(&self.job.controls);
         }
-        if let Some(limit) = contender.threads.filter(|_| contender.method == "auto") {
+        if let Some(limit) = contender.threads {
             row.controls
                 .insert("max_threads".to_owned(), limit.to_string());
         }

@@ -68,10 +68,7 @@ impl Event {
     pub fn apply(self, run: &mut Run) {
         match self {
             Self::Started(environment) => run.environment = *environment,
-            Self::Samples(row) => match run.results.iter_mut().find(|old| alike(old, &row)) {
-                Some(old) => extend(old, *row),
-                None => run.results.push(*row),
-            },
+            Self::Samples(row) => run.add(*row),
             Self::Note(note) if !run.notes.contains(&note) => run.notes.push(note),
             Self::Ended(failure) => run.partial = failure.is_some(),
             Self::Note(_) | Self::Stage(_) | Self::Progress(..) => {}
@@ -86,29 +83,6 @@ pub fn finish(run: &mut Run) {
             row.controls.remove("max_threads");
         }
     }
-}
-
-/// Whether two rows measure the same thing. Rounds in which a method stood down do not.
-fn alike(a: &Row, b: &Row) -> bool {
-    (&a.method, &a.ran, &a.controls) == (&b.method, &b.ran, &b.controls)
-        && (&a.mode, &a.target, &a.map, &a.layout) == (&b.mode, &b.target, &b.map, &b.layout)
-        && (a.size, a.align, a.skipped) == (b.size, b.align, b.skipped)
-}
-
-fn extend(row: &mut Row, more: Row) {
-    if more.verify > row.verify || row.reason.is_empty() {
-        row.reason = more.reason;
-    }
-    row.verify = row.verify.max(more.verify);
-    row.threads = row.threads.max(more.threads);
-    row.disturbed.extend(more.disturbed);
-    row.first.extend(more.first);
-    row.first_bind.extend(more.first_bind);
-    row.samples.extend(more.samples);
-    row.bind_samples.extend(more.bind_samples);
-    row.unbind_samples.extend(more.unbind_samples);
-    row.pin_samples.extend(more.pin_samples);
-    row.unpin_samples.extend(more.unpin_samples);
 }
 
 #[cfg(test)]

@@ -157,96 +157,152 @@ impl Verify {
     }
 }
 
-/// One method on one geometry. Empty text and zero mean "does not apply".
-///
-/// Samples are raw, in the run's unit, and never negative. Whole ones are written as integers.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Row {
-    /// `fsdax`, `devdax`, `private`, `hugetlb` or `ordinary`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub mode: String,
-    /// `pin`: what backs the pinned range, `devdax` or `hugetlbfs`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub target: String,
-    /// The bytes of memory that the descriptors describe, or that were pinned.
-    pub size: u64,
-    /// The size of a compound page, in bytes.
-    pub align: u64,
-    /// `mem` or `dev`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub map: String,
-    /// `kernel`, which is also what empty means, or `shared`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub layout: String,
-    /// Settings that tell the row from its neighbours: `cache`, `before`, `backing`, `touch`,
-    /// `store`, and `max_threads` for the threads asked for, if `auto` ran or fewer worked. Leave defaults out.
-    #[serde(skip_serializing_if = "is_default")]
-    pub controls: BTreeMap<String, String>,
-    /// What was asked for. `pin`: `page`, `batched` or `rdma`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub method: String,
-    /// What did the work.
-    #[serde(skip_serializing_if = "is_default")]
-    pub ran: String,
-    /// The most threads that did the work of a round.
-    #[serde(skip_serializing_if = "is_default")]
-    pub threads: u64,
-    /// The PFNs covered.
-    #[serde(skip_serializing_if = "is_default")]
-    pub pages: u64,
-    /// The descriptors really written.
-    #[serde(skip_serializing_if = "is_default")]
-    pub descriptors: u64,
-    /// The worst outcome of any round.
-    pub verify: Verify,
-    /// Whether the row was not measured at all; `reason` says why.
-    #[serde(skip_serializing_if = "is_default")]
-    pub skipped: bool,
-    /// Why the row or its check was skipped, why the method stood down, or where it failed.
-    /// Reports spell out the module's tokens, and print other text as it is.
-    #[serde(skip_serializing_if = "is_default")]
-    pub reason: String,
+/// Defines [`Row`] with a field for each list of samples, and [`Measure`] to name those.
+macro_rules! measures {
+    ($($(#[$meta:meta])* $variant:ident = $key:ident, $name:literal;)+) => {
+        /// One method on one geometry. Empty text and zero mean "does not apply".
+        ///
+        /// Samples are raw, in the run's unit, and never negative. Whole ones are written as integers.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default)]
+        pub struct Row {
+            /// `fsdax`, `devdax`, `private`, `hugetlb` or `ordinary`.
+            #[serde(skip_serializing_if = "is_default")]
+            pub mode: String,
+            /// `pin`: what backs the pinned range, `devdax` or `hugetlbfs`.
+            #[serde(skip_serializing_if = "is_default")]
+            pub target: String,
+            /// The bytes of memory that the descriptors describe, or that were pinned.
+            pub size: u64,
+            /// The size of a compound page, in bytes.
+            pub align: u64,
+            /// `mem` or `dev`.
+            #[serde(skip_serializing_if = "is_default")]
+            pub map: String,
+            /// `kernel`, which is also what empty means, or `shared`.
+            #[serde(skip_serializing_if = "is_default")]
+            pub layout: String,
+            /// Settings that tell the row from its neighbours, such as `cache`, `before`,
+            /// `store`, and `max_threads` if `auto` ran or fewer threads worked. No defaults.
+            #[serde(skip_serializing_if = "is_default")]
+            pub controls: BTreeMap<String, String>,
+            /// What was asked for. `pin`: `page`, `batched` or `rdma`.
+            #[serde(skip_serializing_if = "is_default")]
+            pub method: String,
+            /// What did the work.
+            #[serde(skip_serializing_if = "is_default")]
+            pub ran: String,
+            /// The most threads that did the work of a round.
+            #[serde(skip_serializing_if = "is_default")]
+            pub threads: u64,
+            /// The PFNs covered.
+            #[serde(skip_serializing_if = "is_default")]
+            pub pages: u64,
+            /// The descriptors really written.
+            #[serde(skip_serializing_if = "is_default")]
+            pub descriptors: u64,
+            /// The worst outcome of any round.
+            pub verify: Verify,
+            /// Whether the row was not measured at all; `reason` says why.
+            #[serde(skip_serializing_if = "is_default")]
+            pub skipped: bool,
+            /// Why the row or its check was skipped, why it stood down, or where it failed.
+            /// Reports spell out the module's tokens, and print other text as it is.
+            #[serde(skip_serializing_if = "is_default")]
+            pub reason: String,
+            $(
+                $(#[$meta])*
+                #[serde(serialize_with = "numbers")]
+                pub $key: Vec<f64>,
+            )+
+            /// The rounds, from 1, in which another task shared the CPU. 0 is the first bind.
+            #[serde(skip_serializing_if = "is_default")]
+            pub disturbed: Vec<u64>,
+            /// `rebind`: the length of a jiffy, where `first` and `samples` count in jiffies.
+            #[serde(skip_serializing_if = "is_default")]
+            pub resolution: u64,
+            /// `footprint`: the bytes of the distinct pages of vmemmap.
+            #[serde(skip_serializing_if = "is_default")]
+            pub descriptor_bytes: Option<u64>,
+            /// `footprint`: the bytes of the page tables that map them.
+            #[serde(skip_serializing_if = "is_default")]
+            pub table_bytes: Option<u64>,
+        }
+
+        /// One of a row's lists of samples.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Measure { $($variant,)+ }
+
+        impl Measure {
+            /// Each measure, with its key in the document and its name in a table.
+            const TABLE: &[(Self, &str, &str)] = &[$((Self::$variant, stringify!($key), $name)),+];
+
+            pub fn of(self, row: &Row) -> &[f64] {
+                match self { $(Self::$variant => &row.$key,)+ }
+            }
+        }
+
+        impl Row {
+            pub(crate) fn append_samples(&mut self, more: Self) {
+                $(self.$key.extend(more.$key);)+
+            }
+        }
+    };
+}
+
+// A line here is all that it takes to save, check, pool and compare a new list.
+measures! {
     /// A first touch; `rebind`: the init within the first bind.
-    #[serde(serialize_with = "numbers")]
-    pub first: Vec<f64>,
-    /// A sample a round. `rebind`: the init alone. `pin`: pin and unpin together; for `rdma`,
-    /// one registration and release.
-    #[serde(serialize_with = "numbers")]
-    pub samples: Vec<f64>,
+    First = first, "first touch";
+    /// A sample a round. `rebind`: the init alone. `pin`: pin and unpin together.
+    Samples = samples, "init";
     /// `rebind`: the whole of each later bind.
-    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
-    pub bind_samples: Vec<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    Bind = bind_samples, "bind";
     /// `rebind`: each later unbind.
-    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
-    pub unbind_samples: Vec<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    Unbind = unbind_samples, "unbind";
     /// `rebind`: the whole first bind.
-    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
-    pub first_bind: Vec<f64>,
-    /// `rebind`: the first unbind.
-    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
-    pub first_unbind: Vec<f64>,
-    /// The rounds, from 1, in which another task shared the CPU. 0 is the first bind.
     #[serde(skip_serializing_if = "is_default")]
-    pub disturbed: Vec<u64>,
-    /// `rebind`: the length of a jiffy, where `first` and `samples` count in jiffies.
+    FirstBind = first_bind, "first bind";
+    /// Nothing measures this, but format 1 allows it.
     #[serde(skip_serializing_if = "is_default")]
-    pub resolution: u64,
+    FirstUnbind = first_unbind, "first unbind";
     /// `pin`: each pin.
-    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
-    pub pin_samples: Vec<f64>,
+    #[serde(skip_serializing_if = "is_default")]
+    Pin = pin_samples, "pin";
     /// `pin`: each release.
-    #[serde(serialize_with = "numbers", skip_serializing_if = "is_default")]
-    pub unpin_samples: Vec<f64>,
-    /// The rounds made, where each sample is the mean of several.
     #[serde(skip_serializing_if = "is_default")]
-    pub rounds: u64,
-    /// `footprint`: the bytes of distinct descriptor pages.
-    #[serde(skip_serializing_if = "is_default")]
-    pub descriptor_bytes: Option<u64>,
-    /// `footprint`: the bytes of the page tables that map them.
-    #[serde(skip_serializing_if = "is_default")]
-    pub table_bytes: Option<u64>,
+    Unpin = unpin_samples, "unpin";
+}
+
+impl Measure {
+    /// All of them: those of the rounds, and then those of the first bind.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let all = Self::TABLE.iter().map(|entry| entry.0);
+        all.clone()
+            .filter(|it| !it.is_first())
+            .chain(all.filter(|it| it.is_first()))
+    }
+
+    /// The key in the document.
+    pub fn key(self) -> &'static str {
+        Self::TABLE[self as usize].1
+    }
+
+    /// The name in a table of `command`.
+    pub fn name(self, command: &str) -> &'static str {
+        match (self, command) {
+            (Self::Samples, "pin") => "total",
+            (Self::First, "rebind") => "first init",
+            _ => Self::TABLE[self as usize].2,
+        }
+    }
+
+    /// Whether a boot yields only one such sample.
+    pub fn is_first(self) -> bool {
+        self.key().starts_with("first")
+    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

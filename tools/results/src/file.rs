@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use pageinit_failure::{Failure, Result};
 use tempfile::NamedTempFile;
 
+use crate::document::Measure;
 use crate::lenient::Lenient;
-use crate::measure::Measure;
-use crate::output::refusal;
+use crate::output::escape::refusal;
 use crate::{Document, FORMAT};
 
 /// Far above any real file; it keeps a device named by mistake from filling memory.
@@ -130,7 +130,7 @@ fn check_format(json: Lenient) -> Result<()> {
 fn check_samples(document: &Document) -> Result<()> {
     for (r, run) in document.runs.iter().enumerate() {
         for (i, row) in run.results.iter().enumerate() {
-            for measure in Measure::ALL {
+            for measure in Measure::all() {
                 let mut samples = measure.of(row).iter();
                 if let Some(bad) = samples.find(|s| !(0.0..=u64::MAX as f64).contains(*s)) {
                     return Err(refusal(format_args!(
@@ -148,7 +148,7 @@ fn check_samples(document: &Document) -> Result<()> {
 impl Document {
     /// The document as JSON, with a final newline.
     pub fn to_json(&self) -> String {
-        crate::output::json(self)
+        crate::output::escape::json(self)
     }
 }
 

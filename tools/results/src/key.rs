@@ -1,17 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The identity of a row.
+//! The identity of a row: what decides which rows are merged, pooled and compared.
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+
 use crate::quantity::{listed, size, when};
-use crate::Row;
+use crate::{Row, Run};
 
 /// Controls that vary within a table; the others make tables of their own.
 const ROW_CONTROLS: [&str; 4] = ["store", "max_threads", "force", "corrupt"];
 
 /// What was measured on: the rows of one table share it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Geometry<'a> {
     pub mode: &'a str,
     pub target: &'a str,
@@ -19,6 +21,7 @@ pub struct Geometry<'a> {
     pub align: u64,
     pub map: &'a str,
     pub layout: &'a str,
+    #[serde(skip)]
     controls: Vec<(&'a String, &'a String)>,
 }
 
@@ -42,7 +45,7 @@ impl Geometry<'_> {
 }
 
 /// Controls as `key=value` words.
-pub fn settings<'a>(controls: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
+fn settings<'a>(controls: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
     listed(
         controls
             .into_iter()
@@ -52,15 +55,17 @@ pub fn settings<'a>(controls: impl IntoIterator<Item = (&'a String, &'a String)>
 }
 
 /// What makes two rows measurements of the same thing.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Key<'a> {
+    #[serde(flatten)]
     pub geometry: Geometry<'a>,
+    controls: &'a BTreeMap<String, String>,
     pub method: &'a str,
-    pub controls: &'a BTreeMap<String, String>,
     /// Zero for `auto`, whose threads are an outcome and may differ from boot to boot.
     threads: u64,
     /// Tells apart rows of one run in which the method did different things: it stood down
     /// for some rounds, or `auto` chose otherwise.
+    #[serde(skip)]
     pub ordinal: usize,
 }
 
@@ -102,5 +107,32 @@ impl<'a> Key<'a> {
             when(self.ordinal > 0, format_args!("({})", self.ordinal + 1)),
         ];
         listed(words, " ")
+    }
+}
+
+impl Run {
+    /// Adds the samples of `more` to the row that measured the same, or else as a new row.
+    pub fn add(&mut self, mut more: Row) {
+        // Rounds in which a method stood down are kept apart, but not those with fewer threads.
+        fn way(row: &Row) -> (Key, &str, bool) {
+            (
+                Key {
+                    threads: 0,
+                    ..Key::of(row)
+                },
+                &row.ran,
+                row.skipped,
+            )
+        }
+        let Some(row) = self.results.iter_mut().find(|row| way(row) == way(&more)) else {
+            return self.results.push(more);
+        };
+        if more.verify > row.verify || row.reason.is_empty() {
+            row.reason.clone_from(&more.reason);
+        }
+        row.verify = row.verify.max(more.verify);
+        row.threads = row.threads.max(more.threads);
+        row.disturbed.append(&mut more.disturbed);
+        row.append_samples(more);
     }
 }

@@ -13,7 +13,6 @@ mod environment;
 mod file;
 mod key;
 mod lenient;
-mod measure;
 mod output;
 mod page;
 mod quantity;
@@ -22,7 +21,7 @@ mod series;
 pub mod statistics;
 
 pub use clock::{Clock, Unit};
-pub use compare::{compare, compare_labels, Comparison, Verdict};
+pub use compare::{compare, compare_labels, Comparison};
 pub use document::{Document, Environment, Row, Run, Verify, FORMAT};
 pub use file::{check_writable, load, parse, save, write_atomic};
 pub use output::Format;

@@ -6,9 +6,10 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use indexmap::{IndexMap, IndexSet};
+use serde_json::{json, Value};
 
+use crate::document::Measure;
 use crate::key::Key;
-use crate::measure::Measure;
 use crate::quantity::{counted, listed, when};
 use crate::statistics::{Sample, Summary};
 use crate::{Clock, Row, Run, Unit, Verify};
@@ -30,12 +31,12 @@ pub struct Case<'a> {
     pub run: &'a Run,
     /// Its rows in each run that holds it. Neither list is empty.
     boots: Vec<Vec<&'a Row>>,
-    figures: [Option<Box<Figure>>; Measure::ALL.len()],
+    pub figures: Vec<(Measure, Figure)>,
 }
 
 impl<'a> Case<'a> {
     fn new(key: Key<'a>, run: &'a Run, boots: Vec<Vec<&'a Row>>) -> Self {
-        let figures = Measure::ALL.map(|measure| {
+        let figure = |measure: Measure| {
             let rounds = |rows: &Vec<&Row>| {
                 Sample::new(
                     rows.iter()
@@ -52,12 +53,16 @@ impl<'a> Case<'a> {
                 _ => Sample::new(samples.iter().map(Sample::median).collect())?,
             };
             let summary = sample.summary();
-            Some(Box::new(Figure {
-                sample,
-                summary,
-                boots,
-            }))
-        });
+            Some((
+                measure,
+                Figure {
+                    sample,
+                    summary,
+                    boots,
+                },
+            ))
+        };
+        let figures = Measure::all().filter_map(figure).collect();
         Self {
             key,
             run,
@@ -66,12 +71,25 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// Such as `bench fsdax 16G align=4K map=mem stream`.
+    pub fn describe(&self) -> String {
+        let title = self.key.geometry.title();
+        listed([&self.run.command, &title, &self.key.name()], " ")
+    }
+
+    /// What says, in JSON and CSV, which case a figure is about.
+    pub fn identity(&self) -> Value {
+        let run = json!({"command": self.run.command, "clock": self.run.clock});
+        let threads = json!({"threads": self.most(|row| row.threads.max(1))});
+        merged([run, json!(self.key), threads])
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = &'a Row> + Clone + '_ {
         self.boots.iter().flatten().copied()
     }
 
     pub fn figure(&self, measure: Measure) -> Option<&Figure> {
-        self.figures[measure as usize].as_deref()
+        Some(&self.figures.iter().find(|it| it.0 == measure)?.1)
     }
 
     pub fn median(&self, measure: Measure) -> Option<f64> {
@@ -80,7 +98,7 @@ impl<'a> Case<'a> {
 
     /// Whether it has any figure.
     pub fn is_measured(&self) -> bool {
-        self.figures.iter().any(Option::is_some) || self.footprint().is_some()
+        !self.figures.is_empty() || self.footprint().is_some()
     }
 
     /// Whether it is HugeTLB's boot path: a first touch, with other work, timed by the log.
@@ -225,6 +243,12 @@ fn cases<'a>(runs: &[&'a Run]) -> Vec<Case<'a>> {
         .into_iter()
         .map(|(key, (run, boots))| Case::new(key, run, boots))
         .collect()
+}
+
+/// One object with the members of several. A later member replaces an earlier one.
+pub fn merged(objects: impl IntoIterator<Item = Value>) -> Value {
+    let members = objects.into_iter().filter_map(|it| it.as_object().cloned());
+    members.flatten().collect()
 }
 
 /// Groups items by a key, in order of first appearance. No group is empty.

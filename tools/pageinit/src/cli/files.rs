@@ -111,10 +111,10 @@ impl Compare {
         )?;
         if *json || output.is_some() || matches!(format, Format::Csv | Format::Svg) {
             comparison
-                .warnings()
+                .warnings
                 .iter()
                 .for_each(|warning| print::message(format_args!("warning: {warning}")));
         }
-        Ok(judge(&comparison, self.fail_above))
+        judge(&comparison, self.fail_above)
     }
 }

@@ -62,10 +62,10 @@ impl Experiment<'_> {
         if !self.place.compares() || document.runs.is_empty() {
             return Ok(0);
         }
-        Ok(judge(
+        judge(
             &results::compare_labels(&document)?,
             self.comparing.fail_above,
-        ))
+        )
     }
 
     fn here(&self, job: &Job, runs: &mut Vec<Run>) -> Result<()> {
@@ -136,10 +136,12 @@ pub fn deliver(
 }
 
 /// Tells the verdict on a comparison, and returns its exit status.
-pub fn judge(comparison: &Comparison, fail_above: Option<f64>) -> u8 {
-    let verdict = comparison.verdict(fail_above);
-    verdict.message.iter().for_each(print::message);
-    verdict.status
+pub fn judge(comparison: &Comparison, fail_above: Option<f64>) -> Result<u8> {
+    comparison
+        .verdict(fail_above)?
+        .iter()
+        .for_each(print::message);
+    Ok(0)
 }
 
 /// The guest's side: does `job`, and prints its events. Its outcome is one of them.

@@ -6,30 +6,19 @@ use std::collections::HashMap;
 
 use indexmap::IndexSet;
 
-use super::{pairing, Change, Line, Shown};
-use crate::measure::Measure;
+use super::change::Change;
+use super::lines::{Line, Shown};
+use super::pairing;
+use crate::document::Measure;
 use crate::quantity::listed;
-use crate::report::sheet::Identity;
-use crate::series::{Case, Figure, Series};
+use crate::series::{Case, Series};
 use crate::statistics::{Sample, Summary};
-use crate::{Run, Unit, Verify};
+use crate::{Run, Verify};
 
 /// Why some cases of two different kernels are not compared.
 pub const OWN_METHODS: &str =
     "in hugetlb mode the module's own methods run no code of the kernel's, \
     so they cannot tell two kernels apart; measure with --method kernel";
-
-/// Such as `bench fsdax 16G align=4K map=mem stream`.
-pub fn describe(case: &Case) -> String {
-    listed(
-        [
-            &case.run.command,
-            &case.key.geometry.title(),
-            &case.key.name(),
-        ],
-        " ",
-    )
-}
 
 /// The lines and warnings of a comparison in the making.
 #[derive(Default)]
@@ -81,7 +70,7 @@ impl Findings {
             .collect();
         for (side, cases) in [("base", alone), ("new", added)] {
             if !cases.is_empty() {
-                let names = pairing::some_of(cases.into_iter().map(describe));
+                let names = pairing::some_of(cases.into_iter().map(Case::describe));
                 self.warnings
                     .insert(format!("Only in {side}, so not compared: {names}."));
             }
@@ -93,71 +82,45 @@ impl Findings {
             return;
         }
         let (run, before) = (old.run, self.lines.len());
-        let mut add =
-            |key, name, unit: Option<Unit>, once, per_boot, sides: [Summary; 2], change| {
-                self.lines.push(Line {
-                    identity: Identity::of(old),
-                    measure: key,
-                    unit: unit.map_or("bytes", Unit::name),
-                    per_boot,
-                    base: sides[0],
-                    new: sides[1],
-                    change,
-                    shown: Shown {
-                        table: table.clone(),
-                        case: old.key.name(),
-                        measure: name,
-                        clock: run.clock.clone(),
-                        unit,
-                        once,
-                    },
-                });
-            };
-        for measure in Measure::ALL {
-            let (Some(a), Some(b)) = (old.figure(measure), new.figure(measure)) else {
+        let counts = |key, name, base, new| Line {
+            identity: old.identity(),
+            measure: key,
+            unit: "bytes",
+            per_boot: false,
+            base: Summary::exactly(base),
+            new: Summary::exactly(new),
+            change: Change::exactly(base, new),
+            shown: Shown {
+                table: table.clone(),
+                case: old.key.name(),
+                measure: name,
+                clock: run.clock.clone(),
+                unit: None,
+                once: false,
+            },
+        };
+        for &(measure, ref a) in &old.figures {
+            let Some(b) = new.figure(measure) else {
                 continue;
             };
             // A lone boot has only its rounds to show, and rounds compare only with rounds.
             let per_boot = a.boots > 1 && b.boots > 1;
-            let sample = |case: &Case, figure: &Figure| {
-                let pooled = (!per_boot && figure.boots > 1).then(|| case.rounds(measure));
-                pooled
-                    .and_then(Sample::new)
-                    .unwrap_or_else(|| figure.sample.clone())
-            };
-            let (a, b) = (sample(old, a), sample(new, b));
-            let (name, change) = (
-                measure.name(&run.command),
-                Change::between(&a, &b, &run.clock),
-            );
-            let sides = [a.summary(), b.summary()];
-            add(
-                measure.key(),
-                name,
-                Some(run.unit),
-                measure.is_first(),
-                per_boot,
-                sides,
-                change,
-            );
+            let [a, b] = [(old, a), (new, b)].map(|(case, figure)| {
+                let rounds = Sample::new(case.rounds(measure)).filter(|_| !per_boot);
+                rounds.unwrap_or_else(|| figure.sample.clone())
+            });
+            let mut line = counts(measure.key(), measure.name(&run.command), 0.0, 0.0);
+            (line.base, line.new, line.per_boot) = (a.summary(), b.summary(), per_boot);
+            line.change = Change::between(&a, &b, &run.clock);
+            (line.unit, line.shown.unit) = (run.unit.name(), Some(run.unit));
+            line.shown.once = measure.is_first();
+            self.lines.push(line);
         }
         if let (Some(a), Some(b)) = (old.footprint(), new.footprint()) {
-            let counts = [
-                ("descriptor_bytes", "descriptors", [a.0, b.0]),
-                ("table_bytes", "page tables", [a.1, b.1]),
-            ];
-            for (key, name, counts) in counts {
-                let [a, b] = counts.map(|count| count as f64);
-                add(
-                    key,
-                    name,
-                    None,
-                    false,
-                    false,
-                    [a, b].map(Summary::exactly),
-                    Change::exactly(a, b),
-                );
-            }
+            self.lines.extend([
+                counts("descriptor_bytes", "descriptors", a.0 as f64, b.0 as f64),
+                counts("table_bytes", "page tables", a.1 as f64, b.1 as f64),
+            ]);
         }
         self.caveats(old, new, self.lines.len() > before);
     }
@@ -168,7 +131,7 @@ impl Findings {
         if !compared {
             warn(format!(
                 "{} has no samples on one side or both, so is not compared.",
-                describe(old)
+                old.describe()
             ));
             return;
         }

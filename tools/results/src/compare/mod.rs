@@ -4,26 +4,22 @@
 
 mod change;
 mod findings;
+mod lines;
 mod pairing;
 mod tables;
 mod verdict;
 
 use pageinit_failure::Result;
-use serde::Serialize;
 
 pub(crate) use self::change::{Change, Outcome};
-use self::findings::{describe, Findings, OWN_METHODS};
-pub use self::verdict::Verdict;
+use self::findings::{Findings, OWN_METHODS};
+pub use self::lines::Comparison;
+use self::lines::{Side, MAX_LABEL};
 use crate::environment::set_up;
-use crate::output::{clipped, printable, refusal};
+use crate::output::escape::{clipped, printable, refusal};
 use crate::quantity::{listed, when};
-use crate::report::sheet::Identity;
 use crate::series::Series;
-use crate::statistics::Summary;
-use crate::{Clock, Document, Unit, Verify};
-
-/// The most of a label that titles and captions repeat.
-const MAX_LABEL: usize = 200;
+use crate::{Document, Verify};
 
 /// Compares `new` with `base`.
 ///
@@ -43,56 +39,6 @@ pub fn compare_labels(document: &Document) -> Result<Comparison> {
     };
     let side = |label| Series::all(document.runs.iter().filter(move |run| run.label == label));
     Comparison::of(&side(base), &side(new))
-}
-
-/// Two sets of runs, side by side.
-#[derive(Debug, Serialize)]
-pub struct Comparison {
-    base: Side,
-    new: Side,
-    warnings: Vec<String>,
-    /// The cases whose verification failed.
-    failed: Vec<String>,
-    #[serde(rename = "comparisons")]
-    lines: Vec<Line>,
-}
-
-#[derive(Debug, Serialize)]
-struct Side {
-    label: String,
-    #[serde(skip)]
-    set_up: Vec<(String, String)>,
-}
-
-/// One measure of one case, on both sides.
-#[derive(Debug, Serialize)]
-struct Line {
-    #[serde(flatten)]
-    identity: Identity,
-    /// The key in the document.
-    measure: &'static str,
-    unit: &'static str,
-    /// Whether the samples are the medians of boots.
-    per_boot: bool,
-    base: Summary,
-    new: Summary,
-    #[serde(flatten)]
-    change: Change,
-    #[serde(skip)]
-    shown: Shown,
-}
-
-/// What tables and the gate need to know of a line.
-#[derive(Clone, Debug)]
-struct Shown {
-    table: String,
-    case: String,
-    measure: &'static str,
-    clock: Clock,
-    /// `None` for bytes.
-    unit: Option<Unit>,
-    /// Whether a boot yields only one sample of it.
-    once: bool,
 }
 
 impl Comparison {
@@ -117,7 +63,7 @@ impl Comparison {
             }
             let cases = all.iter().flat_map(|series| &series.cases);
             let wrong = cases.filter(|case| case.verify() == Verify::Fail);
-            failed.extend(wrong.map(|case| format!("{} in {side}", describe(case))));
+            failed.extend(wrong.map(|case| format!("{} in {side}", case.describe())));
         }
         if found.lines.is_empty() && failed.is_empty() {
             return Err(if found.own_methods {
@@ -141,12 +87,7 @@ impl Comparison {
 
     /// The comparison as JSON, with a final newline.
     pub fn to_json(&self) -> String {
-        crate::output::json(self)
-    }
-
-    /// What differs besides the figures, a sentence each. Text, mail, Markdown and HTML hold them.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
+        crate::output::escape::json(self)
     }
 }
 

@@ -5,10 +5,9 @@
 use indexmap::IndexSet;
 use pageinit_failure::{Failure, Result};
 
-use super::findings::describe;
-use crate::output::refusal;
+use crate::output::escape::refusal;
 use crate::quantity::listed;
-use crate::series::{grouped, Series};
+use crate::series::{grouped, Case, Series};
 
 type Pair<'s, 'a> = (&'s Series<'a>, &'s Series<'a>);
 
@@ -98,7 +97,7 @@ fn name(series: &Series) -> String {
 pub fn nothing_in_common(base: &[Series], new: &[Series]) -> Failure {
     let [base, new] = [base, new].map(|side| {
         let cases = side.iter().flat_map(|series| &series.cases);
-        match some_of(cases.filter(|case| case.is_measured()).map(describe)) {
+        match some_of(cases.filter(|case| case.is_measured()).map(Case::describe)) {
             names if names.is_empty() => "no samples".to_owned(),
             names => names,
         }

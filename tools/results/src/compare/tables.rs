@@ -2,12 +2,11 @@
 
 //! A comparison as a page, and as CSV.
 
-use super::change::ICOUNT_NOISE;
-use super::{Comparison, Line, Outcome, MAX_LABEL};
-use crate::output::{clipped, Field, Sheet};
+use super::change::{Outcome, ICOUNT_NOISE};
+use super::lines::{Comparison, Line, MAX_LABEL};
+use crate::output::{csv, escape::clipped};
 use crate::page::{Axis, Bar, Block, Chart, Page, Plot, Role};
 use crate::quantity::{bytes, listed, spread, when, Scale, RANGE_NOTE};
-use crate::report::sheet::Identity;
 use crate::series::grouped;
 use crate::statistics::{Summary, ALPHA};
 use crate::{Clock, Format};
@@ -18,7 +17,7 @@ const LARGE: f64 = 5.0;
 impl Comparison {
     /// Renders the comparison in any format.
     pub fn render(&self, format: Format) -> String {
-        format.write(|| self.page(format != Format::Text), || self.sheet())
+        format.write(|| self.page(format != Format::Text), || self.csv())
     }
 
     fn page(&self, full: bool) -> Page {
@@ -122,34 +121,19 @@ impl Comparison {
         }
     }
 
-    fn sheet(&self) -> Sheet {
-        let mut sheet = Sheet::new(&[
-            Identity::HEADER,
-            "measure,unit,per_boot,outcome",
-            "base_n,base_median,base_low,base_high,new_n,new_median,new_low,new_high",
-            "change_percent,u,p",
-        ]);
-        for line in &self.lines {
-            let (change, mut fields) = (line.change, line.identity.fields());
-            let words = [
-                line.measure,
-                line.unit,
-                &line.per_boot.to_string(),
-                change.outcome.into(),
-            ];
-            fields.extend(words.map(Field::text));
-            for side in [line.base, line.new] {
-                fields.extend([side.n as f64, side.median, side.low, side.high].map(Field::number));
+    fn csv(&self) -> String {
+        let columns = "measure,unit,per_boot,outcome,base_n,base_median,base_low,base_high,\
+            new_n,new_median,new_low,new_high,change_percent,u,p";
+        let record = |line: &Line| {
+            let mut record = serde_json::json!(line);
+            for side in ["base", "new"] {
+                for key in ["n", "median", "low", "high"] {
+                    record[format!("{side}_{key}")] = record[side][key].take();
+                }
             }
-            let percent = Some(change.percent).filter(|percent| percent.is_finite());
-            let numbers = [
-                percent,
-                change.test.map(|test| test.u),
-                change.test.map(|test| test.p),
-            ];
-            sheet.record(fields.into_iter().chain(numbers.map(Field::number)));
-        }
-        sheet
+            record
+        };
+        csv::write(columns, self.lines.iter().map(record))
     }
 }
 

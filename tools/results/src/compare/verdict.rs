@@ -2,51 +2,27 @@
 
 //! The exit status of a comparison.
 
+use pageinit_failure::{Failure, Result};
+
+use super::change::Outcome;
+use super::lines::{Comparison, Line};
 use super::pairing::some_of;
-use super::{Comparison, Line, Outcome};
-use crate::output::printable;
+use crate::output::escape::printable;
 use crate::quantity::listed;
 
-/// How `compare` ends.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verdict {
-    /// The exit status.
-    pub status: u8,
-    /// What to print on standard error.
-    pub message: Option<String>,
-}
-
-impl Verdict {
-    /// Nothing failed, and nothing regressed past the limit.
-    pub const DONE: u8 = 0;
-    /// A verification failed, on either side.
-    pub const FAILED: u8 = 1;
-    /// A significant regression is past the limit.
-    pub const REGRESSED: u8 = 3;
-    /// A median is past the limit, with too few samples to test. `git bisect run` skips this.
-    pub const UNDECIDED: u8 = 125;
-
-    fn new(status: u8, message: String) -> Self {
-        Self {
-            status,
-            message: Some(printable(&message)),
-        }
-    }
-}
+/// The exit status after a significant regression past the limit.
+const REGRESSED: u8 = 3;
 
 impl Comparison {
-    /// Judges the comparison; `fail_above` is `--fail-above`'s percentage.
-    pub fn verdict(&self, fail_above: Option<f64>) -> Verdict {
+    /// Fails after a failed verification, or past `--fail-above`. A pass may come with a remark.
+    pub fn verdict(&self, fail_above: Option<f64>) -> Result<Option<String>> {
+        let fail = |status, text: String| Err(Failure::new(status, printable(&text)));
         if !self.failed.is_empty() {
             let names = some_of(self.failed.iter().cloned());
-            return Verdict::new(Verdict::FAILED, format!("verification failed for {names}"));
+            return fail(Failure::WRONG, format!("verification failed for {names}"));
         }
-        let done = Verdict {
-            status: Verdict::DONE,
-            message: None,
-        };
         let Some(limit) = fail_above else {
-            return done;
+            return Ok(None);
         };
         // A first bind is a single sample in most runs, and must not leave each of them undecided.
         let only_firsts = self.lines.iter().all(|line| line.shown.once);
@@ -68,23 +44,21 @@ impl Comparison {
         );
         let suspect = some_of(past().filter(untested).map(name));
         if !regressed.is_empty() {
-            Verdict::new(
-                Verdict::REGRESSED,
-                format!("regression past {limit}%: {regressed}"),
-            )
-        } else if !suspect.is_empty() {
+            return fail(REGRESSED, format!("regression past {limit}%: {regressed}"));
+        }
+        if !suspect.is_empty() {
             let message = format!(
                 "too few samples to tell whether this is a regression past {limit}%: {suspect}; \
                  measure at least 4 rounds, or 4 boots, on each side"
             );
-            Verdict::new(Verdict::UNDECIDED, message)
-        } else if self.lines.iter().any(|line| untested(&line)) {
-            let message = format!(
-                "no regression past {limit}% shows, but there are too few samples to be sure"
-            );
-            Verdict::new(Verdict::DONE, message)
-        } else {
-            done
+            return fail(Failure::UNABLE, message);
         }
+        let remark =
+            format!("no regression past {limit}% shows, but there are too few samples to be sure");
+        Ok(self
+            .lines
+            .iter()
+            .any(|line| untested(&line))
+            .then_some(remark))
     }
 }

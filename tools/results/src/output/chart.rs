@@ -6,7 +6,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::{clipped, printable};
+use super::escape::{clipped, printable};
 use crate::page::{Axis, Bar, Block, Chart, Page, Plot};
 use crate::quantity::Scale;
 

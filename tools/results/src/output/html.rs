@@ -2,7 +2,7 @@
 
 //! One HTML page that needs no other file and runs no script.
 
-use super::{chart, printable};
+use super::{chart, escape::printable};
 use crate::page::{Block, Column, Page, Role, Table};
 
 pub fn write(page: &Page) -> String {

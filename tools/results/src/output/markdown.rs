@@ -2,7 +2,7 @@
 
 //! Markdown, with GitHub's tables.
 
-use super::printable;
+use super::escape::printable;
 use crate::page::{Block, Column, Page, Role, Table};
 
 pub fn write(page: &Page) -> String {

@@ -4,7 +4,7 @@
 
 use comfy_table::{presets, CellAlignment, ContentArrangement};
 
-use super::{clipped, is_unprintable, printable, spelled_out};
+use super::escape::{clipped, is_unprintable, printable, spelled_out};
 use crate::page::{Block, Column, Page, Role, Table};
 use crate::quantity::listed;
 use crate::series::grouped;

@@ -3,8 +3,8 @@
 //! The columns and charts that several tables share.
 
 use crate::compare::{Change, Outcome};
-use crate::measure::Measure;
-use crate::page::{Axis, Bar, Chart, Column, Plot, Role};
+use crate::document::Measure;
+use crate::page::{Axis, Bar, Chart, Column, Page, Plot, Role};
 use crate::quantity::{counted, decimal, listed, quotient, ratio, spread, when, Scale};
 use crate::series::{Case, Figure, Series};
 use crate::{Unit, Verify};
@@ -152,14 +152,21 @@ impl View<'_, '_> {
     }
 
     /// The methods with their intervals, and round by round.
-    pub fn charts(self, subject: &str) -> [Chart; 2] {
+    pub fn add_charts(self, page: &mut Page, subject: &str) {
+        for chart in self.charts_by(subject, |case| case.key.name()) {
+            page.chart(chart);
+        }
+    }
+
+    /// The same, with other names for the cases.
+    pub fn charts_by(self, subject: &str, name: impl Fn(&Case) -> String) -> [Chart; 2] {
         let (scale, base) = (self.scale(), baseline(self.cases));
         let (mut bars, mut lines) = (Vec::new(), Vec::new());
         for case in self.cases {
             let Some(Figure { summary, .. }) = case.figure(self.measure) else {
                 continue;
             };
-            let name = case.key.name() + &when(case.verify() == Verify::Fail, " (FAILED)");
+            let name = name(case) + &when(case.verify() == Verify::Fail, " (FAILED)");
             let gain = gain(base, case, self.measure).map(|gain| ratio(gain, 1.0));
             bars.push(Bar {
                 name: name.clone(),

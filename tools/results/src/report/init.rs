@@ -4,7 +4,7 @@
 
 use super::columns::{baseline, View};
 use super::notes;
-use crate::measure::Measure;
+use crate::document::Measure;
 use crate::page::{Column, Page, Role};
 use crate::quantity::{counted, listed, share, when, Scale};
 use crate::series::{grouped, Case, Series};
@@ -48,9 +48,7 @@ pub fn add(page: &mut Page, series: &Series, cases: &[&Case]) {
         " ",
     ));
     notes::reasons(page, cases, |case| case.key.name());
-    init.charts(subject)
-        .into_iter()
-        .for_each(|chart| page.chart(chart));
+    init.add_charts(page, subject);
 
     add_binds(page, init.of(Measure::Bind));
     if binds {
@@ -82,9 +80,7 @@ fn add_binds(page: &mut Page, all: View) {
             bind.of(Measure::Unbind).medians("unbind"),
             bind.remarks(),
         ]);
-        bind.charts("whole bind")
-            .into_iter()
-            .for_each(|chart| page.chart(chart));
+        bind.add_charts(page, "whole bind");
     }
 }
 
@@ -101,7 +97,6 @@ fn add_first_binds(page: &mut Page, all: View) {
             first_bind.spreads(),
             first_bind.ratios(),
             init_share(first_bind, Measure::First),
-            first.of(Measure::FirstUnbind).medians("unbind"),
         ]);
     }
 }

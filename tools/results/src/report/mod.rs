@@ -3,11 +3,11 @@
 //! A document as a report: set-up, procedure and figures.
 
 mod columns;
+mod csv;
 mod footprint;
 mod init;
 mod notes;
 mod pin;
-pub mod sheet;
 mod upstream;
 
 use crate::environment::set_up;
@@ -21,7 +21,7 @@ pub fn render(document: &Document, format: Format) -> String {
     let all = Series::all(&document.runs);
     format.write(
         || page(document, &all, format != Format::Text),
-        || sheet::of(&all),
+        || csv::write(&all),
     )
 }
 

@@ -2,7 +2,6 @@
 
 //! The sentences under the tables.
 
-use crate::measure::Measure;
 use crate::page::{Block, Page};
 use crate::quantity::{listed, RANGE_NOTE};
 use crate::series::{grouped, Case, Series};
@@ -123,8 +122,8 @@ pub fn legend(page: &mut Page, all: &[Series]) {
     );
     let cases = all.iter().flat_map(|series| &series.cases);
     let mut figures = cases
-        .flat_map(|case| Measure::ALL.map(|measure| case.figure(measure)))
-        .flatten();
+        .flat_map(|case| &case.figures)
+        .map(|(_, figure)| figure);
     page.say(terms);
     // A comparison on the same page may have explained the star already.
     let told = |block: &Block| matches!(block, Block::Paragraph(text) if text == RANGE_NOTE);

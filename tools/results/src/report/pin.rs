@@ -4,36 +4,37 @@
 
 use super::columns::View;
 use super::{notes, upstream};
-use crate::measure::Measure;
-use crate::page::{Page, Plot, Role};
+use crate::document::Measure;
+use crate::page::{Page, Role};
 use crate::quantity::{listed, when};
 use crate::series::{Case, Series};
 use crate::Unit;
 
 pub fn add(page: &mut Page, series: &Series, beside_upstream: bool) {
-    let mut rdma = Vec::new();
-    for cases in series.tables() {
-        let (loops, pins): (Vec<_>, Vec<_>) =
-            cases.iter().partition(|case| case.key.method == "rdma");
-        rdma.extend(loops);
-        if !pins.is_empty() {
+    let measure = Measure::Samples;
+    let is_rdma = |case: &&Case| case.key.method == "rdma";
+    for mut cases in series.tables() {
+        cases.retain(|case| !is_rdma(case));
+        let cases = &cases;
+        if !cases.is_empty() {
             add_pins(
                 page,
                 View {
                     series,
-                    cases: &pins,
-                    measure: Measure::Samples,
+                    cases,
+                    measure,
                 },
             );
         }
     }
-    if !rdma.is_empty() {
+    let cases = &Vec::from_iter(series.tables().flatten().filter(is_rdma));
+    if !cases.is_empty() {
         add_rdma(
             page,
             View {
                 series,
-                cases: &rdma,
-                measure: Measure::Samples,
+                cases,
+                measure,
             },
         );
         if beside_upstream {
@@ -68,9 +69,7 @@ fn add_pins(page: &mut Page, total: View) {
     page.say(listed([whole.basis(), both], " "));
     notes::reasons(page, total.cases, |case| case.key.name());
     for step in steps {
-        step.charts(step.measure.name("pin"))
-            .into_iter()
-            .for_each(|chart| page.chart(chart));
+        step.add_charts(page, step.measure.name("pin"));
     }
 }
 
@@ -84,12 +83,7 @@ fn add_rdma(page: &mut Page, view: View) {
         Unit::Instructions => ("instructions a round", 1.0),
     };
     let name = |case: &Case| case.key.geometry.title();
-    let rounds = |case: &Case| {
-        let rounds = case
-            .rows()
-            .map(|row| row.rounds.max(row.samples.len() as u64));
-        Some(rounds.fold(0, u64::saturating_add).to_string())
-    };
+    let rounds = |case: &Case| Some(case.rounds(view.measure).len().to_string());
     page.heading(&title);
     page.table(vec![
         Role::Key.column("mapping", view.cases, |case| name(case)),
@@ -103,22 +97,7 @@ fn add_rdma(page: &mut Page, view: View) {
     notes::reasons(page, view.cases, name);
 
     // Here the mapping, not the method, tells the cases apart.
-    for mut chart in view.charts("") {
-        let measured = view
-            .cases
-            .iter()
-            .filter(|case| case.figure(view.measure).is_some());
-        let names = measured.map(|case| name(case));
-        match &mut chart.plot {
-            Plot::Bars(bars) => bars
-                .iter_mut()
-                .zip(names)
-                .for_each(|(bar, name)| bar.name = name),
-            Plot::Rounds(lines) => lines
-                .iter_mut()
-                .zip(names)
-                .for_each(|(line, name)| line.0 = name),
-        }
+    for mut chart in view.charts_by("", name) {
         chart.title = listed([view.series.label, &title], ", ");
         page.chart(chart);
     }

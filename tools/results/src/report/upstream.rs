@@ -3,8 +3,8 @@
 //! The figures that the authors of the kernel's patches published.
 
 use super::columns::{baseline, gain};
+use crate::document::Measure;
 use crate::key::Geometry;
-use crate::measure::Measure;
 use crate::page::{Page, Role};
 use crate::quantity::{listed, ratio, Scale};
 use crate::series::{Case, Series};

@@ -2,7 +2,10 @@
 
 //! Comparisons and the gate.
 
-use pageinit_results::{compare, compare_labels, render, Clock, Document, Format, Run, Verify};
+use pageinit_failure::Result;
+use pageinit_results::{
+    compare, compare_labels, render, Clock, Comparison, Document, Format, Run, Verify,
+};
 use serde_json::Value;
 
 use crate::{document, row, run, sample, says};
@@ -11,8 +14,13 @@ fn rounds(from: u32, count: u32) -> Document {
     document(vec![row("kernel", from..from + count)])
 }
 
+fn exit_status(comparison: Result<Comparison>, limit: Option<f64>) -> u8 {
+    let verdict = comparison.unwrap().verdict(limit);
+    verdict.map_or_else(|failure| failure.status, |_| 0)
+}
+
 fn status(base: &Document, new: &Document, limit: f64) -> u8 {
-    compare(base, new).unwrap().verdict(Some(limit)).status
+    exit_status(compare(base, new), Some(limit))
 }
 
 fn text(base: &Document, new: &Document) -> String {
@@ -60,7 +68,7 @@ fn the_gate_fails_only_on_a_significant_regression_past_the_limit() {
     assert_eq!(status(&fast, &slow, 9.9), 3);
     assert_eq!(status(&fast, &slow, 10.0), 0);
     assert_eq!(status(&slow, &fast, 0.0), 0);
-    assert_eq!(compare(&fast, &slow).unwrap().verdict(None).status, 0);
+    assert_eq!(exit_status(compare(&fast, &slow), None), 0);
 
     let noisy = document(vec![row("kernel", [500, 600, 1500, 1600, 1700])]);
     says(text(&fast, &noisy), " ~ ");
@@ -82,8 +90,7 @@ fn too_few_samples_neither_convict_nor_acquit() {
     let verdict = compare(&rounds(100, 3), &rounds(101, 3))
         .unwrap()
         .verdict(Some(5.0));
-    assert_eq!(verdict.status, 0);
-    says(verdict.message.unwrap(), "too few samples");
+    says(verdict.unwrap().unwrap(), "too few samples");
 }
 
 #[test]
@@ -115,7 +122,7 @@ fn boots_not_rounds_are_the_samples() {
     let same = two_kernels(Clock::Kvm, &[100, 200, 300, 400], &[150, 250, 350, 450]);
     says(render(&same, Format::Text), "~ 0.686 4+4 boots");
     let worse = two_kernels(Clock::Kvm, &[100, 101, 102, 103], &[150, 151, 152, 153]);
-    assert_eq!(compare_labels(&worse).unwrap().verdict(Some(5.0)).status, 3);
+    assert_eq!(exit_status(compare_labels(&worse), Some(5.0)), 3);
     says(
         compare_labels(&rounds(1, 5)).unwrap_err(),
         "needs two labels",
@@ -126,7 +133,7 @@ fn boots_not_rounds_are_the_samples() {
 fn icount_ignores_what_is_below_its_repeatability() {
     let status = |clock, new| {
         let document = two_kernels(clock, &[100_000; 5], &[new; 5]);
-        compare_labels(&document).unwrap().verdict(Some(0.0)).status
+        exit_status(compare_labels(&document), Some(0.0))
     };
     assert_eq!(status(Clock::Icount, 100_100), 0);
     assert_eq!(status(Clock::Kvm, 100_100), 3);
@@ -178,7 +185,7 @@ fn other_differences_are_warned_of() {
     let base = sample();
     assert!(compare(&rounds(100, 8), &rounds(100, 8))
         .unwrap()
-        .warnings()
+        .warnings
         .is_empty());
     let mut new = sample();
     let run = &mut new.runs[0];
@@ -207,10 +214,7 @@ fn a_failed_verification_outranks_the_gate() {
     let mut new = rounds(500, 9);
     new.runs[0].results[0].verify = Verify::Fail;
     assert_eq!(status(&rounds(100, 9), &new, 5.0), 1);
-    assert_eq!(
-        compare(&new, &rounds(100, 9)).unwrap().verdict(None).status,
-        1
-    );
+    assert_eq!(exit_status(compare(&new, &rounds(100, 9)), None), 1);
 }
 
 #[test]

@@ -80,7 +80,12 @@ fn check_all(document: &Document) {
     }
     for comparison in comparisons {
         let said = match comparison {
-            Ok(done) => done.to_json() + &done.verdict(Some(0.0)).message.unwrap_or_default(),
+            Ok(done) => {
+                done.to_json()
+                    + &done
+                        .verdict(Some(0.0))
+                        .map_or_else(|it| it.message, Option::unwrap_or_default)
+            }
             Err(error) => error.to_string(),
         };
         check(Format::Text, &said);

@@ -120,7 +120,6 @@ fn rebind_keeps_the_first_bind_apart() {
     let mut document = document(vec![Row {
         first: vec![500.0],
         first_bind: vec![800.0],
-        first_unbind: vec![70.0],
         bind_samples: vec![400.0],
         unbind_samples: vec![50.0],
         resolution: 4_000_000,
@@ -130,7 +129,7 @@ fn rebind_keeps_the_first_bind_apart() {
     document.runs[0].results.push(row("stream", [10]));
     let text = render(&document, Format::Text);
     says(&text, "kernel 400.00 ns 1.00x 25.0% 50.00 ns");
-    says(&text, "kernel 500.00 ns 800.00 ns 1.00x 62.5% 70.00 ns");
+    says(&text, "kernel 500.00 ns 800.00 ns 1.00x 62.5%");
     assert!(text.rfind("stream") < text.find("whole bind"), "{text}");
     says(&text, "its resolution is a jiffy: 4.00 ms");
 }

@@ -108,7 +108,25 @@ impl NamespaceRequest {
     }
 }
 
-/// Rounds to run over the namespace.
+impl fmt::Display for NamespaceRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.geometry.fmt(f)?;
+        word(f, "base", self.base)?;
+        word(f, "overwrite", yes(self.geometry.map == Map::Dev))?;
+        word(f, "guard", self.guard.map(text::yes_no))
+    }
+}
+
+/// Adds a word to a request, if it has a value.
+fn word(f: &mut fmt::Formatter<'_>, key: &str, value: Option<impl fmt::Display>) -> fmt::Result {
+    value.map_or(Ok(()), |value| write!(f, " {key}={value}"))
+}
+
+fn yes(on: bool) -> Option<&'static str> {
+    on.then_some("yes")
+}
+
+/// Rounds to run over the namespace. It displays as the request, without the defaults.
 #[derive(Clone, Copy, Debug)]
 pub struct RunRequest {
     /// The methods, if any are named.
@@ -131,15 +149,9 @@ pub struct RunRequest {
     pub corrupt: Option<u64>,
 }
 
-impl RunRequest {
-    /// Reads a request.
-    pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
-        keys! {
-            Method = "method", Rounds = "rounds", Threads = "threads", Store = "store",
-            Before = "before", Cache = "cache", Reader = "reader", Force = "force",
-            Corrupt = "corrupt",
-        }
-        let mut run = Self {
+impl Default for RunRequest {
+    fn default() -> Self {
+        Self {
             methods: None,
             rounds: DEFAULT_ROUNDS,
             threads: None,
@@ -149,7 +161,37 @@ impl RunRequest {
             reader: false,
             force: false,
             corrupt: None,
-        };
+        }
+    }
+}
+
+impl fmt::Display for RunRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rounds={}", self.rounds)?;
+        word(f, "method", self.methods)?;
+        word(f, "threads", self.threads)?;
+        word(f, "store", self.store)?;
+        word(
+            f,
+            "before",
+            Some(self.before).filter(|&it| it != Before::Poison),
+        )?;
+        word(f, "cache", self.cache)?;
+        word(f, "reader", yes(self.reader))?;
+        word(f, "force", yes(self.force))?;
+        word(f, "corrupt", self.corrupt)
+    }
+}
+
+impl RunRequest {
+    /// Reads a request.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
+        keys! {
+            Method = "method", Rounds = "rounds", Threads = "threads", Store = "store",
+            Before = "before", Cache = "cache", Reader = "reader", Force = "force",
+            Corrupt = "corrupt",
+        }
+        let mut run = Self::default();
         Words::new(bytes)?.each(|key: Key, value| {
             let name = key.name();
             match key {

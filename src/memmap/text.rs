@@ -194,6 +194,14 @@ impl<T: Copy + PartialEq> List<T> {
         }
     }
 
+    /// A list of distinct `items`, unless there are none or too many.
+    pub fn new(items: &[T]) -> Option<Self> {
+        let mut list = Self::of(*items.first()?);
+        list.items.get_mut(..items.len())?.copy_from_slice(items);
+        list.len = items.len();
+        Some(list)
+    }
+
     /// Reads the value of `key` as items between commas.
     pub fn parse(
         key: &str,
@@ -224,6 +232,13 @@ impl<T: Copy + PartialEq> List<T> {
             list.len += 1;
         }
         Ok(list)
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for List<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self[0])?;
+        self[1..].iter().try_for_each(|item| write!(f, ",{item}"))
     }
 }
 

@@ -161,3 +161,14 @@ fn alignment_follows_the_page_size() {
     assert_eq!(align("mode=devdax"), Some(65536));
     assert_eq!(align("mode=devdax align=4K"), None);
 }
+
+#[test]
+fn requests_display_as_they_were_read() {
+    let text = "mode=devdax size=1073741824 align=2097152 map=dev layout=kernel base=4294967296 \
+        overwrite=yes guard=no";
+    assert_eq!(namespace(text).unwrap().unwrap().to_string(), text);
+    let text = "rounds=3 method=slow,stream threads=1,2 store=general before=zero cache=cold \
+        reader=yes force=yes corrupt=8";
+    let run = RunRequest::parse(text.as_bytes()).unwrap();
+    assert_eq!(run.to_string(), text);
+}

@@ -6,7 +6,7 @@
 
 use clap::Parser;
 use libfuzzer_sys::fuzz_target;
-use pageinit::cli::Cli;
+use pageinit::cli::{workloads, Cli};
 use pageinit::event::Event;
 use pageinit::record::Record;
 use pageinit_failure::Failure;
@@ -14,8 +14,9 @@ use pageinit_results::Run;
 
 fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
-    let words = ["pageinit"].into_iter().chain(text.split_whitespace());
-    if let Ok(Err(failure)) = Cli::try_parse_from(words).map(|cli| cli.jobs()) {
+    let words = Vec::from_iter(text.split_whitespace().map(Into::into));
+    drop(Cli::try_parse_from(["pageinit"].into_iter().chain(text.split_whitespace())));
+    if let Err(failure) = workloads(&words) {
         assert!(failure.status == Failure::REFUSED && !failure.message.is_empty());
     }
     for record in Record::all(&text) {

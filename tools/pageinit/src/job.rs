@@ -1,164 +1,212 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A measurement, fully decided: what the host hands to a guest, or runs itself with `--here`.
+//! A measuring subcommand as a whole: where its workloads run, and what becomes of the results.
 
-use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use pageinit_results::Row;
-use serde::{Deserialize, Serialize};
+use clap::Args;
+use pageinit_guest::Arch;
+use pageinit_results::{self as results, Comparison, Document, Format};
 
-/// One command's work in one boot.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Job {
-    /// Time the methods on the test namespace.
-    Bench(Bench),
-    /// Time the binds of a real namespace.
-    Rebind(Rebind),
-    /// Count what the vmemmap of each of these takes.
-    Footprint(Vec<Shape>),
-    /// Time long-term pins.
-    Pin(Pin),
+use crate::drive::{self, Guests};
+use crate::failure::{Failure, Result};
+use crate::measure::workload::Workload;
+use crate::system::environment;
+use crate::{interrupt, print, units};
+
+/// The guest's options, except `--overwrite`, which also guards `--base`.
+const GUEST_ONLY: [&str; 18] = [
+    "accel",
+    "arch",
+    "kernel",
+    "cpus",
+    "memory",
+    "numa",
+    "append",
+    "timeout",
+    "dry_run",
+    "pmem",
+    "pmem_file",
+    "virtio_pmem",
+    "qemu_arg",
+    "copy",
+    "module_args",
+    "no_load",
+    "no_module",
+    "console",
+];
+
+/// The boots of each kernel where a boot gives one sample. Fewer than four show no difference.
+pub const SAMPLE_BOOTS: u32 = 5;
+
+/// The options of every subcommand that measures a kernel.
+#[derive(Args, Debug)]
+#[command(about = None, next_help_heading = "Results")]
+pub struct Job {
+    #[command(flatten)]
+    output: Output,
+    /// The kernel's name in the results; once for each --kernel
+    #[arg(long, value_name = "NAME")]
+    label: Vec<String>,
+    /// With two kernels, exit with 3 if the second is slower by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = units::percent)]
+    fail_above: Option<f64>,
+
+    /// Use the running kernel, and boot no guest
+    #[arg(long, conflicts_with_all = GUEST_ONLY, help_heading = "Guest")]
+    pub here: bool,
+    /// Repeat in this many fresh guests [default: 1; 5 to compare two kernels]
+    #[arg(long, value_name = "N", value_parser = units::boots, conflicts_with = "here")]
+    #[arg(help_heading = "Guest")]
+    pub boots: Option<u32>,
+    #[command(flatten)]
+    pub guest: pageinit_guest::Options,
 }
 
 impl Job {
-    /// The subcommand that asks for this job.
-    pub fn command(&self) -> &'static str {
-        match self {
-            Self::Bench(_) => "bench",
-            Self::Rebind(_) => "rebind",
-            Self::Footprint(_) => "footprint",
-            Self::Pin(_) => "pin",
-        }
-    }
-}
-
-/// The geometry of a namespace, in the module's words.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Shape {
-    /// `fsdax`, `devdax`, `private`, `hugetlb` or `ordinary`.
-    pub mode: String,
-    /// The bytes of memory.
-    pub size: u64,
-    /// The bytes of a compound page; `None` is one page of the measured kernel.
-    pub align: Option<u64>,
-    /// `mem` or `dev`.
-    pub map: String,
-    /// `kernel` or `shared`.
-    pub layout: String,
-    /// The physical start, where the user named one.
-    pub base: Option<u64>,
-    /// Whether what the range holds may be destroyed.
-    pub overwrite: bool,
-}
-
-impl Shape {
-    /// The request that maps this shape.
-    pub fn request(&self) -> String {
-        let Self {
-            mode,
-            size,
-            map,
-            layout,
-            ..
-        } = self;
-        let mut request = format!("mode={mode} size={size} map={map} layout={layout}");
-        request.extend(self.align.map(|align| format!(" align={align}")));
-        request.extend(self.base.map(|base| format!(" base={base:#x}")));
-        request.extend(self.overwrite.then_some(" overwrite=yes"));
-        request
+    /// Whether two kernels are to be compared.
+    pub fn compares(&self) -> bool {
+        self.guest.kernel.len() > 1
     }
 
-    /// A row of this shape, with no samples yet.
-    pub fn row(&self) -> Row {
-        Row {
-            mode: self.mode.clone(),
-            size: self.size,
-            align: self.align.unwrap_or_else(crate::system::page_size),
-            map: self.map.clone(),
-            layout: self.layout.clone(),
-            ..Row::default()
+    /// How often each kernel boots.
+    pub fn boots(&self) -> u32 {
+        self.boots
+            .unwrap_or(if self.compares() { SAMPLE_BOOTS } else { 1 })
+    }
+
+    /// The page size to check a geometry against before there is a kernel to ask.
+    pub fn page_size(&self, align: Option<u64>) -> u64 {
+        let may_be_arm64 =
+            self.guest.arch.unwrap_or(Arch::HOST) == Arch::Arm64 || !self.guest.kernel.is_empty();
+        match align {
+            _ if self.here || environment::own_guest() => crate::system::page_size(),
+            Some(page @ (0x4000 | 0x1_0000)) if may_be_arm64 => page,
+            _ => 0x1000,
         }
     }
 
-    /// Whether the descriptors need a range of real memory, and none is named yet.
-    pub fn needs_range(&self) -> bool {
-        self.map == "dev" && self.base.is_none()
+    /// Refuses a `--device` that will not exist.
+    pub fn check_device(&self, device: Option<&str>) -> Result<()> {
+        if device.is_some()
+            && !self.here
+            && self.guest.pmem_file.is_empty()
+            && self.guest.virtio_pmem.is_empty()
+        {
+            return Err(Failure::refused(
+                "--device names an existing namespace, so it needs --here, --pmem-file or --virtio-pmem",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Refuses options that do not go together.
+    pub fn check(&self, workloads: &[Workload]) -> Result<()> {
+        let (guest, labels) = (&self.guest, self.label.len());
+        let refusal = if guest.kernel.len() > 2 {
+            "give --kernel at most twice"
+        } else if self.fail_above.is_some() && !self.compares() {
+            "--fail-above needs --kernel twice; for saved results, use pageinit compare"
+        } else if labels != 0 && labels != guest.kernel.len().max(1) {
+            "give --label once for each kernel"
+        } else if !guest.pmem_file.is_empty() && workloads.iter().any(drive::needs_nvdimm) {
+            "this would overwrite the NVDIMM of --pmem-file; rebind and pin can use a namespace \
+             on it as it is, with --device"
+        } else {
+            return Ok(());
+        };
+        Err(Failure::refused(refusal))
+    }
+
+    /// Measures what this process's arguments stand for, and delivers the results.
+    pub fn run(&self, workloads: &[Workload]) -> Result<()> {
+        self.output.prepare()?;
+        let mut document = Document::default();
+        let outcome = if self.here {
+            let (mut run, outcome) = drive::here(&workloads[0]);
+            run.label = self
+                .label
+                .first()
+                .unwrap_or(&run.environment.kernel)
+                .clone();
+            document.runs.push(run);
+            outcome
+        } else {
+            let words = Vec::from_iter(std::env::args_os().skip(1));
+            Guests::new(&self.guest, &self.label)?.measure(&words, workloads, &mut document.runs)
+        };
+        self.output.deliver(&mut document, outcome, Format::Text)?;
+        if !self.compares() || document.runs.is_empty() {
+            return Ok(());
+        }
+        judge(&results::compare_labels(&document)?, self.fail_above)
     }
 }
 
-/// The job of `bench`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Bench {
-    /// The test namespace.
-    pub shape: Shape,
-    /// Whether to read from the log how long this boot took over its gigantic pages.
-    pub boot_path: bool,
-    /// The methods that the module runs.
-    pub methods: Vec<String>,
-    /// The thread counts; none leaves the choice to the module.
-    pub threads: Vec<u64>,
-    /// The rounds of each method.
-    pub rounds: u64,
-    /// Further keys of the `run` request.
-    pub controls: BTreeMap<String, String>,
+/// Fails after a failed verification, or past `fail_above`.
+pub fn judge(comparison: &Comparison, fail_above: Option<f64>) -> Result<()> {
+    comparison
+        .verdict(fail_above)?
+        .iter()
+        .for_each(print::message);
+    Ok(())
 }
 
-/// The job of `rebind`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rebind {
-    /// What to bind.
-    pub subject: Subject,
-    /// The methods, with their thread counts. The first one makes the first bind.
-    pub contenders: Vec<Contender>,
-    /// Whether the user named the methods. If not, a kernel without the hook measures its own.
-    pub named: bool,
-    /// The rebinds of each contender.
-    pub rounds: u64,
-    /// Further keys of the `hook` request.
-    pub controls: BTreeMap<String, String>,
+/// What becomes of the results.
+#[derive(Args, Debug)]
+#[command(about = None, next_help_heading = "Results")]
+pub struct Output {
+    /// Print the result document, and nothing else, on standard output
+    #[arg(long)]
+    json: bool,
+    /// Save the result document
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
 }
 
-/// The namespace that `rebind` works on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Subject {
-    /// A new one, on a guest's empty NVDIMM.
-    New(Shape),
-    /// The one of this name, as it is.
-    Existing(String),
-}
+impl Output {
+    /// Makes sure, before a long run, that its results will not be lost.
+    pub fn prepare(&self) -> Result<()> {
+        interrupt::install();
+        self.output
+            .as_deref()
+            .map_or(Ok(()), results::check_writable)
+    }
 
-/// A method at one thread count.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Contender {
-    /// The method's name.
-    pub method: String,
-    /// The threads; `None` leaves the choice to the module.
-    pub threads: Option<u64>,
-}
+    /// Saves and prints whatever was measured, and then passes `outcome` on.
+    pub fn deliver(
+        &self,
+        document: &mut Document,
+        outcome: Result<()>,
+        format: Format,
+    ) -> Result<()> {
+        if document.runs.iter().all(|run| run.results.is_empty()) {
+            return outcome;
+        }
+        let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+        let command_line = Vec::from_iter(["pageinit".to_owned()].into_iter().chain(words.skip(1)));
+        for run in &mut document.runs {
+            run.command_line.clone_from(&command_line);
+            run.results.sort_by_key(|row| row.skipped);
+        }
 
-/// The job of `pin`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Pin {
-    /// The memory to pin.
-    pub targets: Vec<Target>,
-    /// The bytes to pin.
-    pub size: u64,
-    /// The module's ways to pin: `page`, `batched`.
-    pub methods: Vec<String>,
-    /// Whether to register the memory through libibverbs too.
-    pub rdma: bool,
-    /// The rounds of each method.
-    pub rounds: u64,
-}
-
-/// What backs a pinned range.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Target {
-    /// A device-dax namespace.
-    Devdax(Subject),
-    /// Huge pages of this size.
-    Hugetlbfs(u64),
+        // Either of these may fail, and then the other is all that is left.
+        let saved = self
+            .output
+            .as_deref()
+            .map_or(Ok(()), |path| results::save(document, path));
+        let printed = print::output(if self.json {
+            document.to_json()
+        } else {
+            results::render(document, format)
+        });
+        if let (Err(error), Err(_)) = (&saved, &outcome) {
+            print::message(error);
+        }
+        outcome?;
+        if document.failed() {
+            return Err(Failure::wrong("verification failed"));
+        }
+        saved.map_err(Failure::unable).and(printed)
+    }
 }

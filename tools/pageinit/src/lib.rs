@@ -2,14 +2,14 @@
 
 //! The `pageinit` command.
 //!
-//! Data goes one way. [`cli`] turns arguments into [`job`]s, and `drive` takes each to a guest
-//! or keeps it here. There `measure` carries it out with what `system` offers, and reports
-//! [`event`]s, which add up to the runs of a result document.
+//! Each layer knows only those after it. [`cli`] turns arguments into a `job`, which is a list of
+//! workloads. `drive` takes each to a guest or keeps it here. There `measure` carries it out with
+//! what `system` offers, and reports [`event`]s, which add up to the runs of a result document.
 
 pub mod cli;
 mod drive;
 pub mod event;
-pub mod job;
+mod job;
 mod measure;
 pub mod memory;
 mod print;

@@ -27,24 +27,22 @@ pub fn size(value: &str) -> Result<u64, String> {
     text::size("size", &value).map_err(|refusal| refusal.to_string())
 }
 
-fn count(what: &str, value: &str, limit: u32) -> Result<u64, String> {
-    text::count(what, value.trim(), limit)
-        .map(u64::from)
-        .map_err(|refusal| refusal.to_string())
+fn count(what: &str, value: &str, limit: u32) -> Result<u32, String> {
+    text::count(what, value.trim(), limit).map_err(|refusal| refusal.to_string())
 }
 
 /// A number of rounds.
-pub fn rounds(value: &str) -> Result<u64, String> {
+pub fn rounds(value: &str) -> Result<u32, String> {
     count("rounds", value, MAX_ROUNDS)
 }
 
 /// A number of threads.
-pub fn threads(value: &str) -> Result<u64, String> {
+pub fn threads(value: &str) -> Result<u32, String> {
     count("threads", value, MAX_THREADS)
 }
 
 /// A number of boots.
-pub fn boots(value: &str) -> Result<u64, String> {
+pub fn boots(value: &str) -> Result<u32, String> {
     count("boots", value, MAX_BOOTS)
 }
 

@@ -3,20 +3,20 @@
 //! `pageinit bench`.
 
 use clap::Args;
-use pageinit_memmap::request::NamespaceRequest;
+use pageinit_memmap::request::{NamespaceRequest, RunRequest};
 use pageinit_memmap::round::{Before, Cache};
-use pageinit_memmap::{Geometry, Map, Method, Mode, Named, Sharing};
+use pageinit_memmap::text::List;
+use pageinit_memmap::{Geometry, Map, Method, Mode, Sharing};
 
-use super::common::{list, named, shape, Stores, SAMPLE_BOOTS};
-use super::{Comparing, Output, Place};
-use crate::drive::Experiment;
+use super::values::{list, named, Stores};
 use crate::failure::{Failure, Result};
-use crate::job::{self, Job, Shape};
+use crate::job::{Job, SAMPLE_BOOTS};
+use crate::measure::workload::{Bench, Workload};
 use crate::units;
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Geometry")]
-pub struct Bench {
+pub struct BenchArgs {
     /// Which descriptors to write
     #[arg(long, default_value = "fsdax", value_parser = named::<Mode>("mode"))]
     mode: Mode,
@@ -43,11 +43,11 @@ pub struct Bench {
     /// The thread counts to sweep [default: 1; auto chooses]
     #[arg(long, value_name = "N,M", value_delimiter = ',', value_parser = units::threads)]
     #[arg(help_heading = "Measuring")]
-    threads: Vec<u64>,
+    threads: Vec<u32>,
     /// The samples of each method in each boot
     #[arg(long, value_name = "N", default_value = "10", value_parser = units::rounds)]
     #[arg(help_heading = "Measuring")]
-    rounds: u64,
+    rounds: u32,
 
     /// What the descriptors hold when a round starts [default: poison]
     #[arg(long, value_parser = named::<Before>("before"), help_heading = "Controls")]
@@ -62,18 +62,14 @@ pub struct Bench {
     stores: Stores,
 
     #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
-    comparing: Comparing,
-    #[command(flatten)]
-    place: Place,
+    pub job: Job,
 }
 
-impl Bench {
-    pub fn experiment(&self) -> Result<Experiment<'_>> {
+impl BenchArgs {
+    pub fn workloads(&self) -> Result<Vec<Workload>> {
         let mut methods = self.methods()?;
         let boot_path = self.mode == Mode::Hugetlb && methods.contains(&Method::Kernel);
-        if boot_path && self.place.here {
+        if boot_path && self.job.here {
             return Err(Failure::refused(
                 "the kernel initializes gigantic pages only at boot, so --method kernel cannot \
                  be measured --here",
@@ -81,41 +77,39 @@ impl Bench {
         }
         methods.retain(|method| !(boot_path && *method == Method::Kernel));
 
-        let job = Job::Bench(job::Bench {
-            shape: self.shape()?,
+        let threads = list("--threads", &self.threads, &[])?;
+        if threads.len() > List::<u32>::CAPACITY {
+            return Err(Failure::refused("--threads lists more than 16 values"));
+        }
+        let work = Workload::Bench(Bench {
+            geometry: self.geometry()?,
+            base: self.base,
             boot_path,
-            methods: methods.iter().map(Method::to_string).collect(),
-            threads: list("--threads", &self.threads, &[])?,
-            rounds: self.rounds,
-            controls: self.stores.with(&[
-                (
-                    "before",
-                    self.before
-                        .filter(|before| *before != Before::Poison)
-                        .map(Named::name),
-                ),
-                ("cache", self.cache.map(Named::name)),
-                ("reader", self.reader.then_some("yes")),
-            ]),
+            run: RunRequest {
+                methods: List::new(&methods),
+                rounds: self.rounds,
+                threads: List::new(&threads),
+                store: self.stores.store,
+                before: self.before.unwrap_or(Before::Poison),
+                cache: self.cache,
+                reader: self.reader,
+                force: self.stores.force,
+                corrupt: self.stores.corrupt,
+            },
         });
         let boots = if boot_path {
-            self.place.boots.unwrap_or(SAMPLE_BOOTS)
+            self.job.boots.unwrap_or(SAMPLE_BOOTS)
         } else {
-            self.place.boots()
+            self.job.boots()
         };
-        Ok(Experiment {
-            jobs: vec![job; boots as usize],
-            place: &self.place,
-            output: &self.output,
-            comparing: &self.comparing,
-        })
+        Ok(vec![work; boots as usize])
     }
 
     fn methods(&self) -> Result<Vec<Method>> {
         let mut default = Method::DEFAULT.to_vec();
         default.retain(|method| match method {
             Method::Kernel => self.mode.is_device(),
-            _ => !(self.mode.is_device() && self.place.compares()),
+            _ => !(self.mode.is_device() && self.job.compares()),
         });
         let methods = list("--method", &self.method, &default)?;
         if self.mode == Mode::Ordinary && methods.contains(&Method::Kernel) {
@@ -123,7 +117,7 @@ impl Bench {
                 "the kernel's routine for ordinary pages is gone after boot; slow is the baseline",
             ));
         }
-        if self.place.compares() && !self.mode.is_device() && methods != [Method::Kernel] {
+        if self.job.compares() && !self.mode.is_device() && methods != [Method::Kernel] {
             return Err(Failure::refused(format!(
                 "with --mode {} the module's own methods run the same code on both kernels, so \
                  they cannot compare them; --mode hugetlb --method kernel measures the boot path",
@@ -133,8 +127,8 @@ impl Bench {
         Ok(methods)
     }
 
-    fn shape(&self) -> Result<Shape> {
-        let page_size = self.place.page_size(self.align);
+    fn geometry(&self) -> Result<Geometry> {
+        let page_size = self.job.page_size(self.align);
         let geometry = Geometry {
             mode: self.mode,
             size: self.size.unwrap_or(self.mode.default_size()),
@@ -143,22 +137,24 @@ impl Bench {
             layout: self.layout,
         };
         geometry.check(page_size)?;
-        let overwrite = self.place.guest.overwrite && self.base.is_some();
-        let shape = Shape {
-            base: self.base,
-            overwrite,
-            ..shape(&geometry, self.align.is_some())
-        };
-        if self.map == Map::Dev && !overwrite && (self.place.here || self.base.is_some()) {
+        let overwrite = self.job.guest.overwrite && self.base.is_some();
+        if self.map == Map::Dev && !overwrite && (self.job.here || self.base.is_some()) {
             return Err(Failure::refused(
                 "--map dev keeps the descriptors in real memory and destroys what that holds: \
                  name it with --base, and allow it with --overwrite",
             ));
         }
         if self.base.is_some() {
-            NamespaceRequest::parse(shape.request().as_bytes(), page_size)?;
+            let (base, guard) = (self.base, None);
+            let request = NamespaceRequest {
+                geometry,
+                base,
+                guard,
+            }
+            .to_string();
+            NamespaceRequest::parse(request.as_bytes(), page_size)?;
         }
-        Ok(shape)
+        Ok(geometry)
     }
 }
 
@@ -166,43 +162,38 @@ impl Bench {
 mod tests {
     use super::*;
 
-    fn bench(line: &str) -> (job::Bench, usize) {
-        let jobs = crate::cli::tests::jobs(line).unwrap();
-        let Job::Bench(job) = &jobs[0] else {
-            panic!("{jobs:?}")
+    /// The namespace and the run that a command line asks for, with the boot path, and its boots.
+    fn bench(line: &str) -> (String, bool, usize) {
+        let all = crate::cli::tests::workloads(line).unwrap();
+        let Workload::Bench(work) = &all[0] else {
+            panic!("{all:?}")
         };
-        (job.clone(), jobs.len())
+        (
+            format!("{} {}", work.geometry, work.run),
+            work.boot_path,
+            all.len(),
+        )
     }
 
     #[test]
     fn the_defaults_are_the_modules() {
-        let (job, boots) = bench("bench");
-        assert_eq!(
-            job.shape.request(),
-            "mode=fsdax size=17179869184 map=mem layout=kernel"
-        );
-        assert_eq!((job.methods.len(), job.rounds, boots), (6, 10, 1));
-        assert!(job.controls.is_empty() && job.threads.is_empty());
+        let requests = "mode=fsdax size=17179869184 align=4096 map=mem layout=kernel rounds=10 \
+            method=kernel,slow,template,template-flushcache,template-nt,stream";
+        assert_eq!(bench("bench"), (requests.into(), false, 1));
     }
 
     #[test]
     fn two_kernels_are_compared_on_their_own_routine() {
-        let (job, boots) = bench("bench --kernel a --kernel b");
-        assert_eq!((job.methods, boots), (vec!["kernel".to_owned()], 5));
+        let (requests, _, boots) = bench("bench --kernel a --kernel b");
+        assert!(requests.ends_with("method=kernel") && boots == 5);
     }
 
     #[test]
     fn hugetlb_has_the_kernel_only_by_name_and_then_over_boots() {
-        let (job, boots) = bench("bench --mode HugeTLB");
-        assert_eq!(
-            (job.boot_path, job.methods[0].as_str(), boots),
-            (false, "slow", 1)
-        );
-        assert_eq!(
-            (job.shape.size, job.shape.align),
-            (64 * units::GIB, Some(units::GIB))
-        );
-        let (job, boots) = bench("bench --mode hugetlb --method kernel");
-        assert_eq!((job.boot_path, job.methods.len(), boots), (true, 0, 5));
+        let (requests, boot_path, boots) = bench("bench --mode HugeTLB");
+        assert!(requests.contains("size=68719476736 align=1073741824"));
+        assert!(requests.contains("method=slow,") && !boot_path && boots == 1);
+        let (requests, boot_path, boots) = bench("bench --mode hugetlb --method kernel");
+        assert!(!requests.contains("method") && boot_path && boots == 5);
     }
 }

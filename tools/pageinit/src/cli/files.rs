@@ -8,8 +8,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::Args;
 use pageinit_results::{self as results, Format};
 
-use crate::drive::judge;
 use crate::failure::{Failure, Result};
+use crate::job::judge;
 use crate::{memory, print, units};
 
 /// Reads `--format`.
@@ -59,7 +59,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn run(&self) -> Result<u8> {
+    pub fn run(&self) -> Result<()> {
         memory::bound()?;
         let document = results::load(&self.file)?;
         let Rendering { format, json, .. } = self.rendering;
@@ -68,7 +68,7 @@ impl Report {
         } else {
             results::render(&document, format)
         };
-        self.rendering.deliver(&text, &[&self.file]).map(|()| 0)
+        self.rendering.deliver(&text, &[&self.file])
     }
 }
 
@@ -88,7 +88,7 @@ pub struct Compare {
 }
 
 impl Compare {
-    pub fn run(&self) -> Result<u8> {
+    pub fn run(&self) -> Result<()> {
         memory::bound()?;
         let base = results::load(&self.base)?;
         let comparison = match &self.new {

@@ -5,16 +5,15 @@
 use clap::Args;
 use pageinit_memmap::{Geometry, Map, Mode, Sharing};
 
-use super::common::{list, named, shape};
-use super::{Comparing, Output, Place};
-use crate::drive::Experiment;
+use super::values::{list, named};
 use crate::failure::{Failure, Result};
 use crate::job::Job;
+use crate::measure::workload::Workload;
 use crate::units::{self, GIB, MIB};
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Geometry")]
-pub struct Footprint {
+pub struct FootprintArgs {
     /// Which descriptors to count
     #[arg(long, default_value = "devdax", value_parser = named::<Mode>("mode"))]
     mode: Mode,
@@ -32,21 +31,17 @@ pub struct Footprint {
     layout: Vec<Sharing>,
 
     #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
-    comparing: Comparing,
-    #[command(flatten)]
-    place: Place,
+    pub job: Job,
 }
 
-impl Footprint {
-    pub fn experiment(&self) -> Result<Experiment<'_>> {
-        if self.map == Map::Dev && self.place.here {
+impl FootprintArgs {
+    pub fn workloads(&self) -> Result<Vec<Workload>> {
+        if self.map == Map::Dev && self.job.here {
             return Err(Failure::refused(
                 "--map dev needs memory to overwrite, so it cannot be used --here",
             ));
         }
-        let page_size = self.place.page_size(self.align.iter().copied().min());
+        let page_size = self.job.page_size(self.align.iter().copied().min());
         let aligns = list("--align", &self.align, &[page_size, 2 * MIB, GIB])?;
         let layouts = list("--layout", &self.layout, &[Sharing::Kernel])?;
         let (mode, size, map) = (self.mode, self.size, self.map);
@@ -71,16 +66,10 @@ impl Footprint {
                 pair.check(page_size)?;
             }
         }
-        let shapes = possible
-            .iter()
-            .map(|pair| shape(pair, !self.align.is_empty()))
-            .collect();
-        Ok(Experiment {
-            jobs: vec![Job::Footprint(shapes); self.place.boots.unwrap_or(1) as usize],
-            place: &self.place,
-            output: &self.output,
-            comparing: &self.comparing,
-        })
+        Ok(vec![
+            Workload::Footprint(possible);
+            self.job.boots.unwrap_or(1) as usize
+        ])
     }
 }
 
@@ -90,14 +79,14 @@ mod tests {
 
     #[test]
     fn takes_the_pairs_that_exist() {
-        let count = |line| match &crate::cli::tests::jobs(line).unwrap()[..] {
-            [Job::Footprint(shapes)] => shapes.len(),
+        let count = |line| match &crate::cli::tests::workloads(line).unwrap()[..] {
+            [Workload::Footprint(all)] => all.len(),
             other => panic!("{other:?}"),
         };
         assert_eq!(count("footprint"), 3);
         assert_eq!(count("footprint --layout kernel,shared"), 5);
         assert_eq!(count("footprint --size 512M"), 2);
         assert_eq!(count("footprint --mode hugetlb"), 1);
-        assert!(crate::cli::tests::jobs("footprint --size 3M").is_err());
+        assert!(crate::cli::tests::workloads("footprint --size 3M").is_err());
     }
 }

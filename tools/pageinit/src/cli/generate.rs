@@ -4,11 +4,10 @@
 
 use std::io::{self, Write};
 
-use clap::{Command, CommandFactory, ValueEnum};
+use clap::{Command, ValueEnum};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{Cli, AFTER_HELP};
 use crate::failure::{Context, Result};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -19,9 +18,8 @@ pub enum What {
     Fish,
 }
 
-pub fn run(what: What) -> Result<u8> {
+pub fn run(what: What, all: &Command) -> Result<()> {
     // The completion scripts would offer hidden subcommands too.
-    let all = Cli::command();
     let visible = all
         .get_subcommands()
         .filter(|command| !command.is_hide_set())
@@ -39,13 +37,13 @@ pub fn run(what: What) -> Result<u8> {
         What::Bash => complete(Shell::Bash),
         What::Zsh => complete(Shell::Zsh),
         What::Fish => complete(Shell::Fish),
-        What::Man => manual(command, &mut text).or_cannot("write the manual page")?,
+        What::Man => manual(command, all, &mut text).or_cannot("write the manual page")?,
     }
-    crate::print::output(text).map(|()| 0)
+    crate::print::output(text)
 }
 
 /// One page, with a section for each subcommand.
-fn manual(mut command: Command, page: &mut Vec<u8>) -> io::Result<()> {
+fn manual(mut command: Command, all: &Command, page: &mut Vec<u8>) -> io::Result<()> {
     command.build();
     let top = Man::new(command.clone());
     top.render_title(page)?;
@@ -68,8 +66,9 @@ fn manual(mut command: Command, page: &mut Vec<u8>) -> io::Result<()> {
                 .bytes(),
         );
     }
+    let notes = all.get_after_help().cloned().unwrap_or_default();
     writeln!(
         page,
-        ".SH NOTES\n.nf\n{AFTER_HELP}\n.fi\n.SH \"SEE ALSO\"\nndctl(1), daxctl(1)"
+        ".SH NOTES\n.nf\n{notes}\n.fi\n.SH \"SEE ALSO\"\nndctl(1), daxctl(1)"
     )
 }

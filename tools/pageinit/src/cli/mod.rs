@@ -1,26 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The command line: its grammar, and the jobs that it stands for.
+//! The command line: its grammar, and the workloads that it stands for.
 
 mod bench;
-mod common;
 mod files;
 mod footprint;
 mod generate;
+mod measuring;
 mod native;
 mod pin;
 mod rebind;
 mod reproduce;
+mod values;
 
 use std::ffi::OsString;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use pageinit_guest::doctor::Report;
 
-pub(crate) use self::common::{Comparing, Output, Place};
-use crate::drive::{self, Experiment};
+pub use self::measuring::workloads;
+use self::measuring::Measuring;
+use crate::drive;
 use crate::failure::{Context, Failure, Result};
-use crate::job::Job;
 use crate::print;
 
 const AFTER_HELP: &str = "\
@@ -39,19 +40,6 @@ Exit status:
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
-}
-
-// The subcommands that need a kernel to measure.
-#[derive(Debug, Subcommand)]
-enum Measuring {
-    /// Time the methods on the module's test namespace
-    Bench(bench::Bench),
-    /// Time unbind and bind of a real nd_pmem or device-dax namespace
-    Rebind(rebind::Rebind),
-    /// Measure the memory that the descriptors and their page tables take
-    Footprint(footprint::Footprint),
-    /// Time long-term pins of device-dax and hugetlbfs memory
-    Pin(pin::Pin),
 }
 
 #[derive(Debug, Subcommand)]
@@ -83,49 +71,29 @@ enum Command {
     /// Print the manual page or a shell's completions
     #[command(hide = true)]
     Generate { what: generate::What },
-    /// Do a job in a guest, and print its events for the host
+    /// Do one of the workloads of a subcommand in a guest, and print its events for the host
     #[command(hide = true)]
-    Work { job: String },
-}
-
-impl Measuring {
-    fn experiment(&self) -> Result<Experiment<'_>> {
-        let experiment = match self {
-            Self::Bench(bench) => bench.experiment()?,
-            Self::Rebind(rebind) => rebind.experiment()?,
-            Self::Footprint(footprint) => footprint.experiment()?,
-            Self::Pin(pin) => pin.experiment()?,
-        };
-        experiment.check()?;
-        Ok(experiment)
-    }
+    Work { index: usize, words: Vec<OsString> },
 }
 
 impl Cli {
-    /// The jobs of a subcommand that measures a kernel, or why it is refused; none for the others.
-    /// This touches nothing.
-    pub fn jobs(&self) -> Result<Vec<Job>> {
-        match &self.command {
-            Command::Measuring(command) => Ok(command.experiment()?.jobs),
-            _ => Ok(Vec::new()),
-        }
-    }
-
     /// Does what was asked, and returns the exit status.
     pub(crate) fn run(&self) -> Result<u8> {
         match &self.command {
-            Command::Measuring(command) => command.experiment()?.run(),
+            Command::Vm { command, guest } => return pageinit_guest::vm(guest, command),
+            Command::Doctor { json } => return doctor(*json),
+            Command::Measuring(command) => command.plan().and_then(|(job, all)| job.run(&all)),
             Command::Native(native) => native.run(),
             Command::Report(report) => report.run(),
             Command::Compare(compare) => compare.run(),
             Command::Reproduce(reproduce) => reproduce.run(),
-            Command::Vm { command, guest } => pageinit_guest::vm(guest, command),
-            Command::Doctor { json } => doctor(*json),
-            Command::Generate { what } => generate::run(*what),
-            Command::Work { job } => {
-                drive::work(&serde_json::from_str(job).map_err(Failure::refused)?)
-            }
+            Command::Generate { what } => generate::run(*what, &Self::command()),
+            Command::Work { index, words } => match workloads(words)?.get(*index) {
+                Some(workload) => drive::work(workload),
+                None => Err(Failure::refused("there is no such workload")),
+            },
         }
+        .map(|()| 0)
     }
 }
 
@@ -141,14 +109,13 @@ fn doctor(json: bool) -> Result<u8> {
 
 #[cfg(test)]
 pub(crate) mod tests {
-    use clap::{Args, CommandFactory};
+    use clap::Args;
 
     use super::*;
 
-    /// The jobs of a command line.
-    pub fn jobs(line: &str) -> Result<Vec<Job>> {
-        let words = ["pageinit"].into_iter().chain(line.split(' '));
-        Cli::try_parse_from(words).map_err(Failure::refused)?.jobs()
+    /// The workloads of a command line.
+    pub fn workloads(line: &str) -> Result<Vec<crate::measure::workload::Workload>> {
+        super::workloads(&Vec::from_iter(line.split(' ').map(OsString::from)))
     }
 
     #[test]
@@ -201,7 +168,7 @@ pub(crate) mod tests {
             ("pin --size 1M --align 2M", "multiple"),
             ("pin --here --mode devdax", "--device"),
         ] {
-            let failure = jobs(line).unwrap_err();
+            let failure = workloads(line).unwrap_err();
             assert_eq!(failure.status, Failure::REFUSED, "{line}");
             assert!(failure.message.contains(cause), "{line}: {failure}");
         }

@@ -5,10 +5,10 @@
 use clap::Args;
 use pageinit_results::{Document, Format};
 
-use super::Output;
-use crate::drive::{self, Progress};
+use crate::drive::Progress;
 use crate::failure::Result;
 use crate::interrupt;
+use crate::job::Output;
 use crate::system::environment;
 
 #[derive(Args, Debug)]
@@ -29,8 +29,8 @@ pub struct Native {
 }
 
 impl Native {
-    pub fn run(&self) -> Result<u8> {
-        drive::prepare(&self.output)?;
+    pub fn run(&self) -> Result<()> {
+        self.output.prepare()?;
         let mut progress = None;
         let measured = pageinit_native::measure(&self.options, &mut |done, total| {
             let progress = progress.get_or_insert_with(|| {
@@ -49,12 +49,7 @@ impl Native {
         run.environment.details.extend(details);
         run.label.clone_from(&self.label);
         let mut document = Document::new(vec![run]);
-        drive::deliver(
-            &mut document,
-            interrupt::check(),
-            &self.output,
-            Format::Text,
-        )
-        .map(|()| 0)
+        self.output
+            .deliver(&mut document, interrupt::check(), Format::Text)
     }
 }

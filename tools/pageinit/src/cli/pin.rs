@@ -6,11 +6,10 @@ use clap::{Args, ValueEnum};
 use pageinit_memmap::request::{PinMethod, MAX_PIN};
 use pageinit_memmap::{Geometry, Map, Mode, Named, Sharing};
 
-use super::common::{list, named, shape};
-use super::{Comparing, Output, Place};
-use crate::drive::Experiment;
+use super::values::{list, named};
 use crate::failure::{Failure, Result};
-use crate::job::{self, Job, Subject, Target};
+use crate::job::Job;
+use crate::measure::workload::{Pin, Subject, Target, Workload};
 use crate::units::{self, Size, GIB, MIB};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -22,7 +21,7 @@ enum Backing {
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Geometry")]
-pub struct Pin {
+pub struct PinArgs {
     /// What to pin [default: both; with --here, --device or else hugetlb]
     #[arg(long, value_name = "A,B", value_delimiter = ',', ignore_case = true)]
     mode: Vec<Backing>,
@@ -49,19 +48,15 @@ pub struct Pin {
     /// The samples of each method in each boot
     #[arg(long, value_name = "N", default_value = "10", value_parser = units::rounds)]
     #[arg(help_heading = "Measuring")]
-    rounds: u64,
+    rounds: u32,
 
     #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
-    comparing: Comparing,
-    #[command(flatten)]
-    place: Place,
+    pub job: Job,
 }
 
-impl Pin {
-    pub fn experiment(&self) -> Result<Experiment<'_>> {
-        self.place.check_device(self.device.as_deref())?;
+impl PinArgs {
+    pub fn workloads(&self) -> Result<Vec<Workload>> {
+        self.job.check_device(self.device.as_deref())?;
         if self.size > MAX_PIN {
             return Err(Failure::refused(format!(
                 "at most {} can be pinned",
@@ -73,31 +68,26 @@ impl Pin {
             &self.method,
             if self.rdma { &[] } else { PinMethod::ALL },
         )?;
-        let job = Job::Pin(job::Pin {
+        let work = Workload::Pin(Pin {
             targets: self.targets()?,
             size: self.size,
-            methods: methods.iter().map(PinMethod::to_string).collect(),
+            methods,
             rdma: self.rdma,
             rounds: self.rounds,
         });
-        Ok(Experiment {
-            jobs: vec![job; self.place.boots() as usize],
-            place: &self.place,
-            output: &self.output,
-            comparing: &self.comparing,
-        })
+        Ok(vec![work; self.job.boots() as usize])
     }
 
     fn wants(&self, backing: Backing) -> bool {
         match backing {
             _ if !self.mode.is_empty() => self.mode.contains(&backing),
-            Backing::Devdax => self.device.is_some() || !self.place.here,
+            Backing::Devdax => self.device.is_some() || !self.job.here,
             Backing::Hugetlb => self.device.is_none(),
         }
     }
 
     fn targets(&self) -> Result<Vec<Target>> {
-        let page_size = self.place.page_size(self.align.iter().copied().min());
+        let page_size = self.job.page_size(self.align.iter().copied().min());
         let mut fitting = vec![page_size, 2 * MIB];
         fitting.extend((self.size % GIB == 0).then_some(GIB));
         let aligns = list("--align", &self.align, &fitting)?;
@@ -115,11 +105,10 @@ impl Pin {
             if self.wants(Backing::Devdax) && self.device.is_none() {
                 // The info block and the descriptors come out of the namespace.
                 let size = (self.size + self.size / 32).next_multiple_of(GIB) + GIB;
-                let shape = shape(&Geometry { size, ..geometry }, !self.align.is_empty());
-                targets.push(Target::Devdax(Subject::New(shape)));
+                targets.push(Target::Devdax(Subject::New(Geometry { size, ..geometry })));
             }
         }
-        if self.place.here && !targets.is_empty() {
+        if self.job.here && !targets.is_empty() {
             return Err(Failure::refused(
                 "pin --here creates no namespace: name one with --device",
             ));
@@ -151,8 +140,8 @@ mod tests {
 
     #[test]
     fn takes_the_targets_that_fit() {
-        let pin = |line| match &crate::cli::tests::jobs(line).unwrap()[..] {
-            [Job::Pin(job)] => (job.targets.len(), job.methods.len()),
+        let pin = |line| match &crate::cli::tests::workloads(line).unwrap()[..] {
+            [Workload::Pin(work)] => (work.targets.len(), work.methods.len()),
             other => panic!("{other:?}"),
         };
         assert_eq!(pin("pin"), (5, 2));

@@ -3,13 +3,13 @@
 //! `pageinit rebind`.
 
 use clap::Args;
+use pageinit_memmap::request::Replacement;
 use pageinit_memmap::{Geometry, Map, Method, Mode, Sharing};
 
-use super::common::{list, named, shape, Stores};
-use super::{Comparing, Output, Place};
-use crate::drive::Experiment;
+use super::values::{list, named, Stores};
 use crate::failure::{Failure, Result};
-use crate::job::{self, Contender, Job, Shape, Subject};
+use crate::job::Job;
+use crate::measure::workload::{Rebind, Subject, Workload};
 use crate::units::{self, Size, MIB};
 
 /// The unit in which libnvdimm divides a region.
@@ -17,7 +17,7 @@ const REGION_ALIGN: u64 = 16 * MIB;
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Geometry")]
-pub struct Rebind {
+pub struct RebindArgs {
     /// The kind of namespace: fsdax or devdax
     #[arg(long, default_value = "fsdax", value_parser = named::<Mode>("mode"), hide_possible_values = true)]
     mode: Mode,
@@ -41,62 +41,52 @@ pub struct Rebind {
     /// The thread counts to sweep [default: 1; auto chooses]
     #[arg(long, value_name = "N,M", value_delimiter = ',', value_parser = units::threads)]
     #[arg(help_heading = "Measuring")]
-    threads: Vec<u64>,
+    threads: Vec<u32>,
     /// The rebinds of each method in each boot
     #[arg(long, value_name = "N", default_value = "30", value_parser = units::rounds)]
     #[arg(help_heading = "Measuring")]
-    rounds: u64,
+    rounds: u32,
 
     #[command(flatten)]
     stores: Stores,
     #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
-    comparing: Comparing,
-    #[command(flatten)]
-    place: Place,
+    pub job: Job,
 }
 
-impl Rebind {
-    pub fn experiment(&self) -> Result<Experiment<'_>> {
+impl RebindArgs {
+    pub fn workloads(&self) -> Result<Vec<Workload>> {
         let (subject, contenders) = (self.subject()?, self.contenders()?);
-        let job = |contenders: &[Contender]| {
-            Job::Rebind(job::Rebind {
+        let work = |contenders: &[Replacement]| {
+            Workload::Rebind(Rebind {
                 subject: subject.clone(),
                 contenders: contenders.to_vec(),
                 named: !self.method.is_empty(),
                 rounds: self.rounds,
-                controls: self.stores.with(&[]),
             })
         };
         // A guest has only one first bind, so --boots gives each contender guests of its own.
-        let together = if self.place.boots.is_some() {
+        let together = if self.job.boots.is_some() {
             1
         } else {
             contenders.len()
         };
-        let boots = (0..self.place.boots()).flat_map(|_| contenders.chunks(together));
-        Ok(Experiment {
-            jobs: boots.map(job).collect(),
-            place: &self.place,
-            output: &self.output,
-            comparing: &self.comparing,
-        })
+        let boots = (0..self.job.boots()).flat_map(|_| contenders.chunks(together));
+        Ok(boots.map(work).collect())
     }
 
     fn subject(&self) -> Result<Subject> {
-        self.place.check_device(self.device.as_deref())?;
+        self.job.check_device(self.device.as_deref())?;
         match &self.device {
             Some(name) => Ok(Subject::Existing(name.clone())),
-            None if self.place.here => Err(Failure::refused(
+            None if self.job.here => Err(Failure::refused(
                 "rebind --here creates no namespace: name an idle one with --device",
             )),
-            None => self.shape().map(Subject::New),
+            None => self.geometry().map(Subject::New),
         }
     }
 
-    fn shape(&self) -> Result<Shape> {
-        let page_size = self.place.page_size(self.align);
+    fn geometry(&self) -> Result<Geometry> {
+        let page_size = self.job.page_size(self.align);
         let align = self.align.unwrap_or(match self.mode {
             Mode::Devdax => 2 * MIB,
             _ => page_size,
@@ -129,12 +119,12 @@ impl Rebind {
                 Size(align)
             )));
         }
-        Ok(shape(&geometry, self.align.is_some()))
+        Ok(geometry)
     }
 
-    fn contenders(&self) -> Result<Vec<Contender>> {
+    fn contenders(&self) -> Result<Vec<Replacement>> {
         let default = [Method::Kernel, Method::Stream];
-        let default = if self.place.compares() {
+        let default = if self.job.compares() {
             &default[..1]
         } else {
             &default
@@ -142,9 +132,12 @@ impl Rebind {
         let threads = list("--threads", &self.threads, &[])?;
         let mut contenders = Vec::new();
         for method in list("--method", &self.method, default)? {
-            let with = |threads| Contender {
-                method: method.to_string(),
+            let with = |threads| Replacement {
                 threads,
+                store: self.stores.store,
+                force: self.stores.force,
+                corrupt: self.stores.corrupt,
+                ..Replacement::new(method)
             };
             match method {
                 Method::Floor | Method::FloorNonzero => {
@@ -152,7 +145,8 @@ impl Rebind {
                         "floor writes no descriptors, so it cannot serve a bind",
                     ))
                 }
-                _ if method == Method::Kernel || threads.is_empty() => contenders.push(with(None)),
+                Method::Kernel => contenders.push(Replacement::new(method)),
+                _ if threads.is_empty() => contenders.push(with(None)),
                 _ => contenders.extend(threads.iter().copied().map(Some).map(with)),
             }
         }
@@ -166,9 +160,9 @@ mod tests {
 
     /// The contenders of each boot, as text.
     fn boots(line: &str) -> Vec<String> {
-        let name = |c: &Contender| format!("{}{}", c.method, c.threads.unwrap_or(0));
-        let names = |job| match job {
-            Job::Rebind(job) => job
+        let name = |c: &Replacement| format!("{}{}", c.method, c.threads.unwrap_or(0));
+        let names = |work| match work {
+            Workload::Rebind(work) => work
                 .contenders
                 .iter()
                 .map(name)
@@ -176,7 +170,7 @@ mod tests {
                 .join(" "),
             other => panic!("{other:?}"),
         };
-        crate::cli::tests::jobs(line)
+        crate::cli::tests::workloads(line)
             .unwrap()
             .into_iter()
             .map(names)

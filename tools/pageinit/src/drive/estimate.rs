@@ -2,9 +2,10 @@
 
 //! A rough guess at how long rebinds will take, so that nobody waits blind.
 
+use pageinit_memmap::{Map, Method};
 use pageinit_results::Clock;
 
-use crate::job::{Job, Rebind, Subject};
+use crate::measure::workload::{Rebind, Subject, Workload};
 use crate::system::nvdimm::Device;
 use crate::units::GIB;
 
@@ -14,7 +15,7 @@ struct Pace {
     boot: f64,
     /// To unbind and bind, whatever the size.
     rebind: f64,
-    /// For the kernel to initialize the descriptors of a gibibyte.
+    /// For the kernel to initialize the memmap of a gibibyte.
     gibibyte: f64,
 }
 
@@ -29,45 +30,49 @@ const EMULATED: Pace = Pace {
     gibibyte: 0.025,
 };
 
-/// Prints the expected duration of any rebinds among `jobs`, on so many kernels or else here.
-pub fn announce(jobs: &[Job], clock: &Clock, kernels: Option<usize>) {
+/// Prints the expected duration of any rebinds among `workloads`, on so many kernels or else here.
+pub fn announce(workloads: &[Workload], clock: &Clock, kernels: Option<usize>) {
     let pace = if matches!(clock, Clock::Tcg | Clock::Icount) {
         EMULATED
     } else {
         REAL
     };
-    let seconds = |job: &Job| match job {
-        Job::Rebind(job) => {
-            rebinds(job, &pace, kernels.is_none()) + kernels.map_or(0.0, |_| pace.boot)
+    let seconds = |work: &Workload| match work {
+        Workload::Rebind(work) => {
+            rebinds(work, &pace, kernels.is_none()) + kernels.map_or(0.0, |_| pace.boot)
         }
         _ => 0.0,
     };
-    let seconds = jobs.iter().map(seconds).sum::<f64>() * kernels.unwrap_or(1) as f64;
+    let seconds = workloads.iter().map(seconds).sum::<f64>() * kernels.unwrap_or(1) as f64;
     if seconds > 0.0 {
         crate::print::message(format_args!("expected duration: about {}", spoken(seconds)));
     }
 }
 
-fn rebinds(job: &Rebind, pace: &Pace, here: bool) -> f64 {
-    let shape = match &job.subject {
-        Subject::New(shape) => Some(shape.clone()),
-        Subject::Existing(name) => here
-            .then(|| Device::find(name).ok())
-            .flatten()
-            .map(|device| device.shape),
+fn rebinds(work: &Rebind, pace: &Pace, here: bool) -> f64 {
+    let geometry = match &work.subject {
+        Subject::New(geometry) => *geometry,
+        Subject::Existing(name) => match Device::find(name) {
+            Ok(device) if here => device.geometry,
+            _ => return 0.0,
+        },
     };
-    let Some(shape) = shape else { return 0.0 };
-    let kernel = shape.size as f64 / GIB as f64 * pace.gibibyte;
-    // RAM for the descriptors is allocated and zeroed at each bind.
-    let mapping = pace.rebind + if shape.map == "mem" { kernel } else { 0.0 };
-    let each = job.contenders.iter().map(|contender| {
-        let share = if ["stream", "auto"].contains(&&*contender.method) {
+    let kernel = geometry.size as f64 / GIB as f64 * pace.gibibyte;
+    // RAM for the vmemmap is allocated and zeroed at each bind.
+    let mapping = pace.rebind
+        + if geometry.map == Map::Mem {
+            kernel
+        } else {
+            0.0
+        };
+    let each = work.contenders.iter().map(|contender| {
+        let share = if [Method::Stream, Method::Auto].contains(&contender.method) {
             0.3
         } else {
             1.0
         };
         // The verifying bind does the work twice, and compares.
-        (mapping + kernel * share) * job.rounds as f64 + mapping + 3.0 * kernel
+        (mapping + kernel * share) * work.rounds as f64 + mapping + 3.0 * kernel
     });
     each.sum::<f64>() + 2.5 * kernel
 }

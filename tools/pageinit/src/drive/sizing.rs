@@ -1,159 +1,123 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The guest that a job needs: its memory, CPUs, NVDIMM and kernel arguments.
+//! The guest that a workload needs: its memory, CPUs, NVDIMM and kernel arguments.
 
-use pageinit_guest::{self as guest, Kernel, Module, Need};
+use pageinit_guest::{Job, Kernel, Module, Need};
+use pageinit_memmap::{Geometry, Map, Method, Mode};
 
-use crate::failure::{Context, Result};
-use crate::job::{Job, Shape, Subject, Target};
+use crate::failure::Result;
+use crate::measure::workload::{Subject, Target, Workload};
 use crate::units::{Size, GIB};
 
 /// Room for the kernel, the guest's files and the programs.
 const SYSTEM: u64 = GIB;
 
-/// What `job` needs of a guest of `kernel`. Refuses a kernel that lacks something.
-pub fn guest_job(job: &Job, kernel: &Kernel) -> Result<guest::Job> {
-    let mut needs = Vec::new();
-    let mut boot = hardware(job);
-    match job {
-        Job::Bench(bench) if bench.methods.is_empty() => boot.module = Module::Absent,
-        // Skipping the only method would leave nothing to measure.
-        Job::Bench(bench) if bench.methods == ["kernel"] => needs.push(Need::Hook),
-        Job::Pin(pin) if pin.methods.is_empty() => boot.module = Module::Absent,
-        Job::Rebind(rebind) => {
-            let ours = rebind
-                .contenders
-                .iter()
-                .any(|contender| contender.method != "kernel");
-            if rebind.named && ours {
-                needs.push(Need::Hook);
-            } else if kernel.require(&[Need::Module, Need::Hook]).is_err() {
-                boot.module = Module::Absent;
-                needs.push(Need::PrDebug);
-            }
-        }
-        _ => {}
+/// What `workload` needs of a guest of `kernel`. Refuses a kernel that lacks something.
+pub fn guest_for(workload: &Workload, kernel: &Kernel) -> Result<Job> {
+    let (mut boot, mut needs) = hardware(workload);
+    if matches!(workload, Workload::Rebind(work) if !work.needs_hook())
+        && kernel.require(&[Need::Module, Need::Hook]).is_err()
+    {
+        boot.module = Module::Absent;
+        needs.push(Need::PrDebug);
     }
     needs.extend((boot.module != Module::Absent).then_some(Need::Module));
-    needs.extend(needs_nvdimm(job).then_some(Need::Pmem));
-    if matches!(job, Job::Rebind(_) | Job::Pin(_))
-        && shapes(job).iter().any(|shape| shape.mode == "devdax")
-    {
-        needs.push(Need::Devdax);
-        needs.extend(matches!(job, Job::Pin(_)).then_some(Need::DaxMmap));
-    }
+    needs.extend((!boot.pmem.is_empty()).then_some(Need::Pmem));
     kernel.require(&needs)?;
-
     if kernel.config.enabled("CONFIG_KASAN") {
         // An eighth for the shadow, and more for the quarantine.
         boot.memory += boot.memory / 4;
     }
-    let job = serde_json::to_string(job).or_cannot("write the job")?;
-    boot.command = ["pageinit", "work", &job].map(Into::into).to_vec();
     Ok(boot)
 }
 
-/// Whether `job` overwrites an NVDIMM.
-pub fn needs_nvdimm(job: &Job) -> bool {
-    !hardware(job).pmem.is_empty()
+/// Whether `workload` overwrites an NVDIMM.
+pub fn needs_nvdimm(workload: &Workload) -> bool {
+    !hardware(workload).0.pmem.is_empty()
 }
 
-/// The namespaces that `job` creates, one after another.
-fn shapes(job: &Job) -> Vec<&Shape> {
-    match job {
-        Job::Bench(bench) if bench.methods.is_empty() => Vec::new(),
-        Job::Bench(bench) => vec![&bench.shape],
-        Job::Footprint(shapes) => shapes.iter().collect(),
-        Job::Rebind(rebind) => new_shape(&rebind.subject).into_iter().collect(),
-        Job::Pin(pin) => {
-            let shapes = pin.targets.iter().filter_map(|target| match target {
-                Target::Devdax(subject) => new_shape(subject),
-                Target::Hugetlbfs(_) => None,
-            });
-            shapes.collect()
-        }
-    }
-}
-
-fn new_shape(subject: &Subject) -> Option<&Shape> {
-    match subject {
-        Subject::New(shape) => Some(shape),
-        Subject::Existing(_) => None,
-    }
-}
-
-/// The RAM for the descriptors of `shape`. RAM that a guest never touches costs the host nothing,
-/// so this allows for 80-byte descriptors, their page tables, and tails that are not shared.
-fn descriptor_memory(shape: &Shape) -> u64 {
-    match shape.map.as_str() {
-        "mem" => shape.size / 48,
-        _ => shape.size / 4096,
-    }
-}
-
-fn hardware(job: &Job) -> guest::Job {
-    let shapes = shapes(job);
-    let mut boot = guest::Job {
-        memory: SYSTEM
-            + shapes
-                .iter()
-                .copied()
-                .map(descriptor_memory)
-                .max()
-                .unwrap_or(0),
-        ..guest::Job::default()
-    };
-    let real = matches!(job, Job::Rebind(_) | Job::Pin(_));
-    let backed = shapes.iter().filter(|shape| real || shape.needs_range());
-    // The test namespace may have to skip to an aligned start.
-    let slack = if real { 0 } else { GIB };
-    boot.pmem.extend(
-        backed
-            .map(|shape| shape.size.next_multiple_of(GIB) + slack)
-            .max(),
-    );
-
-    match job {
-        Job::Bench(bench) => {
-            let reader = u64::from(bench.controls.contains_key("reader"));
-            boot.cpus = (bench.threads.iter().max().unwrap_or(&1) + reader) as u32;
-            if bench.shape.mode == "hugetlb" {
+/// The guest on any kernel, and what else than the module and the NVDIMM it needs of one.
+fn hardware(workload: &Workload) -> (Job, Vec<Need>) {
+    let (mut boot, mut needs) = (Job::default(), Vec::new());
+    // The namespaces that are created one after another: the module's, and real ones.
+    let (mut test, mut real) = (Vec::new(), Vec::new());
+    match workload {
+        Workload::Bench(work) => {
+            let most = work.run.threads.and_then(|all| all.iter().copied().max());
+            boot.cpus = most.unwrap_or(1) + u32::from(work.run.reader);
+            match work.run.methods.as_deref() {
+                None => boot.module = Module::Absent,
+                // Skipping the only method would leave nothing to measure.
+                Some([Method::Kernel]) => needs.push(Need::Hook),
+                Some(_) => {}
+            }
+            test.extend(work.run.methods.map(|_| (work.geometry, work.base)));
+            if work.geometry.mode == Mode::Hugetlb {
                 // One real gigantic page is the reference for verification.
-                reserve(
-                    &mut boot,
-                    GIB,
-                    if bench.boot_path {
-                        bench.shape.size
-                    } else {
-                        GIB
-                    },
-                );
+                let bytes = if work.boot_path {
+                    work.geometry.size
+                } else {
+                    GIB
+                };
+                reserve(&mut boot, GIB, bytes);
                 boot.append.push("hugetlb_free_vmemmap=off".to_owned());
             }
         }
-        Job::Rebind(rebind) => {
-            let threads = rebind
-                .contenders
-                .iter()
-                .filter_map(|contender| contender.threads);
-            boot.cpus = threads.max().unwrap_or(1) as u32;
-        }
-        Job::Pin(pin) => {
-            // The pinner keeps a pointer for each page.
-            boot.memory += pin.size / 128;
-            for target in &pin.targets {
-                if let Target::Hugetlbfs(page) = target {
-                    reserve(&mut boot, *page, pin.size);
-                }
+        Workload::Footprint(geometries) => test.extend(geometries.iter().map(|&it| (it, None))),
+        Workload::Rebind(work) => {
+            let threads = work.contenders.iter().filter_map(|how| how.threads);
+            boot.cpus = threads.max().unwrap_or(1);
+            needs.extend(work.needs_hook().then_some(Need::Hook));
+            if let Subject::New(geometry) = work.subject {
+                real.push(geometry);
             }
         }
-        Job::Footprint(_) => {}
+        Workload::Pin(work) => {
+            if work.methods.is_empty() {
+                boot.module = Module::Absent;
+            }
+            // The pinner keeps a pointer for each page.
+            boot.memory += work.size / 128;
+            for target in &work.targets {
+                match target {
+                    Target::Hugetlbfs(page) => reserve(&mut boot, *page, work.size),
+                    Target::Devdax(Subject::New(geometry)) => real.push(*geometry),
+                    Target::Devdax(Subject::Existing(_)) => {}
+                }
+            }
+            needs.extend((!real.is_empty()).then_some(Need::DaxMmap));
+        }
     }
-    boot
+    needs.extend(
+        real.iter()
+            .any(|it| it.mode == Mode::Devdax)
+            .then_some(Need::Devdax),
+    );
+    let all = test.iter().map(|(geometry, _)| geometry).chain(&real);
+    boot.memory += SYSTEM + all.map(vmemmap_memory).max().unwrap_or(0);
+    let unbacked = test
+        .iter()
+        .filter(|(it, base)| it.map == Map::Dev && base.is_none());
+    // The test namespace may have to skip to an aligned start.
+    let sizes = unbacked
+        .map(|(it, _)| it.size + GIB)
+        .chain(real.iter().map(|it| it.size));
+    boot.pmem
+        .extend(sizes.max().map(|size| size.next_multiple_of(GIB)));
+    (boot, needs)
+}
+
+/// RAM that a guest never touches costs the host nothing, so this allows for a `struct page` of
+/// 80 bytes, page tables, and tails that are not shared.
+fn vmemmap_memory(geometry: &Geometry) -> u64 {
+    match geometry.map {
+        Map::Mem => geometry.size / 48,
+        Map::Dev => geometry.size / 4096,
+    }
 }
 
 /// Has the kernel set `bytes` aside at boot, in huge pages of `page` bytes.
-fn reserve(boot: &mut guest::Job, page: u64, bytes: u64) {
+fn reserve(boot: &mut Job, page: u64, bytes: u64) {
     boot.append.push(format!(
         "hugepagesz={} hugepages={}",
         Size(page),
@@ -168,12 +132,12 @@ fn reserve(boot: &mut guest::Job, page: u64, bytes: u64) {
 mod tests {
     use super::*;
 
-    fn guest(line: &str) -> guest::Job {
-        hardware(&crate::cli::tests::jobs(line).unwrap()[0])
+    fn guest(line: &str) -> Job {
+        hardware(&crate::cli::tests::workloads(line).unwrap()[0]).0
     }
 
     #[test]
-    fn descriptors_get_ram_or_an_nvdimm() {
+    fn the_vmemmap_gets_ram_or_an_nvdimm() {
         let in_ram = guest("bench --size 1T");
         assert!(in_ram.memory > 17 * GIB && in_ram.pmem.is_empty());
         let on_device = guest("bench --size 1T --map dev");

@@ -2,115 +2,109 @@
 
 //! `bench`: the methods on the module's test namespace.
 
+use pageinit_memmap::request::{NamespaceRequest, RunRequest};
+use pageinit_memmap::text::List;
+use pageinit_memmap::{Geometry, Map, Method, Named};
 use pageinit_results::{Row, Verify};
 
-use super::quiet::Watch;
-use super::{boot_path, in_batches, namespace_request, verdict};
+use super::workload::Bench;
+use super::{batches, boot_path, rows};
 use crate::event::{Event, Sink};
 use crate::failure::{Failure, Result};
-use crate::job::Bench;
 use crate::record::Record;
 use crate::system::module::Module;
+use crate::system::provision::Region;
 
-pub fn run(job: &Bench, sink: &mut dyn Sink) -> Result<()> {
-    if job.boot_path {
-        boot_path::run(&job.shape, sink)?;
+pub fn run(work: &Bench, sink: &mut dyn Sink) -> Result<()> {
+    let Bench {
+        geometry, mut run, ..
+    } = *work;
+    if work.boot_path {
+        boot_path::run(&geometry, sink)?;
     }
-    if job.methods.is_empty() {
+    let Some(wanted) = run.methods else {
         return Ok(());
-    }
+    };
 
     let module = Module::require()?;
     let mut methods = Vec::new();
-    for method in &job.methods {
-        let store = job.controls.get("store").filter(|_| method == "stream");
-        let lack = module
-            .lacks("feature", &job.shape.mode)
-            .or(module.lacks("method", method));
-        match lack.or_else(|| module.lacks("store", store?)) {
-            Some(reason) => sink.skip(
-                Row {
-                    method: method.clone(),
-                    ..job.shape.row()
-                },
-                &reason,
-            ),
-            None => methods.push(method.as_str()),
+    for &method in wanted.iter() {
+        let store = run.store.filter(|_| method == Method::Stream);
+        let lack = module.lacks("feature", geometry.mode.name());
+        let lack = lack.or(module.lacks("method", method.name()));
+        match lack.or_else(|| module.lacks("store", store?.name())) {
+            Some(reason) => sink.skip(rows::row(&geometry, Some(method)), &reason),
+            None => methods.push(method),
         }
     }
+    run.methods = List::new(&methods);
     if methods.is_empty() {
         return Ok(());
     }
 
     sink.stage("mapping the test namespace");
     let _namespace = module.keep_namespace()?;
-    module.ask("namespace", &namespace_request(&job.shape)?)?;
+    module.ask("namespace", &namespace_request(geometry, work.base)?)?;
 
     sink.stage("rounds");
-    let mut done = 0;
-    sink.send(Event::Progress(done, job.rounds));
-    in_batches(job.rounds, |rounds| {
-        let watch = Watch::this_thread();
-        let (samples, outcome) = module.run("run", &request(job, &methods, rounds), "results")?;
-        let disturbed = watch.disturbed();
-        // Each of our methods runs once for each count, and names only the threads that worked.
-        let mut limits = job.threads.iter().cycle();
-        for sample in &samples {
-            let mut row = row(job, sample)?;
-            if let Some(limit) = (row.method != "kernel").then(|| limits.next()).flatten() {
-                row.controls
-                    .insert("max_threads".to_owned(), limit.to_string());
-            }
-            row.disturbed
-                .extend(disturbed.then_some(done + sample.number("round")?));
-            sink.samples(row);
+    sink.send(Event::Progress(0, run.rounds.into()));
+    // Each of our methods runs once for each count, and names only the threads that worked.
+    let mut limits = run.threads.as_deref().unwrap_or_default().iter().cycle();
+    let request = |rounds| RunRequest { rounds, ..run }.to_string();
+    let take = |sample: &Record, round, disturbed: bool| {
+        if sample.get("mode") != Some(geometry.mode.name())
+            || sample.number("size")? != geometry.size
+        {
+            return Err(Failure::unable(
+                "another writer replaced the test namespace",
+            ));
         }
-        outcome?;
-        done += rounds;
-        sink.send(Event::Progress(done, job.rounds));
+        let method = Method::parse("method", &sample.text("method"))?;
+        let store = run.store.filter(|_| method == Method::Stream);
+        let limit = if method == Method::Kernel {
+            None
+        } else {
+            limits.next()
+        };
+        sink.samples(Row {
+            controls: rows::controls(RunRequest { store, ..run }, limit.copied()),
+            disturbed: Vec::from_iter(disturbed.then_some(round)),
+            ..row(&geometry, method, sample)?
+        });
+        sink.send(Event::Progress(round, run.rounds.into()));
         Ok(())
-    })
+    };
+    batches::run(&module, ["run", "results"], run.rounds, request, take)
 }
 
-fn request(job: &Bench, methods: &[&str], rounds: u64) -> String {
-    let mut request = format!("method={} rounds={rounds}", methods.join(","));
-    if !job.threads.is_empty() {
-        let counts: Vec<_> = job.threads.iter().map(u64::to_string).collect();
-        request += &format!(" threads={}", counts.join(","));
+/// The request that maps `geometry`, on the guest's NVDIMM if it needs memory and has none.
+pub fn namespace_request(geometry: Geometry, mut base: Option<u64>) -> Result<String> {
+    if geometry.map == Map::Dev && base.is_none() {
+        base = Some(Region::find()?.vacate(geometry.size)?);
     }
-    request.extend(
-        job.controls
-            .iter()
-            .map(|(key, value)| format!(" {key}={value}")),
-    );
-    request
+    let guard = None;
+    Ok(NamespaceRequest {
+        geometry,
+        base,
+        guard,
+    }
+    .to_string())
 }
 
 /// A line of `results`, as a row with one sample.
-fn row(job: &Bench, sample: &Record) -> Result<Row> {
-    if sample.get("mode") != Some(&job.shape.mode) || sample.number("size")? != job.shape.size {
-        return Err(Failure::unable(
-            "another writer replaced the test namespace",
-        ));
-    }
-    let mut row = Row {
-        controls: job.controls.clone(),
-        method: sample.text("method"),
+fn row(geometry: &Geometry, method: Method, sample: &Record) -> Result<Row> {
+    let verify = rows::verified(sample);
+    Ok(Row {
         ran: sample.text("ran"),
         threads: sample.number("threads")?,
         pages: sample.number("pages")?,
         descriptors: sample.number("descriptors")?,
-        align: sample.number("align")?,
-        verify: verdict(sample),
-        reason: sample.text("reason"),
+        verify,
+        reason: match verify {
+            Verify::Fail => sample.words(&["pfn", "offset"]),
+            _ => sample.text("reason"),
+        },
         samples: vec![sample.number("ns")? as f64],
-        ..job.shape.row()
-    };
-    if row.method != "stream" {
-        row.controls.remove("store");
-    }
-    if row.verify == Verify::Fail {
-        row.reason = sample.words(&["pfn", "offset"]);
-    }
-    Ok(row)
+        ..rows::row(geometry, Some(method))
+    })
 }

@@ -6,19 +6,20 @@
 //! prints nothing. But `page_alloc_init_late()` prints the `Memory:` summary straight after it,
 //! so the call fills the silence before that line.
 
+use pageinit_memmap::{Geometry, Method};
 use pageinit_results::Row;
 
+use super::rows;
 use crate::event::Sink;
 use crate::failure::{Failure, Result};
-use crate::job::Shape;
 use crate::system::kmsg::{Line, Log};
 use crate::system::{page_size, read, read_number};
 
 /// Messages that an interrupt or a timer may print at any moment.
 const UNRELATED: [&str; 5] = ["random:", "clocksource:", "hrtimer:", "sched:", "tsc:"];
 
-pub fn run(shape: &Shape, sink: &mut dyn Sink) -> Result<()> {
-    let row = shape.row();
+pub fn run(geometry: &Geometry, sink: &mut dyn Sink) -> Result<()> {
+    let row = rows::row(geometry, Some(Method::Kernel));
     let pool = format!(
         "/sys/kernel/mm/hugepages/hugepages-{}kB/nr_hugepages",
         row.align / 1024
@@ -39,11 +40,10 @@ pub fn run(shape: &Shape, sink: &mut dyn Sink) -> Result<()> {
     sink.note(
         "kernel is the real boot path, one sample a boot: the time between the log's \"Memory:\" \
          line and the line before it. Besides the tails it covers the heads, the pageblock types \
-         and a little unrelated start-up work, and it is the first touch of the descriptors' \
+         and a little unrelated start-up work, and it is the first touch of the vmemmap's \
          memory. Compare it with another kernel's, not with the other methods.",
     );
     sink.samples(Row {
-        method: "kernel".to_owned(),
         ran: "boot".to_owned(),
         controls: optimized
             .then(|| ("hvo".to_owned(), "on".to_owned()))
@@ -52,7 +52,7 @@ pub fn run(shape: &Shape, sink: &mut dyn Sink) -> Result<()> {
         threads: 1,
         pages,
         descriptors: if optimized { 0 } else { pages },
-        reason: super::OWN_REFERENCE.to_owned(),
+        reason: rows::OWN_REFERENCE.to_owned(),
         samples: vec![microseconds as f64 * 1e3],
         ..row
     });

@@ -5,23 +5,24 @@
 
 use std::collections::BTreeMap;
 
+use pageinit_memmap::request::{HookRequest, Replacement};
+use pageinit_memmap::Method;
 use pageinit_results::{Row, Verify};
 
-use super::verdict;
+use super::rows::{row, verified};
 use crate::failure::{Context, Failure, Result};
-use crate::job::Contender;
 use crate::record::Record;
 use crate::system::kmsg::Log;
 use crate::system::module::{Module, Restore};
 use crate::system::nvdimm::Device;
 use crate::system::{read, write};
 
-/// Chooses who initializes the descriptors of the next bind, and tells how that went.
+/// Chooses who does the init of the next bind, and tells how that went.
 pub trait InitTimer {
-    /// Prepares for a bind by `contender`, which is compared with the kernel's if `verify`.
-    fn arm(&mut self, contender: &Contender, verify: bool) -> Result<()>;
+    /// Prepares for a bind by `how.method`.
+    fn arm(&mut self, how: Replacement) -> Result<()>;
 
-    /// What happened to `device` since `arm`: a row of its shape, with one sample.
+    /// What happened to `device` since `arm`: a row of its geometry, with one sample.
     fn collect(&mut self, device: &Device) -> Result<Row>;
 }
 
@@ -35,17 +36,18 @@ fn saw_nothing(device: &Device) -> Failure {
 /// The module's hook. Dropping this puts its setting back.
 pub struct Hook<'a> {
     module: &'a Module,
-    controls: &'a BTreeMap<String, String>,
+    /// Whether the user asked for what may well fail verification.
+    provoked: bool,
     /// How many calls the hook had seen at the last `arm`.
     seen: usize,
     setting: Restore<'a>,
 }
 
 impl<'a> Hook<'a> {
-    pub fn new(module: &'a Module, controls: &'a BTreeMap<String, String>) -> Result<Self> {
+    pub fn new(module: &'a Module) -> Result<Self> {
         Ok(Self {
             module,
-            controls,
+            provoked: false,
             seen: 0,
             setting: module.keep_hook()?,
         })
@@ -61,9 +63,13 @@ impl<'a> Hook<'a> {
 }
 
 impl InitTimer for Hook<'_> {
-    fn arm(&mut self, contender: &Contender, verify: bool) -> Result<()> {
-        self.module
-            .ask("hook", &hook_request(contender, self.controls, verify))?;
+    fn arm(&mut self, how: Replacement) -> Result<()> {
+        let request = match how.method {
+            Method::Kernel => HookRequest::Observe,
+            _ => HookRequest::Replace(how),
+        };
+        self.module.ask("hook", &request.to_string())?;
+        self.provoked = how.store.is_some() || how.force || how.corrupt.is_some();
         let (calls, dropped) = self.calls()?;
         self.seen = dropped + calls.len();
         Ok(())
@@ -82,12 +88,12 @@ impl InitTimer for Hook<'_> {
         if ours.is_empty() {
             return Err(saw_nothing(device));
         }
-        let row = combine(&ours, device.shape.row())?;
-        if row.verify == Verify::Fail && self.controls.is_empty() {
+        let bind = combine(&ours, row(&device.geometry, None))?;
+        if bind.verify == Verify::Fail && !self.provoked {
             // The hook has disarmed itself for a good reason.
             self.setting.instead("off");
         }
-        Ok(row)
+        Ok(bind)
     }
 }
 
@@ -109,8 +115,8 @@ fn combine(calls: &[&Record], mut row: Row) -> Result<Row> {
     // What the kernel wrote is the reference, and needs no check.
     let checked = calls
         .iter()
-        .filter(|call| call.get("ran") != Some("kernel") || verdict(call) == Verify::Fail);
-    row.verify = checked.map(|call| verdict(call)).max().unwrap_or_default();
+        .filter(|call| call.get("ran") != Some("kernel") || verified(call) == Verify::Fail);
+    row.verify = checked.map(|call| verified(call)).max().unwrap_or_default();
 
     let mut ways = Vec::from_iter(ways);
     if let [((ran, reason), _)] = &ways[..] {
@@ -137,29 +143,6 @@ fn combine(calls: &[&Record], mut row: Row) -> Result<Row> {
     });
     row.reason = parts.collect::<Vec<_>>().join(", and ");
     Ok(row)
-}
-
-fn hook_request(
-    contender: &Contender,
-    controls: &BTreeMap<String, String>,
-    verify: bool,
-) -> String {
-    if contender.method == "kernel" {
-        return "observe".to_owned();
-    }
-    let mut request = format!("method={}", contender.method);
-    request.extend(
-        contender
-            .threads
-            .map(|threads| format!(" threads={threads}")),
-    );
-    request.extend(
-        controls
-            .iter()
-            .map(|(key, value)| format!(" {key}={value}")),
-    );
-    request.extend(verify.then_some(" verify=yes"));
-    request
 }
 
 const DYNAMIC_DEBUG: &str = "/proc/dynamic_debug/control";
@@ -200,7 +183,7 @@ impl DebugMessage {
 }
 
 impl InitTimer for DebugMessage {
-    fn arm(&mut self, _: &Contender, _: bool) -> Result<()> {
+    fn arm(&mut self, _: Replacement) -> Result<()> {
         self.log.drain();
         Ok(())
     }
@@ -216,7 +199,7 @@ impl InitTimer for DebugMessage {
             pages,
             resolution: self.jiffy,
             samples: vec![milliseconds as f64 * 1e6],
-            ..device.shape.row()
+            ..row(&device.geometry, None)
         })
     }
 }
@@ -255,29 +238,5 @@ mod tests {
             .reason
             .ends_with("kernel wrote 512 pages in 1 of 2 ranges (small)"));
         assert_eq!(bind("verify=fail reason=mismatch").verify, Verify::Fail);
-    }
-
-    #[test]
-    fn the_kernel_is_timed_untouched_and_others_get_the_controls() {
-        let controls = BTreeMap::from([("force".to_owned(), "yes".to_owned())]);
-        let request = |method: &str, threads, verify| {
-            hook_request(
-                &Contender {
-                    method: method.to_owned(),
-                    threads,
-                },
-                &controls,
-                verify,
-            )
-        };
-        assert_eq!(request("kernel", None, false), "observe");
-        assert_eq!(
-            request("auto", None, true),
-            "method=auto force=yes verify=yes"
-        );
-        assert_eq!(
-            request("stream", Some(2), false),
-            "method=stream threads=2 force=yes"
-        );
     }
 }

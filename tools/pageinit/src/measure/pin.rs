@@ -6,14 +6,14 @@ use std::fs::{File, OpenOptions};
 use std::process::Command;
 
 use memmap2::MmapOptions;
+use pageinit_memmap::text::List;
 use pageinit_results::Row;
 use rustix::fs::{memfd_create, FallocateFlags, MemfdFlags};
 
-use super::in_batches;
-use super::quiet::Watch;
+use super::batches;
+use super::workload::{Pin, Subject, Target};
 use crate::event::{Event, Sink};
 use crate::failure::{Context, Failure, Result};
-use crate::job::{Pin, Subject, Target};
 use crate::record::Record;
 use crate::system::module::Module;
 use crate::system::nvdimm::Device;
@@ -24,11 +24,11 @@ use crate::units::Size;
 /// Where `memfd_create()` takes the logarithm of the huge page size.
 const MFD_HUGE_SHIFT: u32 = 26;
 
-pub fn run(job: &Pin, sink: &mut dyn Sink) -> Result<()> {
-    let module = (!job.methods.is_empty())
+pub fn run(work: &Pin, sink: &mut dyn Sink) -> Result<()> {
+    let module = (!work.methods.is_empty())
         .then(Module::require)
         .transpose()?;
-    if job.rdma && entries("/sys/class/infiniband", "").is_empty() {
+    if work.rdma && entries("/sys/class/infiniband", "").is_empty() {
         if !environment::own_guest() {
             return Err(Failure::refused(
                 "--rdma with --here needs an RDMA device, and there is none",
@@ -40,25 +40,25 @@ pub fn run(job: &Pin, sink: &mut dyn Sink) -> Result<()> {
 
     sink.stage("mappings");
     let mut lacks = Vec::new();
-    for (done, target) in (0..).zip(&job.targets) {
-        sink.send(Event::Progress(done, job.targets.len() as u64));
+    for (done, target) in (0..).zip(&work.targets) {
+        sink.send(Event::Progress(done, work.targets.len() as u64));
         crate::interrupt::check()?;
         let (row, file) = match target {
             Target::Devdax(subject) => {
-                devdax(subject, job.size).map(|(row, file)| (row, Ok(file)))?
+                devdax(subject, work.size).map(|(row, file)| (row, Ok(file)))?
             }
             Target::Hugetlbfs(align) => (
-                row("hugetlbfs", job.size, *align),
-                hugetlbfs(job.size, *align),
+                row("hugetlbfs", work.size, *align),
+                hugetlbfs(work.size, *align),
             ),
         };
         match file {
             Ok(file) => {
                 if let Some(module) = &module {
-                    pin(job, module, &file, &row, sink)?;
+                    pin(work, module, &file, &row, sink)?;
                 }
-                if job.rdma {
-                    register(job, file, &row, sink)?;
+                if work.rdma {
+                    register(work, file, &row, sink)?;
                 }
             }
             Err(reason) => {
@@ -70,7 +70,7 @@ pub fn run(job: &Pin, sink: &mut dyn Sink) -> Result<()> {
             Region::find()?.erase()?;
         }
     }
-    if lacks.len() == job.targets.len() {
+    if lacks.len() == work.targets.len() {
         return Err(Failure::unable(format!(
             "there is nothing to pin: {}",
             lacks.join("; ")
@@ -92,9 +92,9 @@ fn row(target: &str, size: u64, align: u64) -> Row {
 fn devdax(subject: &Subject, size: u64) -> Result<(Row, File)> {
     let device = match subject {
         Subject::Existing(name) => Device::find(name)?,
-        Subject::New(shape) => Region::find()?.create(shape)?,
+        Subject::New(geometry) => Region::find()?.create(geometry)?,
     };
-    let (name, align) = (device.name(), device.shape.row().align);
+    let (name, align) = (device.name(), device.geometry.align);
     if !device.is_devdax() {
         return Err(Failure::refused(format!(
             "{name} is fsdax, which cannot be pinned long-term"
@@ -112,7 +112,7 @@ fn devdax(subject: &Subject, size: u64) -> Result<(Row, File)> {
         .write(true)
         .open(format!("/dev/{name}"));
     let row = Row {
-        map: device.shape.map.clone(),
+        map: device.geometry.map.to_string(),
         ..row("devdax", size, align)
     };
     Ok((row, file.or_cannot(format_args!("open /dev/{name}"))?))
@@ -133,36 +133,30 @@ fn hugetlbfs(size: u64, align: u64) -> Result<File, String> {
 }
 
 /// Has the module pin and release a mapping of `file`.
-fn pin(job: &Pin, module: &Module, file: &File, row: &Row, sink: &mut dyn Sink) -> Result<()> {
+fn pin(work: &Pin, module: &Module, file: &File, row: &Row, sink: &mut dyn Sink) -> Result<()> {
     let mapping = MmapOptions::new()
-        .len(job.size as usize)
+        .len(work.size as usize)
         .map_raw(file)
         .or_cannot("map the memory")?;
-    let range = format!("address={:p} size={}", mapping.as_ptr(), job.size);
+    let range = format!("address={:p} size={}", mapping.as_ptr(), work.size);
     // The first pin also faults the pages in, so it is not kept.
     module
         .run("pin", &format!("{range} method=batched rounds=1"), "pin")?
         .1?;
-    let mut done = 0;
-    in_batches(job.rounds, |rounds| {
-        let request = format!("{range} method={} rounds={rounds}", job.methods.join(","));
-        let watch = Watch::this_thread();
-        let (samples, outcome) = module.run("pin", &request, "pin")?;
-        let disturbed = watch.disturbed();
-        for sample in &samples {
-            let mut row = with_sample(row, &sample.text("method"), sample)?;
-            row.disturbed
-                .extend(disturbed.then_some(done + sample.number("round")?));
-            sink.samples(row);
-        }
-        done += rounds;
-        outcome
-    })
+    let methods = List::new(&work.methods).expect("the module is wanted for some");
+    let request = |rounds| format!("{range} method={methods} rounds={rounds}");
+    let take = |sample: &Record, round, disturbed: bool| {
+        let mut row = with_sample(row, &sample.text("method"), sample)?;
+        row.disturbed.extend(disturbed.then_some(round));
+        sink.samples(row);
+        Ok(())
+    };
+    batches::run(module, ["pin", "pin"], work.rounds, request, take)
 }
 
 /// Has libibverbs register and release a mapping of `file`.
-fn register(job: &Pin, file: File, row: &Row, sink: &mut dyn Sink) -> Result<()> {
-    let arguments = [job.size, job.rounds].map(|number| number.to_string());
+fn register(work: &Pin, file: File, row: &Row, sink: &mut dyn Sink) -> Result<()> {
+    let arguments = [work.size, work.rounds.into()].map(|number| number.to_string());
     let output = provision::output_of(Command::new("pageinit-rdma").args(arguments).stdin(file));
     crate::interrupt::check()?;
     for sample in Record::all(&output?) {

@@ -4,13 +4,16 @@
 
 use std::time::Duration;
 
+use pageinit_memmap::request::{HookRequest, Replacement};
+use pageinit_memmap::{Geometry, Method, Named};
 use pageinit_results::{Clock, Row, Verify};
 
 use super::init_timer::{DebugMessage, Hook, InitTimer};
 use super::quiet::Watch;
+use super::rows;
+use super::workload::{Rebind, Subject};
 use crate::event::{Event, Sink};
 use crate::failure::{Context, Failure, Result};
-use crate::job::{Contender, Rebind, Shape, Subject};
 use crate::system::kmsg::Log;
 use crate::system::module::Module;
 use crate::system::nvdimm::Device;
@@ -20,72 +23,66 @@ use crate::system::{busy, environment, write};
 /// Lets the work that one step leaves behind end before the next is timed.
 const SETTLE: Duration = Duration::from_millis(50);
 
-pub fn run(job: &Rebind, sink: &mut dyn Sink) -> Result<()> {
-    if let Subject::Existing(name) = &job.subject {
+pub fn run(work: &Rebind, sink: &mut dyn Sink) -> Result<()> {
+    if let Subject::Existing(name) = &work.subject {
         busy::check_idle(&Device::find(name)?)?;
     }
     let module = Module::find()?;
-    let mut timer = timer(job, module.as_ref(), sink)?;
+    let mut timer = timer(work, module.as_ref(), sink)?;
     if environment::clock() == Clock::Icount {
         sink.note("Where a bind or an unbind sleeps, each nanosecond counts as an instruction.");
     }
 
-    let lack = |contender: &Contender| match &module {
-        Some(module) => module
-            .lacks("feature", "hook")
-            .or(module.lacks("method", &contender.method)),
-        None => Some("it needs the module".to_owned()),
+    let geometry = match &work.subject {
+        Subject::New(geometry) => *geometry,
+        Subject::Existing(name) => Device::find(name)?.geometry,
     };
-    let runs = |contender: &&Contender| contender.method == "kernel" || lack(contender).is_none();
-    let (contenders, lacking): (Vec<_>, Vec<_>) = job.contenders.iter().partition(runs);
-    let shape = match &job.subject {
-        Subject::New(shape) => shape.clone(),
-        Subject::Existing(name) => Device::find(name)?.shape,
-    };
-    for contender in lacking {
-        let row = Row {
-            method: contender.method.clone(),
-            ..shape.row()
+    let mut contenders = Vec::new();
+    for &how in &work.contenders {
+        let lack = match &module {
+            _ if how.method == Method::Kernel => None,
+            Some(module) => module
+                .lacks("feature", "hook")
+                .or(module.lacks("method", how.method.name())),
+            None => Some("it needs the module".to_owned()),
         };
-        sink.skip(row, &lack(contender).unwrap_or_default());
+        match lack {
+            Some(reason) => sink.skip(rows::row(&geometry, Some(how.method)), &reason),
+            None => contenders.push(how),
+        }
     }
-    let Some(leader) = contenders.first() else {
+    let Some(&leader) = contenders.first() else {
         return Ok(());
     };
 
-    let (device, first) = match &job.subject {
+    let (device, first) = match &work.subject {
         Subject::Existing(name) => (Device::find(name)?, None),
-        Subject::New(shape) => {
+        Subject::New(_) => {
             sink.stage("creating the namespace: the first bind");
-            let (device, row) = first_bind(shape, leader, &mut *timer)?;
+            let (device, row) = first_bind(&geometry, leader, &mut *timer)?;
             (device, Some(row))
         }
     };
     let mut binder = Binder {
-        job,
+        work,
         device,
         timer: &mut *timer,
     };
     binder.measure(&contenders, first, sink)
 }
 
-/// The hook where there is one; the kernel's debug message if that is enough for the job.
+/// The hook where there is one; the kernel's debug message if that is enough for the work.
 fn timer<'a>(
-    job: &'a Rebind,
+    work: &Rebind,
     module: Option<&'a Module>,
     sink: &mut dyn Sink,
 ) -> Result<Box<dyn InitTimer + 'a>> {
     let why = match module.map(|module| (module, module.lacks("feature", "hook"))) {
-        Some((module, None)) => return Ok(Box::new(Hook::new(module, &job.controls)?)),
+        Some((module, None)) => return Ok(Box::new(Hook::new(module)?)),
         Some((_, Some(reason))) => format!("this kernel cannot be hooked ({reason})"),
         None => "the pageinit module is not loaded".to_owned(),
     };
-    if job.named
-        && job
-            .contenders
-            .iter()
-            .any(|contender| contender.method != "kernel")
-    {
+    if work.needs_hook() {
         return Err(Failure::refused(format!(
             "{why}, so only --method kernel can be measured"
         )));
@@ -97,15 +94,19 @@ fn timer<'a>(
 }
 
 /// Creates the namespace. ndctl makes the first bind, so the driver core times it.
-fn first_bind(shape: &Shape, by: &Contender, timer: &mut dyn InitTimer) -> Result<(Device, Row)> {
+fn first_bind(
+    geometry: &Geometry,
+    by: Replacement,
+    timer: &mut dyn InitTimer,
+) -> Result<(Device, Row)> {
     let time_probes =
         |on| write("/sys/module/kernel/parameters/initcall_debug", on).or_cannot("time probes");
     let region = Region::find()?;
-    timer.arm(by, false)?;
+    timer.arm(by)?;
     let mut log = Log::from_now()?;
     time_probes("Y")?;
     let watch = Watch::any_task();
-    let device = region.create(shape)?;
+    let device = region.create(geometry)?;
     let disturbed = watch.disturbed();
     time_probes("N")?;
 
@@ -124,7 +125,7 @@ fn first_bind(shape: &Shape, by: &Contender, timer: &mut dyn InitTimer) -> Resul
 
 /// Rebinds a device, and leaves it bound whatever happens.
 struct Binder<'a> {
-    job: &'a Rebind,
+    work: &'a Rebind,
     device: Device,
     timer: &'a mut dyn InitTimer,
 }
@@ -132,16 +133,16 @@ struct Binder<'a> {
 impl Binder<'_> {
     fn measure(
         &mut self,
-        contenders: &[&Contender],
+        contenders: &[Replacement],
         mut first: Option<Row>,
         sink: &mut dyn Sink,
     ) -> Result<()> {
         sink.stage("verifying binds");
         let mut proofs = Vec::new();
-        for contender in contenders {
+        for &contender in contenders {
             let proof = self.rebind(contender, None);
             if let Some(first) = first.take() {
-                self.report(
+                report(
                     contender,
                     first,
                     proof.as_ref().unwrap_or(&Row::default()),
@@ -152,31 +153,32 @@ impl Binder<'_> {
             if proof.verify == Verify::Fail {
                 let untimed = Row {
                     ran: proof.ran.clone(),
-                    ..self.device.shape.row()
+                    ..rows::row(&self.device.geometry, None)
                 };
-                self.report(contender, untimed, &proof, sink)?;
+                report(contender, untimed, &proof, sink)?;
             }
             proofs.push(proof);
         }
 
         sink.stage("rounds");
-        for round in 0..self.job.rounds {
-            sink.send(Event::Progress(round, self.job.rounds));
-            for (contender, proof) in contenders.iter().zip(&proofs) {
+        for round in 0..self.work.rounds.into() {
+            sink.send(Event::Progress(round, self.work.rounds.into()));
+            for (&contender, proof) in contenders.iter().zip(&proofs) {
                 let row = self.rebind(contender, Some(round + 1))?;
-                self.report(contender, row, proof, sink)?;
+                report(contender, row, proof, sink)?;
             }
         }
         Ok(())
     }
 
     /// Makes the bind of a round, or else the verifying one.
-    fn rebind(&mut self, contender: &Contender, round: Option<u64>) -> Result<Row> {
-        if matches!(self.job.subject, Subject::Existing(_)) {
+    fn rebind(&mut self, how: Replacement, round: Option<u64>) -> Result<Row> {
+        if matches!(self.work.subject, Subject::Existing(_)) {
             busy::check_idle(&self.device)?;
         }
         crate::interrupt::check()?;
-        self.timer.arm(contender, round.is_none())?;
+        let verify = round.is_none();
+        self.timer.arm(Replacement { verify, ..how })?;
         std::thread::sleep(SETTLE);
         let unbind = self.device.unbind()?;
         std::thread::sleep(SETTLE);
@@ -189,41 +191,29 @@ impl Binder<'_> {
             ..self.timer.collect(&self.device)?
         })
     }
+}
 
-    /// Sends a bind's row with the verdict of the verifying bind, and ends the run on a mismatch.
-    fn report(
-        &self,
-        contender: &Contender,
-        mut row: Row,
-        proof: &Row,
-        sink: &mut dyn Sink,
-    ) -> Result<()> {
-        row.method.clone_from(&contender.method);
-        if contender.method == "kernel" {
-            super::OWN_REFERENCE.clone_into(&mut row.reason);
-        } else {
-            row.controls.clone_from(&self.job.controls);
-        }
-        if let Some(limit) = contender.threads {
-            row.controls
-                .insert("max_threads".to_owned(), limit.to_string());
-        }
-        if row.verify != Verify::Fail {
-            row.verify = proof.verify;
-        }
-        if row.reason.is_empty() {
-            row.reason.clone_from(&proof.reason);
-        }
-        let failed = row.verify == Verify::Fail;
-        sink.samples(row);
-        if failed {
-            return Err(Failure::wrong(format!(
-                "{} wrote other descriptors than the kernel, which then redid the range",
-                contender.method
-            )));
-        }
-        Ok(())
+/// Sends a bind's row with the outcome of the verifying bind, and ends the run on a mismatch.
+fn report(how: Replacement, mut row: Row, proof: &Row, sink: &mut dyn Sink) -> Result<()> {
+    row.method = how.method.to_string();
+    row.controls = rows::controls(HookRequest::Replace(how), how.threads);
+    if how.method == Method::Kernel {
+        row.reason = rows::OWN_REFERENCE.to_owned();
+    } else if row.reason.is_empty() {
+        row.reason.clone_from(&proof.reason);
     }
+    if row.verify != Verify::Fail {
+        row.verify = proof.verify;
+    }
+    let failed = row.verify == Verify::Fail;
+    sink.samples(row);
+    if failed {
+        return Err(Failure::wrong(format!(
+            "{} wrote other bytes than the kernel, which then redid the range",
+            how.method
+        )));
+    }
+    Ok(())
 }
 
 impl Drop for Binder<'_> {
@@ -231,11 +221,7 @@ impl Drop for Binder<'_> {
         if self.device.is_bound() {
             return;
         }
-        let kernel = Contender {
-            method: "kernel".to_owned(),
-            threads: None,
-        };
-        self.timer.arm(&kernel, false).ok();
+        self.timer.arm(Replacement::new(Method::Kernel)).ok();
         if let Err(failure) = self.device.bind() {
             crate::print::message(format_args!("{failure}; it is still unbound"));
         }

@@ -8,10 +8,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use pageinit_memmap::{Geometry, Map, Mode, Sharing};
+
 use super::settings::Settings;
 use super::{entries, name, read, read_number};
 use crate::failure::{Context, Failure, Result};
-use crate::job::Shape;
 
 /// A device whose driver initializes descriptors when it binds.
 #[derive(Debug)]
@@ -21,7 +22,7 @@ pub struct Device {
     /// The directory of its driver.
     driver: PathBuf,
     /// Its geometry.
-    pub shape: Shape,
+    pub geometry: Geometry,
     /// What it had before its first unbind.
     settings: OnceCell<Settings>,
 }
@@ -83,14 +84,14 @@ impl Device {
         };
         let has_pages =
             || read(directory.join("mode")).is_ok_and(|m| ["pmem", "ram", "memory"].contains(&&*m));
-        let shape = match name(&driver) {
+        let geometry = match name(&driver) {
             "kmem" => return refuse("is in use as system RAM"),
-            "device_dax" => shape(
-                "devdax",
+            "device_dax" => geometry(
+                Mode::Devdax,
                 &directory,
                 directory.parent().unwrap_or(&directory),
             )?,
-            "nd_pmem" if has_pages() => shape("fsdax", &directory, &directory)?,
+            "nd_pmem" if has_pages() => geometry(Mode::Fsdax, &directory, &directory)?,
             "nd_pmem" => return refuse("is in raw or sector mode, which has no page descriptors"),
             other => {
                 return refuse(&format!(
@@ -101,7 +102,7 @@ impl Device {
         Ok(Self {
             directory,
             driver,
-            shape,
+            geometry,
             settings: OnceCell::new(),
         })
     }
@@ -113,7 +114,7 @@ impl Device {
 
     /// Whether it is a device-dax character device, not a block device.
     pub fn is_devdax(&self) -> bool {
-        self.shape.mode == "devdax"
+        self.geometry.mode == Mode::Devdax
     }
 
     /// The sysfs directories of its device nodes: itself, or its disk and then the partitions.
@@ -172,19 +173,17 @@ impl Device {
 }
 
 /// The geometry of `device`, whose descriptors are placed as `claim` says.
-fn shape(mode: &str, device: &Path, claim: &Path) -> Result<Shape> {
+fn geometry(mode: Mode, device: &Path, claim: &Path) -> Result<Geometry> {
     let namespace = read(claim.join("namespace"))
         .ok()
         .map(|name| claim.with_file_name(name));
     let on_device = read(claim.join("mode")).is_ok_and(|place| place == "pmem");
-    Ok(Shape {
-        mode: mode.to_owned(),
+    Ok(Geometry {
+        mode,
         size: read_number(namespace.as_deref().unwrap_or(device).join("size"))?,
-        align: read_number(device.join("align")).ok(),
-        map: if on_device { "dev" } else { "mem" }.to_owned(),
-        layout: "kernel".to_owned(),
-        base: None,
-        overwrite: false,
+        align: read_number(device.join("align")).unwrap_or(super::page_size()),
+        map: if on_device { Map::Dev } else { Map::Mem },
+        layout: Sharing::Kernel,
     })
 }
 
@@ -261,14 +260,14 @@ mod tests {
         let find = |name| Device::find_in(sys.path(), name).unwrap();
         let fsdax = find("namespace0.0");
         assert_eq!(
-            (fsdax.name(), &*fsdax.shape.map, fsdax.shape.size),
-            ("pfn0.1", "dev", 4096)
+            (fsdax.name(), fsdax.geometry.map, fsdax.geometry.size),
+            ("pfn0.1", Map::Dev, 4096)
         );
         for devdax in ["namespace1.0", "dax1.0", "/dev/dax1.0"].map(find) {
-            assert_eq!((devdax.name(), &*devdax.shape.map), ("dax1.0", "mem"));
+            assert_eq!((devdax.name(), devdax.geometry.map), ("dax1.0", Map::Mem));
             assert_eq!(
-                (devdax.shape.size, devdax.shape.align),
-                (8192, Some(2 << 20))
+                (devdax.geometry.size, devdax.geometry.align),
+                (8192, 2 << 20)
             );
         }
     }

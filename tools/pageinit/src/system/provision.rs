@@ -4,11 +4,12 @@
 
 use std::process::{Command, Stdio};
 
+use pageinit_memmap::Geometry;
+
 use super::kmsg::Log;
 use super::nvdimm::Device;
 use super::{entries, environment, name, read_number};
 use crate::failure::{Context, Failure, Result};
-use crate::job::Shape;
 use crate::units::GIB;
 
 /// Runs a program to its end, and returns its output.
@@ -89,11 +90,15 @@ impl Region {
     }
 
     /// Creates a namespace, which also binds it for the first time.
-    pub fn create(&self, shape: &Shape) -> Result<Device> {
-        let Shape {
-            mode, size, map, ..
-        } = shape;
-        let (region, align) = (&self.name, shape.align.unwrap_or_else(super::page_size));
+    pub fn create(&self, geometry: &Geometry) -> Result<Device> {
+        let Geometry {
+            mode,
+            size,
+            align,
+            map,
+            ..
+        } = geometry;
+        let region = &self.name;
         let mut log = Log::from_now()?;
         let created = configure(&format!(
             "ndctl create-namespace --region={region} --mode={mode} --map={map} --size={size} \

@@ -1,24 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The one or two kernels of an experiment, booted in turn.
+//! The one or two kernels of a job, booted in turn.
+
+use std::ffi::OsString;
 
 use pageinit_guest::{Guest, Kernel, Options};
 use pageinit_results::{Clock, Run};
 
-use super::{estimate, sizing, Collector};
+use super::collector::Collector;
+use super::{estimate, sizing};
 use crate::event::{Event, Sink};
 use crate::failure::{Failure, Result};
-use crate::job::Job;
+use crate::measure::workload::Workload;
 use crate::print;
 use crate::system::environment;
 
 /// Kernels that are ready to boot, each with its label.
-pub struct Fleet {
+pub struct Guests {
     guests: Vec<(String, Guest)>,
     dry_run: bool,
 }
 
-impl Fleet {
+impl Guests {
     /// Sets up the kernels of `options`. Those without a label keep the name that they were given.
     pub fn new(options: &Options, labels: &[String]) -> Result<Self> {
         let mut guests: Vec<(String, Guest)> = Vec::new();
@@ -43,35 +46,44 @@ impl Fleet {
         })
     }
 
-    /// Does each job on each kernel, alternating so that drift hits both alike, and adds a run
-    /// for each boot. Stops at the first failure.
-    pub fn measure(&self, jobs: &[Job], runs: &mut Vec<Run>) -> Result<()> {
+    /// Does each of the `workloads` that the arguments `words` stand for on each kernel,
+    /// alternating so that drift hits all alike. Adds a run for each boot, until one fails.
+    pub fn measure(
+        &self,
+        words: &[OsString],
+        workloads: &[Workload],
+        runs: &mut Vec<Run>,
+    ) -> Result<()> {
         let mut boots = Vec::new();
-        for job in jobs {
+        for (index, work) in workloads.iter().enumerate() {
             for (label, guest) in &self.guests {
-                boots.push((job, sizing::guest_job(job, guest.kernel())?, label, guest));
+                let mut job = sizing::guest_for(work, guest.kernel())?;
+                // The guest plans again from the same arguments, with its own page size.
+                let start = ["pageinit", "work", &index.to_string(), "--"].map(OsString::from);
+                job.command = [&start, words].concat();
+                boots.push((work, job, label, guest));
             }
         }
         let Some((_, first_job, _, first)) = boots.first() else {
             return Ok(());
         };
         let clock = Clock::from(first.clock().name());
-        estimate::announce(jobs, &clock, Some(self.guests.len()));
+        estimate::announce(workloads, &clock, Some(self.guests.len()));
         if self.dry_run {
             return first.run_lines(first_job, |_| {}).map(drop);
         }
 
-        for (number, (job, guest_job, label, guest)) in (1..).zip(&boots) {
+        for (number, (work, job, label, guest)) in (1..).zip(&boots) {
             let title = match boots.len() {
-                1 => job.command().to_owned(),
-                all => format!("{}, boot {number} of {all}", job.command()),
+                1 => work.command().to_owned(),
+                all => format!("{}, boot {number} of {all}", work.command()),
             };
             print::message(format_args!(
                 "{title}: booting {label} ({}, {clock})",
                 guest.kernel().arch.name()
             ));
-            let mut collector = Collector::new(job, &clock, &title);
-            let booted = guest.run_lines(guest_job, |line| match Event::parse(line) {
+            let mut collector = Collector::new(work, &clock, &title);
+            let booted = guest.run_lines(job, |line| match Event::parse(line) {
                 Some(event) => collector.send(event),
                 None => print::message(format_args!("guest: {}", line.escape_debug())),
             });

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where checked types and the module's records become the rows of a document.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use pageinit_memmap::{Geometry, Method};
+use pageinit_results::{Row, Verify};
+
+use crate::record::Record;
+
+/// Why the kernel's work goes unverified outside the test namespace.
+pub const OWN_REFERENCE: &str = "not verified, since it is the reference";
+
+/// A row of `method`, if there is one, on `geometry`, with no samples yet.
+pub fn row(geometry: &Geometry, method: Option<Method>) -> Row {
+    Row {
+        mode: geometry.mode.to_string(),
+        size: geometry.size,
+        align: geometry.align,
+        map: geometry.map.to_string(),
+        layout: geometry.layout.to_string(),
+        method: method.map(|method| method.to_string()).unwrap_or_default(),
+        ..Row::default()
+    }
+}
+
+/// The settings of a request that rows have no field for, and the threads that were asked for.
+pub fn controls(request: impl Display, threads: Option<u32>) -> BTreeMap<String, String> {
+    let request = request.to_string();
+    let pairs = request.split(' ').filter_map(|word| word.split_once('='));
+    let pairs = pairs.filter(|(key, _)| !["method", "rounds", "threads"].contains(key));
+    let limit = threads.map(|threads| ("max_threads".into(), threads.to_string()));
+    pairs
+        .map(|(key, value)| (key.into(), value.into()))
+        .chain(limit)
+        .collect()
+}
+
+/// The `verify=` of a record.
+pub fn verified(record: &Record) -> Verify {
+    match record.get("verify") {
+        Some("pass") => Verify::Pass,
+        Some("fail") => Verify::Fail,
+        _ => Verify::Skipped,
+    }
+}

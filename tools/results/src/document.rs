@@ -133,7 +133,7 @@ pub struct Environment {
     pub details: BTreeMap<String, String>,
 }
 
-/// Whether the descriptors equalled the reference. The worse outcome is the greater.
+/// Whether the memmap equalled the reference. The worse outcome is the greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verify {
@@ -172,7 +172,7 @@ macro_rules! measures {
             /// `pin`: what backs the pinned range, `devdax` or `hugetlbfs`.
             #[serde(skip_serializing_if = "is_default")]
             pub target: String,
-            /// The bytes of memory that the descriptors describe, or that were pinned.
+            /// The bytes of memory that the memmap describes, or that were pinned.
             pub size: u64,
             /// The size of a compound page, in bytes.
             pub align: u64,
@@ -198,7 +198,7 @@ macro_rules! measures {
             /// The PFNs covered.
             #[serde(skip_serializing_if = "is_default")]
             pub pages: u64,
-            /// The descriptors really written.
+            /// The `struct page`s really written.
             #[serde(skip_serializing_if = "is_default")]
             pub descriptors: u64,
             /// The worst outcome of any round.

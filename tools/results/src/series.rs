@@ -159,10 +159,10 @@ impl<'a> Case<'a> {
         listed(self.rows().map(ran), ", ")
     }
 
-    /// The bytes of descriptors and of page tables, if this is a footprint.
+    /// The bytes of vmemmap and of page tables, if this is a footprint.
     pub fn footprint(&self) -> Option<(u64, u64)> {
-        let descriptors = self.most(|row| row.descriptor_bytes)?;
-        Some((descriptors, self.most(|row| row.table_bytes)?))
+        let vmemmap = self.most(|row| row.descriptor_bytes)?;
+        Some((vmemmap, self.most(|row| row.table_bytes)?))
     }
 }
 

@@ -17,16 +17,16 @@ use crate::units;
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Geometry")]
 pub struct BenchArgs {
-    /// Which descriptors to write
+    /// The kind of memory whose struct pages are written
     #[arg(long, default_value = "fsdax", value_parser = named::<Mode>("mode"))]
     mode: Mode,
-    /// The memory that they describe [default: 16G; hugetlb: 64G]
+    /// Namespace size [default: 16G; hugetlb: 64G]
     #[arg(long, value_parser = units::size)]
     size: Option<u64>,
     /// The size of a compound page: 4K, 2M or 1G [default: one page; hugetlb: 1G]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     align: Option<u64>,
-    /// Where the descriptors are kept: in RAM, or in the range itself
+    /// Where the struct pages are kept: in RAM, or in the range itself
     #[arg(long, default_value = "mem", value_parser = named::<Map>("map"))]
     map: Map,
     /// How far compound pages share their vmemmap; shared is experimental
@@ -36,7 +36,8 @@ pub struct BenchArgs {
     #[arg(long, value_name = "ADDRESS", value_parser = units::size)]
     base: Option<u64>,
 
-    /// The methods [default: kernel to stream; kernel alone to compare two kernels]
+    /// The methods [default: kernel,slow,template,template-flushcache,template-nt,stream; kernel
+    /// alone to compare kernels]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = named::<Method>("method"))]
     #[arg(help_heading = "Measuring")]
     method: Vec<Method>,
@@ -49,13 +50,13 @@ pub struct BenchArgs {
     #[arg(help_heading = "Measuring")]
     rounds: u32,
 
-    /// What the descriptors hold when a round starts [default: poison]
+    /// What the memmap holds when a round starts [default: poison]
     #[arg(long, value_parser = named::<Before>("before"), help_heading = "Controls")]
     before: Option<Before>,
-    /// Flush the descriptors from the caches, or read them in, before each round
+    /// Flush the memmap from the caches, or read it in, before each round
     #[arg(long, value_parser = named::<Cache>("cache"), help_heading = "Controls")]
     cache: Option<Cache>,
-    /// Have another CPU check the last descriptors as soon as the fill ends
+    /// Have another CPU check the last struct pages as soon as the fill ends
     #[arg(long, help_heading = "Controls")]
     reader: bool,
     #[command(flatten)]
@@ -140,7 +141,7 @@ impl BenchArgs {
         let overwrite = self.job.guest.overwrite && self.base.is_some();
         if self.map == Map::Dev && !overwrite && (self.job.here || self.base.is_some()) {
             return Err(Failure::refused(
-                "--map dev keeps the descriptors in real memory and destroys what that holds: \
+                "--map dev keeps the memmap in real memory and destroys what that holds: \
                  name it with --base, and allow it with --overwrite",
             ));
         }

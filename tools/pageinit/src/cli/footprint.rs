@@ -14,16 +14,16 @@ use crate::units::{self, GIB, MIB};
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Geometry")]
 pub struct FootprintArgs {
-    /// Which descriptors to count
+    /// The kind of memory whose vmemmap is counted
     #[arg(long, default_value = "devdax", value_parser = named::<Mode>("mode"))]
     mode: Mode,
-    /// The memory that they describe
+    /// Namespace size
     #[arg(long, default_value = "256G", value_parser = units::size)]
     size: u64,
     /// The sizes of a compound page [default: those of 4K,2M,1G that fit]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = units::size)]
     align: Vec<u64>,
-    /// Where the descriptors are kept: in RAM, or in the range itself
+    /// Where the struct pages are kept: in RAM, or in the range itself
     #[arg(long, default_value = "mem", value_parser = named::<Map>("map"))]
     map: Map,
     /// How far compound pages share their vmemmap; shared is experimental [default: kernel]

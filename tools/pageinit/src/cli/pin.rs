@@ -31,7 +31,7 @@ pub struct PinArgs {
     /// The page sizes [default: those of 4K,2M,1G that fit]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = units::size)]
     align: Vec<u64>,
-    /// Where device-dax keeps its descriptors: in RAM, or in the namespace
+    /// Where device-dax keeps its struct pages: in RAM, or in the namespace
     #[arg(long, default_value = "mem", value_parser = named::<Map>("map"))]
     map: Map,
     /// Use this existing device-dax namespace as it is: namespaceX.Y or daxX.Y
@@ -103,7 +103,7 @@ impl PinArgs {
             };
             geometry.check(page_size)?;
             if self.wants(Backing::Devdax) && self.device.is_none() {
-                // The info block and the descriptors come out of the namespace.
+                // The info block and the memmap come out of the namespace.
                 let size = (self.size + self.size / 32).next_multiple_of(GIB) + GIB;
                 targets.push(Target::Devdax(Subject::New(Geometry { size, ..geometry })));
             }

@@ -21,13 +21,13 @@ pub struct RebindArgs {
     /// The kind of namespace: fsdax or devdax
     #[arg(long, default_value = "fsdax", value_parser = named::<Mode>("mode"), hide_possible_values = true)]
     mode: Mode,
-    /// Its size
+    /// Namespace size
     #[arg(long, default_value = "100G", value_parser = units::size)]
     size: u64,
-    /// Its alignment: 4K, 2M or 1G [default: one page; devdax: 2M]
+    /// Namespace alignment: 4K, 2M or 1G [default: one page; devdax: 2M]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     align: Option<u64>,
-    /// Where the descriptors are kept: in RAM, or in the namespace
+    /// Where the struct pages are kept: in RAM, or in the namespace
     #[arg(long, default_value = "dev", value_parser = named::<Map>("map"))]
     map: Map,
     /// Use this existing namespace as it is: namespaceX.Y, pmemN or daxX.Y
@@ -142,7 +142,7 @@ impl RebindArgs {
             match method {
                 Method::Floor | Method::FloorNonzero => {
                     return Err(Failure::refused(
-                        "floor writes no descriptors, so it cannot serve a bind",
+                        "floor writes no struct page, so it cannot serve a bind",
                     ))
                 }
                 Method::Kernel => contenders.push(Replacement::new(method)),

@@ -118,7 +118,7 @@ impl Findings {
         }
         if let (Some(a), Some(b)) = (old.footprint(), new.footprint()) {
             self.lines.extend([
-                counts("descriptor_bytes", "descriptors", a.0 as f64, b.0 as f64),
+                counts("descriptor_bytes", "struct pages", a.0 as f64, b.0 as f64),
                 counts("table_bytes", "page tables", a.1 as f64, b.1 as f64),
             ]);
         }

@@ -15,22 +15,22 @@ const CLAIMED_TABLES: f64 = (2u64 << 30) as f64;
 /// A measured footprint, in bytes.
 struct Footprint<'a> {
     geometry: &'a Geometry<'a>,
-    descriptors: f64,
+    vmemmap: f64,
     tables: f64,
 }
 
 impl<'a> Footprint<'a> {
     fn of(case: &'a Case) -> Option<Self> {
-        let (descriptors, tables) = case.footprint()?;
+        let (vmemmap, tables) = case.footprint()?;
         Some(Self {
             geometry: &case.key.geometry,
-            descriptors: descriptors as f64,
+            vmemmap: vmemmap as f64,
             tables: tables as f64,
         })
     }
 
     fn total(&self) -> f64 {
-        self.descriptors + self.tables
+        self.vmemmap + self.tables
     }
 
     /// `amount` for `whole` bytes of memory instead of the measured size.
@@ -46,7 +46,7 @@ impl<'a> Footprint<'a> {
     fn shares_tails(&self) -> bool {
         self.geometry.align >= 2 << 20
             && self.geometry.map != "dev"
-            && self.descriptors < self.geometry.size as f64 / 128.0
+            && self.vmemmap < self.geometry.size as f64 / 128.0
     }
 }
 
@@ -69,7 +69,7 @@ pub fn add(page: &mut Page, series: &Series) {
         ));
         let mut measured = keys();
         measured.extend([
-            Role::Figure.column("descriptors", &rows, |row| bytes(row.descriptors)),
+            Role::Figure.column("struct pages", &rows, |row| bytes(row.vmemmap)),
             Role::Figure.column("page tables", &rows, |row| bytes(row.tables)),
             Role::Figure.column("share of memory", &rows, |row| {
                 let share = row.scaled(row.total(), 100.0);
@@ -81,10 +81,10 @@ pub fn add(page: &mut Page, series: &Series) {
         page.heading(listed([&title, "per TiB, beside upstream's figures"], ", "));
         let mut scaled = keys();
         scaled.extend([
-            Role::Figure.column("descriptors", &rows, |row| row.per_tib(row.descriptors)),
+            Role::Figure.column("struct pages", &rows, |row| row.per_tib(row.vmemmap)),
             Role::Figure.column("page tables", &rows, |row| row.per_tib(row.tables)),
             Role::Figure.column("total", &rows, |row| row.per_tib(row.total())),
-            Role::Remark.column("upstream: descriptors + tables", &rows, |row| {
+            Role::Remark.column("upstream: struct pages + tables", &rows, |row| {
                 upstream::footprint(row.geometry).to_owned()
             }),
         ]);
@@ -153,7 +153,7 @@ fn chart(title: String, rows: &[&Footprint]) -> Chart {
     };
     Chart {
         title,
-        caption: "Descriptors and their page tables; less is better. Counted, so no clock applies."
+        caption: "The vmemmap and its page tables; less is better. Counted, so no clock applies."
             .into(),
         axis: Axis::Named("GiB per TiB"),
         plot: Plot::Bars(rows.iter().filter_map(bar).collect()),

@@ -148,8 +148,11 @@ fn extent(cases: &[&Case]) -> String {
         return String::new();
     };
     let fewer = (1..row.pages).contains(&row.descriptors);
-    let written =
-        format_args!(", with {} to write", counted(row.descriptors, "descriptor")).to_string();
+    let written = format_args!(
+        ", with {} to write",
+        counted(row.descriptors, "struct page")
+    )
+    .to_string();
     format!(
         "A round covers {}{}.",
         counted(row.pages, "page"),

@@ -94,11 +94,11 @@ fn procedure(command: &str, series: &[&Series]) -> String {
         }
         "bench" => {
             "each method initializes the same struct pages, in real vmemmap, in the kernel. \
-             Rounds are interleaved. Outside the timed part, the descriptors are compared \
+             Rounds are interleaved. Outside the timed part, the struct pages are compared \
              byte for byte with a reference that the kernel wrote."
         }
         "native" => {
-            "the module's fill code initializes the same descriptors in user space. Rounds \
+            "the module's fill code initializes the same struct pages in user space. Rounds \
              are interleaved. Outside the timed part, the result is compared with that of slow."
         }
         "rebind" => {
@@ -108,7 +108,7 @@ fn procedure(command: &str, series: &[&Series]) -> String {
         }
         "footprint" => {
             "the live page tables of a namespace's vmemmap are walked, and the distinct pages \
-             of descriptors and of tables are counted."
+             of vmemmap and of tables are counted."
         }
         "pin" => {
             "a user mapping is pinned long-term and released, page by page or batched by \

@@ -52,7 +52,7 @@ fn spelled_out(reason: &str) -> &str {
         "tracepoint" => "stood down, because the page_ref_set tracepoint was on",
         "kasan" => "stood down, because its stores would bypass KASAN",
         "no-reference" => "not verified, because there was no reference page of the kernel's",
-        "untouched" => "not verified, because the descriptors were left untouched between rounds",
+        "untouched" => "not verified, because the struct pages were left untouched between rounds",
         "floor" => "a constant fill of the same bytes, as the memory's limit; nothing to verify",
         "small" => "left to the kernel, because the range is too small to gain",
         "unaligned" => "left to the kernel, because the range is unaligned",

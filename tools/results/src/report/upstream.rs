@@ -142,7 +142,7 @@ pub const FOOTPRINT_SOURCE: &str = "Upstream: Joao Martins, \"mm, sparse-vmemmap
     compound pagemaps\" (2021), and Linux 7.4 where named. Those are sizes for x86-64 with \
     4 KiB pages, and depend on no machine or clock.";
 
-/// The descriptors and page tables that upstream gives for a TiB of this geometry.
+/// The vmemmap and page tables that upstream gives for a TiB of this geometry.
 pub fn footprint(geometry: &Geometry) -> &'static str {
     const SMALL: u64 = 4 << 10;
     const PMD: u64 = 2 << 20;

@@ -111,7 +111,7 @@ fn footprints_are_compared_exactly() {
     new.runs[3].results[1].descriptor_bytes = Some(2 << 30);
     says(
         text(&sample(), &new),
-        "descriptors 1.00 GiB 2.00 GiB +100.00%",
+        "struct pages 1.00 GiB 2.00 GiB +100.00%",
     );
     assert_eq!(status(&sample(), &new, 50.0), 3);
 }

@@ -28,13 +28,14 @@ kernel_select() {
 	esac
 }
 
-# The sanitizer kernel is built from the stock kernel's source.
+# The sanitizer kernel is built from the stock kernel's source, with one patch for tests.
 debug_select() {
 	[ "$ARCH" = x86_64 ] || refuse "the debug kernel is for x86_64; give an arm64 one as --kernel DIR"
 	stock_select
 	local version=${RELEASE%%+*} commit=$COMMIT key
 	local dir=$CACHE/kernels/debug-$version
 	key=$(cd "$TOP/qemu/config" && grep -h CONFIG_ "${DEBUG_FRAGMENTS[@]/%/.config}" | LC_ALL=C sort -u | digest)
+	key+=$(digest <"$TOP/qemu/node-tails.patch")
 	refresh "$dir.done" "$key" debug_build "$version" "$dir"
 	directory_select "$dir"
 	COMMIT=$commit
@@ -46,8 +47,12 @@ debug_build() {
 	say "the debug kernel takes about 20 minutes on two cores, once"
 	tree_add llvm clang lld llvm
 	source_fetch "$1"
-	kernel_configure "$CACHE/sources/$1" "$2" "${fragments[@]}" LLVM=1
-	kernel_build "$CACHE/sources/$1" "$2" LLVM=1
+	# Hard links are safe, since patch replaces the files that it changes.
+	rm -rf "$2.source"
+	cp -al "$CACHE/sources/$1" "$2.source"
+	logged "patching its source" in_tree patch -d "$2.source" -p1 -i "$TOP/qemu/node-tails.patch"
+	kernel_configure "$2.source" "$2" "${fragments[@]}" LLVM=1
+	kernel_build "$2.source" "$2" LLVM=1
 }
 
 directory_select() {

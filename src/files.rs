@@ -6,19 +6,14 @@ use crate::{
     bench::Bench,
     hook::Hook,
     info,
-    memmap::{
-        refusal::{ensure, refusal},
-        request::{parse_clear, HookRequest, NamespaceRequest, PinRequest, RunRequest},
-        text::{named, Words},
-        Cause, Named, Refusal,
-    },
+    memmap::{text::named, Named, Refusal},
     namespace::Slot,
     pin::Pinner,
+    requests::Writer,
     sys::{
         debugfs::{Files, Output},
-        layout::PAGE_SIZE,
         machine,
-        workers::Queue,
+        workers::WorkerPool,
     },
 };
 use kernel::{
@@ -53,7 +48,7 @@ pub(crate) struct State {
     #[pin]
     pub(crate) bench: Bench,
     #[pin]
-    pinner: Pinner,
+    pub(crate) pinner: Pinner,
     #[pin]
     error: Mutex<Option<(File, Refusal)>>,
 }
@@ -61,50 +56,28 @@ pub(crate) struct State {
 impl State {
     /// Nothing mapped and nothing hooked.
     pub(crate) fn new(bare_metal: bool) -> Result<Arc<Self>> {
-        let queue = Arc::new(Queue::new()?, GFP_KERNEL)?;
+        let pool = Arc::new(WorkerPool::new()?, GFP_KERNEL)?;
         let state = try_pin_init!(Self {
-            hook <- Hook::new(queue.clone()),
+            hook <- Hook::new(pool.clone()),
             namespace <- Slot::new(bare_metal),
-            bench <- Bench::new(queue),
+            bench <- Bench::new(pool),
             pinner <- Pinner::new(),
             error <- new_mutex!(None),
         });
         Arc::pin_init(state, GFP_KERNEL)
     }
 
-    fn serve(&self, file: File, request: UserSliceReader) -> Result<(), Refusal> {
-        // debugfs checks at `open()`, and the file may have been open since before.
-        ensure!(
-            !machine::debugfs_locked_down(),
-            Forbidden,
-            "the kernel is locked down"
-        );
-        Words::check_length(request.len())?;
-        let mut text = KVec::with_capacity(request.len(), GFP_KERNEL)?;
-        (request.read_all(&mut text, GFP_KERNEL))
-            .map_err(|_| refusal!(Fault, "the request is not in readable memory"))?;
-        match file {
-            File::Namespace => self
-                .namespace
-                .replace(NamespaceRequest::parse(&text, PAGE_SIZE)?),
-            File::Run => {
-                let request = RunRequest::parse(&text)?;
-                self.namespace
-                    .with(|namespace| self.bench.run(namespace, &request))
-            }
-            File::Results => parse_clear(&text).map(|()| self.bench.samples.clear()),
-            File::Pin => self.pinner.serve(PinRequest::parse(&text, PAGE_SIZE)?),
-            File::Hook => self.hook.set(HookRequest::parse(&text)?),
-            File::Binds => parse_clear(&text).map(|()| self.hook.binds().clear()),
-            File::Info | File::Footprint | File::Error => {
-                Err(refusal!(Invalid, "this file is read-only"))
-            }
-        }
+    /// Leaves the cause of a refusal in the `error` file, and returns its errno.
+    fn report(&self, file: File, refusal: Refusal) -> Error {
+        let errno = machine::errno(refusal.cause());
+        *self.error.lock() = Some((file, refusal));
+        errno
     }
 }
 
 impl Files for State {
     type File = File;
+    type Writer = Writer;
 
     fn is_writable(file: File) -> bool {
         !matches!(file, File::Info | File::Footprint | File::Error)
@@ -137,11 +110,13 @@ impl Files for State {
         }
     }
 
-    fn write(&self, file: File, request: UserSliceReader) -> Result {
-        self.serve(file, request).map_err(|refusal| {
-            let errno = machine::errno(refusal.cause());
-            *self.error.lock() = Some((file, refusal));
-            errno
-        })
+    fn write(&self, file: File, writer: &mut Writer, piece: UserSliceReader) -> Result {
+        (writer.write(self, file, piece)).map_err(|refusal| self.report(file, refusal))
+    }
+
+    fn finish(&self, file: File, writer: Writer) {
+        if let Err(refusal) = writer.finish(self) {
+            self.report(file, refusal);
+        }
     }
 }

@@ -5,6 +5,7 @@
 //! A request goes one way: text, checked geometry, mapped namespace, fill,
 //! verification, samples. `docs/debugfs.md` has the interface.
 
+mod atomic_word;
 mod bench;
 mod files;
 mod footprint;
@@ -16,14 +17,16 @@ mod memmap;
 mod namespace;
 mod pin;
 mod policy;
+mod requests;
 mod samples;
 mod sentence;
 mod sys;
 mod verdicts;
 
+use atomic_word::AtomicWord;
 use core::borrow::Borrow;
 use files::State;
-use kernel::{prelude::*, sync::Arc};
+use kernel::prelude::*;
 use sentence::Sentence;
 use sys::{debugfs::Directory, machine};
 
@@ -46,6 +49,10 @@ module! {
             default: 0,
             description: "1 applies the bare-metal rules in a guest too",
         },
+        untried: u32 {
+            default: 0,
+            description: "1 applies the rules for an untested series of Linux on any kernel",
+        },
     },
 }
 
@@ -55,23 +62,21 @@ fn parameter(value: impl Borrow<u32>) -> u32 {
 }
 
 struct PageInit {
-    // First, so that the files are gone before what they show.
     _directory: Directory<State>,
-    _state: Arc<State>,
 }
 
 impl kernel::Module for PageInit {
-    fn init(module: &'static ThisModule) -> Result<Self> {
+    fn init(_: &'static ThisModule) -> Result<Self> {
         let forced = parameter(module_parameters::bare_metal.value()) != 0;
         let state = State::new(forced || !machine::in_guest())?;
         state.hook.arm_at_load(
             parameter(module_parameters::hook.value()),
             parameter(module_parameters::hook_threads.value()),
+            machine::is_tried() && parameter(module_parameters::untried.value()) == 0,
         )?;
         Ok(Self {
-            // Last, since nothing may fail once a file can be open.
-            _directory: Directory::new(module, c"pageinit", &state)?,
-            _state: state,
+            // Last, since an open file cannot hold a module whose load fails.
+            _directory: Directory::new(c"pageinit", state)?,
         })
     }
 }

@@ -19,7 +19,6 @@ const STRETCH: usize = (1 << 30) / PAGE_SIZE as usize;
 
 /// One line of the `pin` file.
 pub(crate) struct Sample {
-    run: u32,
     method: PinMethod,
     round: u32,
     pages: usize,
@@ -30,14 +29,16 @@ pub(crate) struct Sample {
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
-            run,
             method,
             round,
             pages,
             pin_ns,
             unpin_ns,
         } = self;
-        write!(f, "run={run} method={method} round={round} pages={pages} pin_ns={pin_ns} unpin_ns={unpin_ns}")
+        write!(
+            f,
+            "method={method} round={round} pages={pages} pin_ns={pin_ns} unpin_ns={unpin_ns}"
+        )
     }
 }
 
@@ -58,7 +59,11 @@ impl Pinner {
     /// Carries out one request, or with `None` forgets the samples. However it
     /// ends, dropping the list has released every pin.
     #[inline(never)]
-    pub(crate) fn serve(&self, request: Option<PinRequest>) -> Result<(), Refusal> {
+    pub(crate) fn serve(
+        &self,
+        request: Option<PinRequest>,
+        number: &mut Option<u32>,
+    ) -> Result<(), Refusal> {
         let Some(request) = request else {
             self.samples.clear();
             return Ok(());
@@ -82,12 +87,11 @@ impl Pinner {
 
         let mut run = self
             .samples
-            .begin(methods.len() * request.rounds as usize)?;
+            .begin(methods.len() * request.rounds as usize, number)?;
         for round in 1..=request.rounds {
             for &method in methods {
                 let (pin_ns, unpin_ns) = cycle(&host, &mut pins, request.address, pages, method)?;
                 run.push(Sample {
-                    run: run.number,
                     method,
                     round,
                     pages,

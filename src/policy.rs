@@ -10,7 +10,7 @@ use crate::{
         text::named,
         Cause, Method, Named, Plan, Refusal, Store,
     },
-    sys::{ftrace, host::Kernel, machine},
+    sys::{ftrace, host::Kernel, machine, workers},
 };
 use core::fmt;
 
@@ -27,6 +27,7 @@ named! {
         Unsupported = "unsupported",
         NoMemory = "no-memory",
         Mismatch = "mismatch",
+        UntriedKernel = "untried-kernel",
     }
 }
 
@@ -76,10 +77,11 @@ pub(crate) fn stand_down(method: Method, store: Store, force: bool) -> Option<Re
     (unseen && machine::SANITIZED && !force).then_some(Reason::Kasan)
 }
 
-/// What `auto` and `floor` may choose from. Without a limit, all CPUs may work.
+/// What `auto` and `floor` may choose from. Without a limit, all CPUs that are not
+/// isolated may work.
 pub(crate) fn rules(threads: Option<u32>, force: bool) -> Rules {
     Rules {
-        threads: threads.unwrap_or_else(|| machine::cpus().min(MAX_THREADS)),
+        threads: threads.unwrap_or_else(|| workers::usable_cpus().min(MAX_THREADS)),
         instrumented: machine::SANITIZED && !force,
     }
 }

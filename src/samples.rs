@@ -13,7 +13,8 @@ use kernel::{new_mutex, prelude::*, sync::Mutex};
 pub(crate) const MAX_SAMPLES: usize = 262_144;
 
 struct List<T> {
-    samples: KVVec<T>,
+    /// Each with the number of its run.
+    samples: KVVec<(u32, T)>,
     /// Room that running requests have been promised.
     promised: usize,
     runs: u32,
@@ -35,7 +36,12 @@ impl<T: Display> Samples<T> {
     }
 
     /// Starts a run of `count` samples, or refuses it before any work is done.
-    pub(crate) fn begin(&self, count: usize) -> Result<Run<'_, T>, Refusal> {
+    /// It takes its number from `number`, or leaves a new one there.
+    pub(crate) fn begin(
+        &self,
+        count: usize,
+        number: &mut Option<u32>,
+    ) -> Result<Run<'_, T>, Refusal> {
         ensure!(
             count <= MAX_SAMPLES,
             Range,
@@ -50,12 +56,19 @@ impl<T: Display> Samples<T> {
         );
         list.samples.reserve(promised, GFP_KERNEL | __GFP_NOWARN)?;
         list.promised = promised;
-        list.runs = list.runs.wrapping_add(1);
+        if number.is_none() {
+            list.runs = list.runs.wrapping_add(1);
+        }
         Ok(Run {
             samples: self,
             left: count,
-            number: list.runs,
+            number: *number.get_or_insert(list.runs),
         })
+    }
+
+    /// Forgets those of one run.
+    pub(crate) fn discard(&self, number: u32) {
+        self.list.lock().samples.retain(|(run, _)| *run != number);
     }
 
     /// Forgets them all.
@@ -74,8 +87,8 @@ impl<T: Display> Samples<T> {
 
     /// Prints one.
     pub(crate) fn show(&self, index: usize, out: &Output<'_>) {
-        if let Some(sample) = self.list.lock().samples.get(index) {
-            writeln!(out, "{sample}");
+        if let Some((run, sample)) = self.list.lock().samples.get(index) {
+            writeln!(out, "run={run} {sample}");
         }
     }
 }
@@ -92,7 +105,12 @@ impl<T> Run<'_, T> {
     /// Appends one of the samples that the run began with room for.
     pub(crate) fn push(&mut self, sample: T) {
         let mut list = self.samples.list.lock();
-        if self.left > 0 && list.samples.push_within_capacity(sample).is_ok() {
+        if self.left > 0
+            && list
+                .samples
+                .push_within_capacity((self.number, sample))
+                .is_ok()
+        {
             self.left -= 1;
             list.promised -= 1;
         }
@@ -112,16 +130,16 @@ mod tests {
     #[test]
     fn promised_room_counts_against_the_limit() -> Result {
         let samples = KBox::pin_init(Samples::<u8>::new(), GFP_KERNEL)?;
-        let mut run = samples.begin(MAX_SAMPLES).map_err(|_| ENOMEM)?;
+        let mut run = samples.begin(MAX_SAMPLES, &mut None).map_err(|_| ENOMEM)?;
         assert_eq!(
-            samples.begin(1).err().map(|it| it.cause()),
+            samples.begin(1, &mut None).err().map(|it| it.cause()),
             Some(Cause::Full)
         );
         samples.clear();
         run.push(7);
         drop(run);
         assert_eq!(samples.len(), 1);
-        assert!(samples.begin(MAX_SAMPLES - 1).is_ok());
+        assert!(samples.begin(MAX_SAMPLES - 1, &mut None).is_ok());
         Ok(())
     }
 }

@@ -22,7 +22,7 @@ use crate::{
         host::Kernel,
         layout::DESCRIPTOR_SIZE,
         machine,
-        workers::Queue,
+        workers::WorkerPool,
     },
     verdicts::Verdicts,
 };
@@ -52,17 +52,17 @@ pub(crate) struct Bench {
     pub(crate) verdicts: Verdicts,
     #[pin]
     progress: Mutex<Option<Progress>>,
-    queue: Arc<Queue>,
+    pool: Arc<WorkerPool>,
 }
 
 impl Bench {
     /// With no samples.
-    pub(crate) fn new(queue: Arc<Queue>) -> impl PinInit<Self> {
+    pub(crate) fn new(pool: Arc<WorkerPool>) -> impl PinInit<Self> {
         pin_init!(Self {
             samples <- Samples::new(),
             verdicts <- Verdicts::new(),
             progress <- new_mutex!(None),
-            queue,
+            pool,
         })
     }
 
@@ -72,6 +72,7 @@ impl Bench {
         &self,
         namespace: &mut Namespace,
         request: &RunRequest,
+        number: &mut Option<u32>,
     ) -> Result<(), Refusal> {
         let summary = namespace.summary()?;
         let bytes = summary.descriptors * DESCRIPTOR_SIZE;
@@ -87,15 +88,9 @@ impl Bench {
             "reader=yes needs a second CPU"
         );
         let entrants = entrants(namespace, request)?;
-        let most = entrants.iter().map(|entrant| entrant.rules.threads).max();
-        let threads = most.unwrap_or(1).max(if request.reader { 2 } else { 1 });
-        let host = |threads| {
-            let host = Kernel::killable().with_threads(&self.queue, namespace.node(), threads);
-            host.map_err(|_| refusal!(NoMemory, "out of memory"))
-        };
-        let (host, reader) = (host(threads)?, request.reader.then(|| host(2)).transpose()?);
+        let host = Kernel::killable().with_helpers(&self.pool, namespace.node());
         let total = entrants.len() * request.rounds as usize;
-        let mut run = self.samples.begin(total)?;
+        let mut run = self.samples.begin(total, number)?;
 
         let mut progress = Progress {
             run: run.number,
@@ -103,7 +98,7 @@ impl Bench {
             total,
         };
         *self.progress.lock() = Some(progress);
-        let mut trial = Trial::new(&host, reader.as_ref(), namespace, request, bytes);
+        let mut trial = Trial::new(&host, namespace, request, bytes);
         let result = (1..=request.rounds).try_for_each(|round| {
             entrants.iter().try_for_each(|entrant| {
                 let outcome = trial.run(entrant)?;
@@ -112,16 +107,10 @@ impl Bench {
                         auto::class(bytes),
                         entrant.rules,
                         outcome.ran,
-                        outcome.threads,
+                        outcome.max_threads,
                     );
                 }
-                run.push(Sample::new(
-                    run.number,
-                    round,
-                    &summary,
-                    entrant.method,
-                    outcome,
-                ));
+                run.push(Sample::new(round, &summary, entrant.method, outcome));
                 progress.done += 1;
                 *self.progress.lock() = Some(progress);
                 match outcome.check {

@@ -21,7 +21,10 @@ pub(super) enum Check {
 #[derive(Clone, Copy)]
 pub(super) struct Outcome {
     pub(super) ran: Ran,
+    /// The threads that wrote.
     pub(super) threads: u32,
+    /// The threads that were allowed to.
+    pub(super) max_threads: u32,
     pub(super) stood_down: Option<Reason>,
     pub(super) descriptors: u64,
     pub(super) ns: u64,
@@ -30,7 +33,6 @@ pub(super) struct Outcome {
 
 /// An outcome, with what it is the outcome of.
 pub(crate) struct Sample {
-    run: u32,
     round: u32,
     geometry: Geometry,
     pages: u64,
@@ -39,15 +41,8 @@ pub(crate) struct Sample {
 }
 
 impl Sample {
-    pub(super) fn new(
-        run: u32,
-        round: u32,
-        namespace: &Summary,
-        method: Method,
-        outcome: Outcome,
-    ) -> Self {
+    pub(super) fn new(round: u32, namespace: &Summary, method: Method, outcome: Outcome) -> Self {
         Self {
-            run,
             round,
             geometry: namespace.geometry,
             pages: namespace.pages,
@@ -60,7 +55,6 @@ impl Sample {
 impl fmt::Display for Sample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
-            run,
             round,
             geometry,
             pages,
@@ -70,6 +64,7 @@ impl fmt::Display for Sample {
         let Outcome {
             ran,
             threads,
+            max_threads,
             stood_down,
             descriptors,
             ns,
@@ -77,13 +72,14 @@ impl fmt::Display for Sample {
         } = self.outcome;
         write!(
             f,
-            "run={run} {geometry} method={method} ran={ran} threads={threads} round={round} "
+            "{geometry} method={method} ran={ran} threads={threads} round={round} "
         )?;
         write!(f, "pages={pages} descriptors={descriptors} ns={ns} verify=")?;
         match check {
             Check::Pass => write!(f, "pass{}", Because(stood_down)),
             Check::Fail(at) => write!(f, "fail {at}{}", Because(stood_down)),
             Check::Skipped(why) => write!(f, "skipped{}", Because(stood_down.or(Some(why)))),
-        }
+        }?;
+        write!(f, " max_threads={max_threads}")
     }
 }

@@ -9,7 +9,7 @@ use crate::{
         fill,
         request::RunRequest,
         round::{Before, Start},
-        verify::{self, Latest, Mismatch},
+        verify::{self, Mismatch},
         Choice, Host, Method, Plan, Refusal, Stopped, Store,
     },
     namespace::{Namespace, Subject},
@@ -17,11 +17,9 @@ use crate::{
     sys::{
         ftrace::Original,
         host::Kernel,
-        layout::{Page, Recipe},
+        layout::{Page, Recipe, Span},
     },
 };
-use kernel::new_mutex;
-use pin_init::stack_pin_init;
 
 /// A method at one thread count.
 pub(super) struct Entrant {
@@ -50,8 +48,6 @@ impl Entrant {
 /// The rounds of one request. Dropping it leaves the descriptors valid.
 pub(super) struct Trial<'a> {
     host: &'a Kernel<'a>,
-    /// Runs the other CPU of `reader=yes`.
-    reader: Option<&'a Kernel<'a>>,
     namespace: &'a mut Namespace,
     request: &'a RunRequest,
     bytes: u64,
@@ -62,14 +58,12 @@ pub(super) struct Trial<'a> {
 impl<'a> Trial<'a> {
     pub(super) fn new(
         host: &'a Kernel<'a>,
-        reader: Option<&'a Kernel<'a>>,
         namespace: &'a mut Namespace,
         request: &'a RunRequest,
         bytes: u64,
     ) -> Self {
         Self {
             host,
-            reader,
             namespace,
             request,
             bytes,
@@ -147,23 +141,22 @@ impl<'a> Trial<'a> {
         Self::start(self.request, self.bytes, reference).prepare(host, &mut span, &identity)?;
         let (mut descriptors, shape) = (span.descriptors(), span.shape());
 
-        let (ran, ns, stale) = if let Some(original) = entrant.original {
+        let (ran, ns, threads, stale) = if let Some(original) = entrant.original {
             // It knows nothing of `layout=shared`, and treats each unit as the first.
             descriptors = (span.pages() >> shape.order) * shape.first_depth;
             let began = host.now();
             self.namespace.run_kernel(original);
-            (Ran::Kernel, host.now() - began, None)
+            (Ran::Kernel, host.now() - began, 1, None)
         } else {
-            let watch = reference
-                .filter(|_| entrant.method.floor().is_none())
-                .zip(self.reader);
+            let watch =
+                reference.filter(|_| entrant.method.floor().is_none() && self.request.reader);
             let subject = Subject {
                 span,
                 identity,
                 reference,
             };
-            let (ns, stale) = timed(host, subject, choice, watch)?;
-            (Ran::Plan(choice.plan), ns, stale)
+            let ((ns, threads), stale) = timed(host, subject, choice, watch)?;
+            (Ran::Plan(choice.plan), ns, threads, stale)
         };
         let check = match stale {
             Some(at) => Check::Fail(at),
@@ -172,7 +165,8 @@ impl<'a> Trial<'a> {
         self.valid = matches!(check, Check::Pass) && self.namespace.is_its_own_reference();
         Ok(Outcome {
             ran,
-            threads: choice.threads,
+            threads,
+            max_threads: choice.threads,
             stood_down,
             descriptors,
             ns,
@@ -181,7 +175,7 @@ impl<'a> Trial<'a> {
     }
 
     fn check(&mut self, method: Method) -> Result<Check, Refusal> {
-        if let Some(at) = self.namespace.stray_write() {
+        if let Some(at) = self.namespace.stray_write(self.request.stray)? {
             return Ok(Check::Fail(at));
         }
         let Subject {
@@ -218,23 +212,16 @@ fn timed(
     host: &Kernel<'_>,
     mut subject: Subject<'_>,
     choice: Choice,
-    watch: Option<(&Recipe, &Kernel<'_>)>,
-) -> Result<(u64, Option<Mismatch>), Stopped> {
-    let latest = Latest::of(&subject.span);
-    let mut write = || {
+    watch: Option<&Recipe>,
+) -> Result<((u64, u32), Option<Mismatch>), Stopped> {
+    let write = |span: &mut Span<'_>| {
         let began = host.now();
-        fill::initialize(host, &mut subject.span, &subject.identity, choice)?;
-        Ok(host.now() - began)
+        let threads = fill::initialize(host, span, &subject.identity, choice)?;
+        Ok((host.now() - began, threads))
     };
-    let Some((reference, reader)) = watch else {
-        return Ok((write()?, None));
+    let (timing, stale) = match watch {
+        Some(reference) => verify::watched(host, &mut subject.span, reference, write),
+        None => (write(&mut subject.span), None),
     };
-    stack_pin_init!(let stale = new_mutex!(None));
-    let read = || {
-        let found = latest.check(reference);
-        *stale.lock() = found;
-    };
-    let ns = reader.then_elsewhere(write, &read)?;
-    let stale = *stale.lock();
-    Ok((ns, stale))
+    Ok((timing?, stale))
 }

@@ -20,7 +20,7 @@ use crate::{
         debugfs::Output,
         ftrace::{Handler, Redirect},
         machine,
-        workers::Queue,
+        workers::WorkerPool,
     },
     verdicts::Verdicts,
 };
@@ -35,7 +35,7 @@ use proofs::Proofs;
 #[derive(Clone, Copy)]
 struct Setting {
     request: HookRequest,
-    /// Why it is off, if it turned itself off.
+    /// Why it is not what was asked for.
     disarmed: Option<Reason>,
 }
 
@@ -50,7 +50,7 @@ struct Shared {
     proofs: Proofs,
     #[pin]
     verdicts: Verdicts,
-    queue: Arc<Queue>,
+    pool: Arc<WorkerPool>,
 }
 
 impl Shared {
@@ -110,13 +110,13 @@ pub(crate) struct Hook {
 
 impl Hook {
     /// Off.
-    pub(crate) fn new(queue: Arc<Queue>) -> impl PinInit<Self, Error> {
+    pub(crate) fn new(pool: Arc<WorkerPool>) -> impl PinInit<Self, Error> {
         let shared = pin_init!(Shared {
             setting <- new_mutex!(Setting { request: HookRequest::Off, disarmed: None }),
             binds <- Binds::new(),
             proofs <- Proofs::new(),
             verdicts <- Verdicts::new(),
-            queue,
+            pool,
         });
         try_pin_init!(Self {
             redirect <- new_mutex!(None),
@@ -124,9 +124,9 @@ impl Hook {
         })
     }
 
-    /// Changes the setting. `off` waits for binds in progress.
+    /// Changes the setting, and returns the old one. `off` waits for binds in progress.
     #[inline(never)]
-    pub(crate) fn set(&self, request: HookRequest) -> Result<(), Refusal> {
+    pub(crate) fn set(&self, request: HookRequest) -> Result<HookRequest, Refusal> {
         if let HookRequest::Replace(how) = request {
             policy::check_store(how.store)?;
         }
@@ -147,12 +147,12 @@ impl Hook {
         if old.request != request {
             pr_info!("{}", format_args!("hook: {request}\n"));
         }
-        Ok(())
+        Ok(old.request)
     }
 
     /// Applies the module parameters. A wrong value fails the load. A kernel that
     /// cannot be hooked does not, since the rest of the module works there.
-    pub(crate) fn arm_at_load(&self, hook: u32, threads: u32) -> Result {
+    pub(crate) fn arm_at_load(&self, hook: u32, threads: u32, tried: bool) -> Result {
         if threads > MAX_THREADS {
             pr_err!(
                 "hook_threads={} is above the limit of {}\n",
@@ -180,8 +180,20 @@ impl Hook {
                 return Err(EINVAL);
             }
         };
-        if let Err(why) = self.set(request) {
+        // Nobody watches a load at boot, and a new series may have changed what a bind does.
+        let untried = !tried && request != HookRequest::Observe;
+        if let Err(why) = self.set(if untried {
+            HookRequest::Observe
+        } else {
+            request
+        }) {
             pr_notice!("{}", format_args!("hook: off: {why}\n"));
+        } else if untried {
+            self.shared.setting.lock().disarmed = Some(Reason::UntriedKernel);
+            pr_notice!(
+                "hook: observe reason=untried-kernel: pageinit has not been tested on this series of Linux; \
+                 to replace the kernel's work anyway, write a method to the hook file\n"
+            );
         }
         Ok(())
     }

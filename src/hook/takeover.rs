@@ -48,8 +48,7 @@ pub(super) fn attempt(
         ..
     } = schedule;
     let (pfns, node) = (bind.asked().pfns.clone(), bind.asked().node);
-    let host = Kernel::steadfast().with_threads(&shared.queue, node, rules.threads);
-    let host = host.map_err(|_| Reason::NoMemory)?;
+    let host = Kernel::steadfast().with_helpers(&shared.pool, node);
 
     let began = host.now();
     bind.run_kernel_to(seeded);
@@ -74,10 +73,10 @@ pub(super) fn attempt(
             .verdicts
             .record(auto::class(bytes), rules, ran, threads);
     }
-    takeover.finish(choice)?;
+    let threads = takeover.finish(choice)?;
     Ok(Work {
         ran: Ran::Plan(choice.plan),
-        threads: choice.threads,
+        threads,
         verified: proved == pfns.end,
         reason: None,
     })
@@ -91,6 +90,8 @@ struct Takeover<'a, 'b> {
     migrate_type: MigrateType,
     /// The first PFN that has not been written.
     next: u64,
+    /// The most threads that wrote at once, in the latest part.
+    threads: u32,
 }
 
 impl<'a, 'b> Takeover<'a, 'b> {
@@ -108,6 +109,7 @@ impl<'a, 'b> Takeover<'a, 'b> {
                 .ok_or(Reason::Unsupported)?,
             bind,
             next: seed.end,
+            threads: 1,
         })
     }
 
@@ -128,10 +130,14 @@ impl<'a, 'b> Takeover<'a, 'b> {
     /// Writes the descriptors up to `end`, and returns how many those were.
     fn write_to(&mut self, end: u64, choice: Choice) -> Result<u64, Reason> {
         let (host, identity, mut written) = (self.host, self.bind.identity(), 0);
+        let mut most = None;
         self.each(self.next..end, |span, recipe| {
             written += span.descriptors();
-            fill::write(host, span, &identity, recipe, choice).map_err(|_| Reason::Unsupported)
+            let threads = fill::write(host, span, &identity, recipe, choice);
+            most = most.max(Some(threads.map_err(|_| Reason::Unsupported)?));
+            Ok(())
         })?;
+        self.threads = most.unwrap_or(self.threads);
         self.next = end;
         Ok(written)
     }
@@ -164,6 +170,7 @@ impl<'a, 'b> Takeover<'a, 'b> {
         let (host, identity) = (self.host, self.bind.identity());
         self.each(pfns.clone(), |span, _| {
             fill::zero(host, span, &identity, policy::housekeeping(span.bytes()))
+                .map(drop)
                 .map_err(|_| Reason::Unsupported)
         })?;
         self.write_to(pfns.end, choice)?;
@@ -213,14 +220,14 @@ impl<'a, 'b> Takeover<'a, 'b> {
         )
     }
 
-    fn finish(mut self, choice: Choice) -> Result<(), Reason> {
+    fn finish(mut self, choice: Choice) -> Result<u32, Reason> {
         let pfns = self.bind.asked().pfns.clone();
         self.write_to(pfns.end, choice)?;
         let blocks = self.bind.pageblocks(pfns);
         blocks.set(self.migrate_type);
         blocks
             .all_are(self.migrate_type)
-            .then_some(())
+            .then_some(self.threads)
             .ok_or(Reason::Mismatch)
     }
 }

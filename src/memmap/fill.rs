@@ -21,7 +21,7 @@ pub fn initialize<H: Host>(
     span: &mut Span<'_, H::Page>,
     identity: &Identity,
     choice: Choice,
-) -> Result<(), Stopped> {
+) -> Result<u32, Stopped> {
     if matches!(choice.plan, Plan::Slow | Plan::Floor(..)) {
         return write(host, span, identity, &Recipe::constant(0), choice);
     }
@@ -40,7 +40,7 @@ pub fn zero<H: Host>(
     span: &mut Span<'_, H::Page>,
     identity: &Identity,
     store: Store,
-) -> Result<(), Stopped> {
+) -> Result<u32, Stopped> {
     write(
         host,
         span,
@@ -52,6 +52,7 @@ pub fn zero<H: Host>(
 
 /// Writes `span`: `slow` from `identity`, a floor with its byte, and the other
 /// plans from `recipe`. All stores are fenced when it returns, stopped or not.
+/// Returns the number of threads that wrote.
 ///
 /// Instructions that the CPU lacks give way to general-register stores.
 pub fn write<H: Host>(
@@ -60,7 +61,7 @@ pub fn write<H: Host>(
     identity: &Identity,
     recipe: &Recipe<H::Page>,
     choice: Choice,
-) -> Result<(), Stopped> {
+) -> Result<u32, Stopped> {
     let plan = match choice.plan {
         Plan::Stream(store) if !store.is_available(host) => Plan::Stream(Store::General),
         Plan::Floor(filler, byte) if !filler.can_write(byte, host) => {
@@ -83,7 +84,6 @@ pub fn write<H: Host>(
                 true => host.with_vectors(runs),
                 false => runs(),
             }
-            host.relax();
         }
         if !plan.is_instrumented() {
             host.fence();

@@ -47,15 +47,18 @@ mod sealed {
 
 impl<const N: usize> Page for [u64; N] where Self: Default {}
 
-/// The work was cut short because its caller is being killed.
+/// The work was cut short by a signal to its caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stopped;
 
 impl From<Stopped> for Refusal {
     fn from(_: Stopped) -> Self {
-        refusal!(Stopped, "stopped by a fatal signal")
+        refusal!(Stopped, "stopped by a signal")
     }
 }
+
+/// A small part of some work. It returns `false` if there was none left to do.
+pub type Step<'a> = dyn Fn() -> bool + Sync + 'a;
 
 /// The surroundings of a fill.
 ///
@@ -65,13 +68,16 @@ impl From<Stopped> for Refusal {
 ///   [`Host::Page`], and those of its folio within [`LEAD`](super::recipe::LEAD).
 /// - [`Host::has`] is true only if the CPU can execute the feature, within
 ///   [`Host::with_vectors`] if it is a vector extension.
-/// - [`Host::spread`] passes no index twice, and returns only after all calls.
+/// - [`Host::in_parallel`] returns only after all calls of `step` have.
 pub unsafe trait Host: Sync {
     /// A descriptor.
     type Page: Page;
 
     /// Its fields.
     const LAYOUT: Layout;
+
+    /// A page flag that means nothing on a page that is on no LRU list.
+    const POISON_FLAG: u64;
 
     /// The fewest bytes that repay [`Host::with_vectors`].
     const VECTOR_THRESHOLD: u64;
@@ -89,8 +95,12 @@ pub unsafe trait Host: Sync {
     /// Whether the calling thread should give up.
     fn stopped(&self) -> bool;
 
-    /// Calls `work` for every index below `count`, on up to `threads` threads.
-    fn spread(&self, threads: u32, count: u64, work: &(dyn Fn(u64) + Sync)) -> Result<(), Stopped>;
+    /// Runs `own`, while up to `helpers` other threads each call `step` until it
+    /// returns `false`. Returns how many of them got `true` at least once.
+    ///
+    /// A helper may start late or never, so `own` must be able to do everything.
+    /// `step` must be short and must not sleep.
+    fn in_parallel(&self, helpers: u32, step: &Step<'_>, own: &mut dyn FnMut()) -> u32;
 
     /// Orders this thread's non-temporal stores before whatever it stores next.
     fn fence(&self) {

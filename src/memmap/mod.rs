@@ -5,7 +5,7 @@
 //! Nothing here uses the kernel crate. Kbuild and cargo compile this same source,
 //! so `pageinit native`, the property tests and the fuzzer run the module's own
 //! code. It needs a [`Host`] for the fills, and from the including crate a string
-//! type `Sentence` for refusals.
+//! type `Sentence` and an `AtomicWord`.
 //!
 //! Every mode is a [`Span`] of descriptors and a [`Recipe`] for them, so each
 //! method is written once.

@@ -98,12 +98,18 @@ impl<P: Page> Recipe<P> {
         }
     }
 
-    /// The recipe that differs from this one in every bit, and so the poison
-    /// under which no forgotten store can hide.
-    pub fn complement(mut self) -> Self {
+    /// The recipe that differs from this one in every word, so that no forgotten
+    /// store can hide under it.
+    ///
+    /// A few readers look at any valid PFN. So the flags keep their zone and node, and
+    /// only `flag` is inverted; and no word gets bit 0, which would make it a link to
+    /// a head. All other bits are inverted.
+    pub fn poison(mut self, flag: u64) -> Self {
         let negate = |page: P| page.zip(&page, |word, _| word.wrapping_neg());
         for model in self.lead.iter_mut().chain([&mut self.rest]) {
-            model.words = model.words.zip(&model.words, |word, _| !word);
+            let flags = model.words.as_ref()[0];
+            model.words = model.words.zip(&model.words, |word, _| !word & !1);
+            model.words.as_mut()[0] = flags ^ flag;
             model.per_unit = negate(model.per_unit);
         }
         self.step = negate(self.step);

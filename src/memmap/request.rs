@@ -126,6 +126,16 @@ fn yes(on: bool) -> Option<&'static str> {
     on.then_some("yes")
 }
 
+named! {
+    /// A side of the namespace.
+    pub enum Side {
+        /// Before its first page.
+        Below = "below",
+        /// After its last.
+        Above = "above",
+    }
+}
+
 /// Rounds to run over the namespace. It displays as the request, without the defaults.
 #[derive(Clone, Copy, Debug)]
 pub struct RunRequest {
@@ -147,6 +157,8 @@ pub struct RunRequest {
     pub force: bool,
     /// The offset of a byte to flip after each fill.
     pub corrupt: Option<u64>,
+    /// The guard in which to flip a byte after each fill.
+    pub stray: Option<Side>,
 }
 
 impl Default for RunRequest {
@@ -161,6 +173,7 @@ impl Default for RunRequest {
             reader: false,
             force: false,
             corrupt: None,
+            stray: None,
         }
     }
 }
@@ -179,7 +192,8 @@ impl fmt::Display for RunRequest {
         word(f, "cache", self.cache)?;
         word(f, "reader", yes(self.reader))?;
         word(f, "force", yes(self.force))?;
-        word(f, "corrupt", self.corrupt)
+        word(f, "corrupt", self.corrupt)?;
+        word(f, "stray", self.stray)
     }
 }
 
@@ -189,7 +203,7 @@ impl RunRequest {
         keys! {
             Method = "method", Rounds = "rounds", Threads = "threads", Store = "store",
             Before = "before", Cache = "cache", Reader = "reader", Force = "force",
-            Corrupt = "corrupt",
+            Corrupt = "corrupt", Stray = "stray",
         }
         let mut run = Self::default();
         Words::new(bytes)?.each(|key: Key, value| {
@@ -204,6 +218,7 @@ impl RunRequest {
                 Key::Reader => run.reader = text::switch(name, value)?,
                 Key::Force => run.force = text::switch(name, value)?,
                 Key::Corrupt => run.corrupt = Some(text::size(name, value)?),
+                Key::Stray => run.stray = Some(Side::parse(name, value)?),
             }
             Ok(())
         })?;
@@ -407,4 +422,31 @@ pub fn parse_clear(bytes: &[u8]) -> Result<(), Refusal> {
         "the only request here is 'clear'"
     );
     Ok(())
+}
+
+/// What each word has before its `=`.
+fn keys(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let words = bytes.split(u8::is_ascii_whitespace);
+    (words.filter(|word| !word.is_empty())).filter_map(|word| word.split(|&it| it == b'=').next())
+}
+
+/// Whether a request gives `key` a value.
+pub fn has_key(bytes: &[u8], key: &[u8]) -> bool {
+    keys(bytes).any(|it| it.eq_ignore_ascii_case(key))
+}
+
+/// Whether `piece` goes on with the request that `earlier` began on the same open
+/// file. It does unless either is a command of one word, or it repeats a key, or it
+/// puts a key where no white space allows one.
+pub fn continues(earlier: &[u8], piece: &[u8]) -> bool {
+    let is_command = |bytes| {
+        let commands = ["none", "off", "observe", "clear"];
+        Words::new(bytes).is_ok_and(|words| commands.iter().any(|it| words.is(it)))
+    };
+    let first_word = piece.split(u8::is_ascii_whitespace).next();
+    let is_glued = earlier.last().is_some_and(|it| !it.is_ascii_whitespace())
+        && first_word.is_some_and(|word| word.contains(&b'='));
+    keys(earlier).next().is_some()
+        && !(is_command(earlier) || is_command(piece) || is_glued)
+        && !keys(piece).any(|key| has_key(earlier, key))
 }

@@ -16,7 +16,7 @@ use super::{
 named! {
     /// What the descriptors hold when a round starts.
     pub enum Before {
-        /// The complement of what is due.
+        /// Something else than what is due, in every word.
         Poison = "poison",
         /// Zeros, freshly written through the cache, as an allocator leaves them.
         Zero = "zero",
@@ -63,7 +63,7 @@ impl<P: Page> Start<'_, P> {
         if self.before != Before::Untouched {
             let (recipe, store) = match (self.before, self.reference) {
                 (Before::Zero, _) => (Recipe::constant(0), Store::CachedGeneral),
-                (_, Some(reference)) => (reference.complement(), self.store),
+                (_, Some(reference)) => (reference.poison(H::POISON_FLAG), self.store),
                 (_, None) => (Recipe::constant(POISON), self.store),
             };
             fill::write(host, span, identity, &recipe, Plan::Stream(store).on(1))?;

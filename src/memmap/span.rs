@@ -3,13 +3,14 @@
 //! A range of descriptors, and the pieces in which it is walked.
 //!
 //! A *unit* is a compound page, or a single one at order 0. Threads take whole
-//! *batches*. A batch is cut into *bursts*, between which a thread can be
-//! preempted, and a burst into *runs* of adjacent descriptors within one unit.
+//! *batches*. A batch is cut into *bursts*, between which the vector registers are
+//! given back, and a burst into *runs* of adjacent descriptors within one unit.
 
 use super::{
     host::{Host, Page, Stopped},
     recipe::{LEAD, SEED},
 };
+use crate::AtomicWord;
 use core::{marker::PhantomData, ops::Range};
 
 /// Descriptors written in one batch. A power of two, and at least a page's worth
@@ -216,6 +217,15 @@ impl<'a, P: Page> Span<'a, P> {
         })
     }
 
+    /// The run that a fill on one thread writes last.
+    pub(super) fn last_run(&self) -> Range<u64> {
+        let from = match self.shape.order {
+            0 => self.pfns.start,
+            order => self.pfns.end - (1 << order),
+        };
+        self.runs(from..self.pfns.end).next().unwrap_or(from..from)
+    }
+
     /// Cuts `pfns` into bursts. Only a unit larger than a burst is ever split.
     pub(super) fn bursts(&self, pfns: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let step = match self.shape.depth {
@@ -226,20 +236,42 @@ impl<'a, P: Page> Span<'a, P> {
         (pfns.step_by(step as usize)).map(move |start| start..end.min(start + step))
     }
 
-    /// Calls `work` once for each batch, on up to `threads` threads.
+    /// Calls `work` once for each batch, on up to `threads` threads. Returns how
+    /// many threads took a batch.
     pub(super) fn spread<H: Host>(
         &self,
         host: &H,
         threads: u32,
         work: impl Fn(Range<u64>) + Sync,
-    ) -> Result<(), Stopped> {
+    ) -> Result<u32, Stopped> {
         let shift = self.pages_for(BATCH).trailing_zeros();
         let first = self.pfns.start >> shift;
         let count = ((self.pfns.end - 1) >> shift) - first + 1;
-        host.spread(threads, count, &|index| {
-            let start = (first + index) << shift;
-            work(start.max(self.pfns.start)..self.pfns.end.min(start + (1 << shift)));
-        })
+        let taken = AtomicWord::default();
+        let step = || {
+            if host.stopped() {
+                return false;
+            }
+            let index = taken.fetch_add(1);
+            if index < count {
+                let start = (first + index) << shift;
+                work(start.max(self.pfns.start)..self.pfns.end.min(start + (1 << shift)));
+            }
+            index < count
+        };
+        let mut caller = 0;
+        let mut own = || {
+            while step() {
+                caller = 1;
+                host.relax();
+            }
+        };
+        let helpers = threads.min(count.try_into().unwrap_or(u32::MAX)) - 1;
+        let helpers = host.in_parallel(helpers, &step, &mut own);
+        if taken.load() < count {
+            return Err(Stopped);
+        }
+        Ok(caller + helpers)
     }
 
     /// Calls `visit` for each run in order, rescheduling between bursts, until it

@@ -11,7 +11,8 @@ use super::{
     recipe::Recipe,
     span::Span,
 };
-use core::{fmt, marker::PhantomData, ops::Range};
+use crate::AtomicWord;
+use core::{fmt, ops::Range};
 
 /// The first byte that differs. Its value is withheld: it may be of a pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,53 +47,60 @@ pub fn with_aliases<H: Host>(
     span.search(host, true, |run| check_run(span, run, recipe))
 }
 
-/// A view of the last few descriptors that a fill writes: the ones that another
-/// CPU would find stale if a fence were missing.
-///
-/// # Invariants
-///
-/// `first` is the descriptor of `pfns.start`, and all are readable for `'a`.
-pub struct Latest<'a, P> {
-    first: *const P,
-    pfns: Range<u64>,
-    lent: PhantomData<&'a [P]>,
-}
-
-// SAFETY: It only reads plain words.
-unsafe impl<P: Page> Sync for Latest<'_, P> {}
-
-impl<'a, P: Page> Latest<'a, P> {
-    /// The view of `span`, which stays free to be written. Its user orders each
-    /// check after the writes, as the fence under test is meant to allow.
-    pub fn of(span: &Span<'a, P>) -> Self {
-        const COUNT: u64 = 256;
-        let pfns = span.pfns();
-        let from = match span.shape().order {
-            0 => pfns.start,
-            order => pfns.end - (1 << order),
-        };
-        let run = span.runs(from..pfns.end).last().unwrap_or(from..from);
-        let pfns = run.start.max(run.end.saturating_sub(COUNT))..run.end;
-        // INVARIANT: They are in the span, whose memory is lent for `'a`.
-        Self {
-            first: span.at(pfns.start),
-            pfns,
-            lent: PhantomData,
+/// Runs `write`, while another thread waits to check the last descriptors that it
+/// writes: those that a missing fence would leave stale. Nothing but a release store
+/// and an acquire load lies between the two. If no other thread can run, the caller checks.
+pub fn watched<H: Host, T>(
+    host: &H,
+    span: &mut Span<'_, H::Page>,
+    recipe: &Recipe<H::Page>,
+    mut write: impl FnMut(&mut Span<'_, H::Page>) -> Result<T, Stopped>,
+) -> (Result<T, Stopped>, Option<Mismatch>) {
+    const WATCHED: u64 = 256;
+    const PATIENCE_NS: u64 = 100_000_000;
+    const SPINS: usize = 4096;
+    let last = span.last_run();
+    let pfns = last.start.max(last.end.saturating_sub(WATCHED))..last.end;
+    let first = span.at(pfns.start) as usize;
+    let [waiting, written, checked, pfn, offset] = <[AtomicWord; 5]>::default();
+    let step = || {
+        waiting.store(1);
+        if !(0..SPINS).any(|_| written.load() != 0) {
+            return true;
         }
-    }
-
-    /// Checks them, the very last first.
-    pub fn check(&self, recipe: &Recipe<P>) -> Option<Mismatch> {
-        self.pfns.clone().rev().find_map(|pfn| {
-            // SAFETY: By the invariant.
-            let found = unsafe {
-                self.first
-                    .add((pfn - self.pfns.start) as usize)
-                    .read_volatile()
-            };
-            locate(pfn, &found, &recipe.at(pfn))
-        })
-    }
+        let stale = pfns.clone().rev().find_map(|at| {
+            let page = (first as *const H::Page).wrapping_add((at - pfns.start) as usize);
+            // SAFETY: It is in the span, which stays borrowed, and `write` has returned.
+            locate(at, &unsafe { page.read_volatile() }, &recipe.at(at))
+        });
+        if let Some(stale) = stale {
+            offset.store(stale.offset.into());
+            pfn.store(stale.pfn + 1);
+        }
+        checked.store(1);
+        false
+    };
+    let wait_for = |word: &AtomicWord| {
+        let began = host.now();
+        while word.load() == 0 && host.now() - began < PATIENCE_NS {
+            host.relax();
+        }
+        word.load() != 0
+    };
+    let mut result = Err(Stopped);
+    host.in_parallel(1, &step, &mut || {
+        let has_reader = wait_for(&waiting);
+        result = write(span);
+        written.store(1);
+        if !has_reader || !wait_for(&checked) {
+            step();
+        }
+    });
+    let stale = pfn.load().checked_sub(1).map(|pfn| Mismatch {
+        pfn,
+        offset: offset.load() as u32,
+    });
+    (result, stale)
 }
 
 fn check_run<P: Page>(span: &Span<'_, P>, run: Range<u64>, recipe: &Recipe<P>) -> Option<Mismatch> {

@@ -2,16 +2,18 @@
 
 //! Watches the descriptors next to a namespace, since KASAN does not see vmemmap.
 
-use super::plan::not_mapped;
+use super::plan::{not_mapped, Mapping};
 use crate::{
     memmap::{
         geometry::SUBSECTION,
+        refusal::ensure,
+        request::Side,
         verify::{self, Mismatch},
-        Refusal,
+        Cause, Refusal,
     },
     sys::{
         claim::Claim,
-        layout::{Page, PAGE_SIZE, SECTIONS},
+        layout::{Page, SECTIONS},
         pagemap::{Pagemap, Spec},
     },
 };
@@ -24,46 +26,54 @@ use kernel::{
 const WATCHED: u64 = 32;
 
 /// Copies of the neighbouring descriptors, and the pagemaps that provide them.
+#[derive(Default)]
 pub(super) struct Guards {
     neighbours: KVec<Pagemap>,
     copies: KVec<(u64, Page)>,
 }
 
+/// The least that can be mapped on each side of `spec`, where there is room. This
+/// comes before `spec` is mapped, since no claim may share a section with a mapping.
+pub(super) fn claim_neighbours(
+    mapping: &Mapping,
+    claim: &Arc<Claim>,
+    spec: &Spec,
+) -> Result<KVec<(Arc<Claim>, Spec)>, Refusal> {
+    let mut neighbours = KVec::new();
+    let width = match SECTIONS.must_be_whole(&spec.bytes) {
+        true => SECTIONS.size,
+        false => SUBSECTION,
+    };
+    for start in [spec.bytes.start.saturating_sub(width), spec.bytes.end] {
+        let neighbour = Spec {
+            bytes: start..start + width,
+            memory: spec.memory,
+            order: 0,
+            altmap_pages: 0,
+            stand_in: None,
+        };
+        if mapping.guard && claim.bytes().contains(&start) {
+            neighbours.push((claim.clone(), neighbour), GFP_KERNEL)?;
+        } else if let Some(claim) = mapping.claim_beside(neighbour.bytes.clone()) {
+            neighbours.push((Arc::new(claim, GFP_KERNEL)?, neighbour), GFP_KERNEL)?;
+        }
+    }
+    Ok(neighbours)
+}
+
 impl Guards {
-    /// Maps the least that it can on each side of `spec` where `claim` has room.
-    /// With an altmap, its own descriptors are the ones below.
+    /// Maps `neighbours`. With an altmap, its own descriptors are the ones below.
     #[inline(never)]
     pub(super) fn new(
-        claim: &Arc<Claim>,
-        spec: &Spec,
+        neighbours: KVec<(Arc<Claim>, Spec)>,
         guarded: &Pagemap,
-        on: bool,
     ) -> Result<Self, Refusal> {
-        let mut guards = Self {
-            neighbours: KVec::new(),
-            copies: KVec::new(),
-        };
-        if !on {
-            return Ok(guards);
+        let mut guards = Self::default();
+        for (claim, spec) in neighbours {
+            let neighbour = Pagemap::new(claim, &spec).map_err(not_mapped)?;
+            guards.neighbours.push(neighbour, GFP_KERNEL)?;
         }
-        let width = match SECTIONS.must_be_whole(&spec.bytes) {
-            true => SECTIONS.size,
-            false => SUBSECTION,
-        };
-        for start in [spec.bytes.start.saturating_sub(width), spec.bytes.end] {
-            if claim.bytes().contains(&start) {
-                let neighbour = Spec {
-                    bytes: start..start + width,
-                    memory: spec.memory,
-                    order: 0,
-                    altmap_pages: 0,
-                    stand_in: None,
-                };
-                let neighbour = Pagemap::new(claim.clone(), &neighbour).map_err(not_mapped)?;
-                guards.neighbours.push(neighbour, GFP_KERNEL)?;
-            }
-        }
-        let (start, end) = (guarded.pfns().start, spec.bytes.end / PAGE_SIZE);
+        let (start, end) = (guarded.pfns().start, guarded.pfns().end);
         for pfn in (start.saturating_sub(WATCHED)..start).chain(end..end + WATCHED) {
             if let Some(page) = guards.peek(guarded, pfn) {
                 guards.copies.push((pfn, page), GFP_KERNEL)?;
@@ -72,13 +82,41 @@ impl Guards {
         Ok(guards)
     }
 
+    /// Whether anything is watched.
+    pub(super) fn are_on(&self) -> bool {
+        !self.copies.is_empty()
+    }
+
     fn peek(&self, guarded: &Pagemap, pfn: u64) -> Option<Page> {
         (self.neighbours.iter().chain([guarded])).find_map(|pagemap| pagemap.peek(pfn))
     }
 
-    /// The first watched byte that has changed.
-    pub(super) fn check(&self, guarded: &Pagemap) -> Option<Mismatch> {
-        (self.copies.iter())
-            .find_map(|(pfn, copy)| verify::locate(*pfn, &self.peek(guarded, *pfn)?, copy))
+    /// The first watched byte that has changed. With `stray`, one on that side is
+    /// inverted for the time of the check.
+    pub(super) fn check(
+        &mut self,
+        guarded: &mut Pagemap,
+        stray: Option<Side>,
+    ) -> Result<Option<Mismatch>, Refusal> {
+        self.flip(guarded, stray)?;
+        let found = (self.copies.iter())
+            .find_map(|(pfn, copy)| verify::locate(*pfn, &self.peek(guarded, *pfn)?, copy));
+        self.flip(guarded, stray)?;
+        Ok(found)
+    }
+
+    fn flip(&mut self, guarded: &mut Pagemap, side: Option<Side>) -> Result<(), Refusal> {
+        let Some(side) = side else { return Ok(()) };
+        let pfn = match side {
+            Side::Below => guarded.pfns().start - 1,
+            Side::Above => guarded.pfns().end,
+        };
+        ensure!(
+            self.copies.iter().any(|&(watched, _)| watched == pfn),
+            Unsupported,
+            "stray={side} needs a guard {side} the namespace; map it with guard=yes"
+        );
+        (self.neighbours.iter_mut().chain([guarded])).for_each(|pagemap| pagemap.flip(pfn));
+        Ok(())
     }
 }

@@ -13,7 +13,7 @@ use crate::{
     memmap::{
         fill,
         refusal::{ensure, refusal},
-        request::NamespaceRequest,
+        request::{NamespaceRequest, Side},
         text::yes_no,
         verify::{self, Mismatch},
         Cause, Geometry, Identity, Mode, Plan, Refusal, Sharing,
@@ -48,13 +48,14 @@ pub(crate) struct Summary {
     node: u64,
     linear: bool,
     source: Source,
+    guard: bool,
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{} base={:#x} pfn={:#x} node={} pages={} descriptors={} linear={} reference={}",
+            "{} base={:#x} pfn={:#x} node={} pages={} descriptors={} linear={} reference={} guard={}",
             self.geometry,
             self.base,
             self.pfn,
@@ -62,7 +63,8 @@ impl fmt::Display for Summary {
             self.pages,
             self.descriptors,
             yes_no(self.linear),
-            self.source
+            self.source,
+            yes_no(self.guard)
         )
     }
 }
@@ -108,15 +110,24 @@ impl Namespace {
         let host = Kernel::killable();
         let claim = Arc::new(claim, GFP_KERNEL)?;
         let spec = mapping.spec(&claim);
+        let neighbours = guard::claim_neighbours(&mapping, &claim, &spec)?;
+        ensure!(
+            request.guard != Some(true) || !neighbours.is_empty() || spec.altmap_pages > 0,
+            Busy,
+            "guard=yes has nothing to watch: the addresses on both sides of base are taken"
+        );
         let redirected = ftrace::redirected();
-        let mut pagemap = Pagemap::new(claim.clone(), &spec).map_err(plan::not_mapped)?;
+        let mut pagemap = Pagemap::new(claim, &spec).map_err(plan::not_mapped)?;
         if let (true, Some(original)) = (ftrace::redirected() != redirected, Original::get()) {
             // The hook may have written these, and a reference must be the kernel's.
             pagemap.run_kernel(original, Face::Real);
         }
         let home = reference::capture(&host, &pagemap.span().ok_or_else(unknown_sharing)?)?;
         let home = home.ok_or_else(reference::irregular)?;
-        let guards = Guards::new(&claim, &spec, &pagemap, mapping.guard)?;
+        let mut guards = Guards::default();
+        if mapping.guard {
+            guards = Guards::new(neighbours, &pagemap)?;
+        }
         let reference = Reference::none(&pagemap, request.geometry.mode);
         let namespace = Self {
             request,
@@ -173,6 +184,7 @@ impl Namespace {
             node: self.node().id(),
             linear: self.mapping.memory != MemoryType::Private,
             source: self.reference.source,
+            guard: self.guards.are_on(),
         })
     }
 
@@ -217,7 +229,7 @@ impl Namespace {
     }
 
     /// The first neighbouring byte that has changed, if any has.
-    pub(crate) fn stray_write(&self) -> Option<Mismatch> {
-        self.guards.check(&self.pagemap)
+    pub(crate) fn stray_write(&mut self, stray: Option<Side>) -> Result<Option<Mismatch>, Refusal> {
+        self.guards.check(&mut self.pagemap, stray)
     }
 }

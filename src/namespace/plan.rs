@@ -19,6 +19,7 @@ use crate::{
         pagemap::{MemoryType, Spec, HAS_PRIVATE},
     },
 };
+use core::ops::Range;
 use kernel::prelude::*;
 
 /// Bytes that one PMD entry maps.
@@ -53,6 +54,7 @@ pub(super) struct Mapping {
     pub(super) stand_in: Option<MemoryType>,
     /// Whether neighbouring descriptors are watched.
     pub(super) guard: bool,
+    bare_metal: bool,
     request: NamespaceRequest,
     order: u32,
     altmap: u64,
@@ -123,6 +125,7 @@ impl Mapping {
             memory,
             stand_in: (memory != wanted).then_some(wanted),
             guard: request.guard.unwrap_or(machine::SANITIZED),
+            bare_metal,
             request,
             order,
             altmap,
@@ -179,13 +182,22 @@ impl Mapping {
     pub(super) fn claim(&self) -> Result<Claim, Refusal> {
         let geometry = self.request.geometry;
         match self.request.base {
-            Some(base) => Claim::at(base..base + geometry.size, self.altmap > 0),
+            Some(base) => Claim::at(base..base + geometry.size, self.altmap > 0, self.bare_metal),
             None => Claim::anywhere(
                 geometry.size + 2 * self.margin(),
                 geometry.grain(),
                 self.margin(),
             ),
         }
+    }
+
+    /// Claims `bytes` for a guard beside a range that the user named, if the user
+    /// asked for guards too and they are free.
+    pub(super) fn claim_beside(&self, bytes: Range<u64>) -> Option<Claim> {
+        if self.request.guard != Some(true) {
+            return None;
+        }
+        Claim::at(bytes, false, self.bare_metal).ok()
     }
 
     /// What to map within that claim.

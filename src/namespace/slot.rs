@@ -28,6 +28,9 @@ pub(crate) struct Slot {
     /// Apart, so that it can be read during a run.
     #[pin]
     summary: Mutex<Option<(Summary, Footprint)>>,
+    /// A request that may be only the first piece of one. See [`Slot::defer`].
+    #[pin]
+    deferred: Mutex<Option<NamespaceRequest>>,
     /// Whether the bare-metal rules apply.
     pub(crate) bare_metal: bool,
 }
@@ -38,6 +41,7 @@ impl Slot {
         pin_init!(Self {
             current <- new_mutex!(None),
             summary <- new_mutex!(None),
+            deferred <- new_mutex!(None),
             bare_metal,
         })
     }
@@ -61,29 +65,61 @@ impl Slot {
         }
     }
 
-    /// Maps `request` in place of the current namespace, or just releases that.
-    pub(crate) fn replace(&self, request: Option<NamespaceRequest>) -> Result<(), Refusal> {
-        let mut current = self.take()?;
-        let Some(request) = request else {
-            self.release(&mut current);
-            return Ok(());
-        };
+    /// Checks `request`, and keeps it for [`Slot::map_deferred`] without writing anything.
+    pub(crate) fn defer(&self, request: NamespaceRequest) -> Result<(), Refusal> {
+        let _current = self.take()?;
+        self.prepare(request)?;
+        *self.deferred.lock() = Some(request);
+        Ok(())
+    }
+
+    /// The request that was last deferred, once.
+    pub(crate) fn take_deferred(&self) -> Option<NamespaceRequest> {
+        self.deferred.lock().take()
+    }
+
+    /// Carries out the request that was deferred, if there is one.
+    pub(crate) fn map_deferred(&self) -> Result<(), Refusal> {
+        match self.take_deferred() {
+            Some(request) => self.replace(Some(request)).map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// All that can be checked and claimed while the current namespace stays.
+    fn prepare(&self, request: NamespaceRequest) -> Result<(Mapping, Option<Claim>), Refusal> {
         let mapping = Mapping::new(request, self.bare_metal)?;
-        let old = current.as_ref().map(|old| (old.request, old.mapping));
         mapping.check_memory(self.held())?;
         // Only the old namespace's own addresses have to be given up before they
         // can be asked for.
-        let claim = match mapping.claim() {
-            Err(_) if self.may_block(&request) => None,
-            claim => Some(claim?),
+        match mapping.claim() {
+            Err(_) if self.may_block(&request) => Ok((mapping, None)),
+            claim => Ok((mapping, Some(claim?))),
+        }
+    }
+
+    /// Maps `request` in place of the current namespace, or just releases that.
+    /// Returns what was mapped before.
+    pub(crate) fn replace(
+        &self,
+        request: Option<NamespaceRequest>,
+    ) -> Result<Option<NamespaceRequest>, Refusal> {
+        let mut current = self.take()?;
+        self.take_deferred();
+        let old = current.as_ref().map(|old| (old.request, old.mapping));
+        let replaced = old.map(|(request, _)| request);
+        let Some(request) = request else {
+            self.release(&mut current);
+            return Ok(replaced);
         };
+        let (mapping, claim) = self.prepare(request)?;
         self.release(&mut current);
         let result = self.install(&mut current, request, mapping, claim);
         if let (Err(_), Some((request, mapping))) = (&result, old) {
             // The first refusal is the one to report.
             let _ = self.install(&mut current, request, mapping, None);
         }
-        result
+        result.map(|()| replaced)
     }
 
     /// The RAM that releasing the current namespace is sure to give back.
@@ -127,6 +163,9 @@ impl Slot {
 
     /// Prints the `namespace` file.
     pub(crate) fn show(&self, out: &Output<'_>) {
+        if let Some(NamespaceRequest { geometry, base, .. }) = *self.deferred.lock() {
+            return writeln!(out, "{geometry} base={:#x} pending=yes", base.unwrap_or(0));
+        }
         match &*self.summary.lock() {
             Some((summary, _)) => writeln!(out, "{summary}"),
             None => writeln!(out, "none"),

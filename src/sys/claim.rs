@@ -25,6 +25,10 @@ const ISLAND_NAME: &str = match ISLAND {
     _ => "a huge page of the vmemmap",
 };
 
+/// Where a PC has its interrupt controllers, timers and firmware. Like other devices
+/// below 4 GiB, they may be listed as reserved or not at all.
+const PLATFORM_DEVICES: Range<u64> = 0xfe00_0000..1 << 32;
+
 /// A range that `/proc/iomem` lists as ours.
 ///
 /// # Invariants
@@ -99,7 +103,7 @@ impl Claim {
         );
         // SAFETY: It only computes an address.
         let kernel = unsafe { shim::pageinit_kernel_data_pfn() } as u64 * PAGE_SIZE;
-        let slots = (kernel + margin).div_ceil(step)
+        let slots = (kernel.max(PLATFORM_DEVICES.end) + margin).div_ceil(step)
             ..(pluggable().end.saturating_sub(size) + margin) / step;
         // x86 keeps the top clear of hotplug. On arm64 a high mapping would raise
         // `max_pfn` for good.
@@ -123,7 +127,7 @@ impl Claim {
     }
 
     /// Claims exactly `bytes`. With `backed`, they must be known to be memory.
-    pub(crate) fn at(bytes: Range<u64>, backed: bool) -> Result<Self, Refusal> {
+    pub(crate) fn at(bytes: Range<u64>, backed: bool, bare_metal: bool) -> Result<Self, Refusal> {
         let base = bytes.start;
         ensure!(!has_ram(&bytes), Busy, "base {base:#x} overlaps System RAM");
         let room = pluggable();
@@ -138,11 +142,18 @@ impl Claim {
             || is_all(bindings::IORES_DESC_PERSISTENT_MEMORY_LEGACY)
             || covers(&bytes, soft_reserved);
         // On bare metal, reserved ranges also hold the firmware's own data.
-        let reserved = machine::in_guest() && is_all(bindings::IORES_DESC_RESERVED);
+        let reserved = !bare_metal && is_all(bindings::IORES_DESC_RESERVED);
         ensure!(
             memory || reserved || is_unlisted(&bytes),
             Busy,
-            "base {base:#x} overlaps a claimed device, or runs past the end of its memory"
+            "base {base:#x} overlaps a claimed device or firmware's memory, or runs past the end of its memory"
+        );
+        ensure!(
+            memory
+                || base >= PLATFORM_DEVICES.end
+                || (reserved && bytes.end <= PLATFORM_DEVICES.start),
+            Busy,
+            "base {base:#x} is below 4G and is not memory, so devices may answer there"
         );
         let mut claim = Self::request(bytes)?;
         ensure!(
@@ -253,10 +264,16 @@ mod tests {
         let claim = Claim::anywhere(SECTION, 1 << 30, 0).map_err(|_| ENOSPC)?;
         let bytes = claim.bytes();
         assert_eq!(bytes.start % (1 << 30), 0);
-        assert_eq!(cause(Claim::at(bytes.clone(), false)), Some(Cause::Busy));
+        assert_eq!(
+            cause(Claim::at(bytes.clone(), false, false)),
+            Some(Cause::Busy)
+        );
         drop(claim);
-        assert_eq!(cause(Claim::at(bytes.clone(), true)), Some(Cause::Missing));
-        assert_eq!(cause(Claim::at(bytes, false)), None);
+        assert_eq!(
+            cause(Claim::at(bytes.clone(), true, false)),
+            Some(Cause::Missing)
+        );
+        assert_eq!(cause(Claim::at(bytes, false, false)), None);
         Ok(())
     }
 
@@ -265,7 +282,7 @@ mod tests {
         // SAFETY: It only computes an address.
         let ram = unsafe { shim::pageinit_kernel_data_pfn() } as u64 * PAGE_SIZE;
         assert_eq!(
-            cause(Claim::at(ram..ram + SECTION, false)),
+            cause(Claim::at(ram..ram + SECTION, false, false)),
             Some(Cause::Busy)
         );
     }

@@ -10,6 +10,7 @@
 #include <linux/kbuild.h>
 #include <linux/memremap.h>
 #include <linux/mm.h>
+#include <linux/version.h>
 
 #if !defined(CONFIG_X86_64) && !defined(CONFIG_ARM64)
 #error "pageinit supports x86-64 and arm64"
@@ -50,6 +51,7 @@ static void __used constants(void)
 	DEFINE(NODE_MASK, NODES_MASK);
 	DEFINE(NODE_SHIFT, NODES_PGSHIFT);
 	DEFINE(RESERVED_BIT, PG_reserved);
+	DEFINE(REFERENCED_BIT, PG_referenced);
 	DEFINE(HEAD_BIT, PG_head);
 	DEFINE(TAIL_POISON, (unsigned long)TAIL_MAPPING);
 	DEFINE(TAIL_MASK, compound_info_has_mask());
@@ -69,6 +71,9 @@ static void __used constants(void)
 	OFFSET(FOLIO_DEFERRED_LIST, folio, _deferred_list);
 	DEFINE(FOLIO_MAX_ORDER, MAX_FOLIO_ORDER);
 
+	DEFINE(VERSION_MAJOR, LINUX_VERSION_MAJOR);
+	DEFINE(VERSION_PATCHLEVEL, LINUX_VERSION_PATCHLEVEL);
+	DEFINE(NODES, MAX_NUMNODES);
 	DEFINE(SECTION_PAGES, PAGES_PER_SECTION);
 	DEFINE(TABLE_ENTRIES, PTRS_PER_PTE);
 	DEFINE(BLOCK_ORDER, pageblock_order);

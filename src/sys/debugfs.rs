@@ -6,14 +6,22 @@
 //! calls into freed text.
 
 use crate::memmap::Named;
-use core::{fmt, ptr::null_mut};
+use core::{
+    fmt, mem,
+    ptr::{self, null_mut},
+};
 use kernel::{
-    bindings,
+    bindings, new_mutex,
     prelude::*,
     seq_file::SeqFile,
-    sync::Arc,
+    sync::{Arc, Mutex},
+    types::{ForeignOwnable, Opaque},
     uaccess::{UserSlice, UserSliceReader},
 };
+
+extern "C" {
+    static __this_module: Opaque<bindings::module>;
+}
 
 /// What a read has produced so far.
 pub(crate) struct Output<'a>(&'a SeqFile);
@@ -30,6 +38,9 @@ pub(crate) trait Files: Send + Sync + 'static {
     /// Its files.
     type File: Named + Send + Sync;
 
+    /// What an open file remembers from one `write()` to the next.
+    type Writer: Default + Send + Unpin;
+
     /// Whether `file` takes requests.
     fn is_writable(file: Self::File) -> bool;
 
@@ -39,87 +50,83 @@ pub(crate) trait Files: Send + Sync + 'static {
     /// Prints one record, if it is still there. It may be called twice for one.
     fn show(&self, file: Self::File, record: usize, out: &Output<'_>);
 
-    /// Carries out the request of one `write()`.
-    fn write(&self, file: Self::File, request: UserSliceReader) -> Result;
-}
+    /// Takes one `write()`.
+    fn write(&self, file: Self::File, writer: &mut Self::Writer, text: UserSliceReader) -> Result;
 
-/// What a file's inode points to.
-struct Entry<F: Files> {
-    files: Arc<F>,
-    file: F::File,
+    /// Ends a sequence of `write()`s, since the file is being read or closed.
+    fn finish(&self, file: Self::File, writer: Self::Writer);
 }
 
 /// The directory, removed when it is dropped.
 ///
 /// # Invariants
 ///
-/// `dentry` is the directory or an error pointer. Its files point into `_entries`
-/// and to `_operations`, and name this module as their owner.
+/// `dentry` is the directory or an error pointer. The inodes of its files point to
+/// `files`, and their auxiliary number is an index into `F::File::ALL`.
 pub(crate) struct Directory<F: Files> {
     dentry: *mut bindings::dentry,
-    _entries: KVec<Entry<F>>,
-    _operations: KBox<bindings::file_operations>,
+    _files: KBox<Arc<F>>,
 }
 
-// SAFETY: A dentry may be removed from any task, and the rest is only freed.
+// SAFETY: A dentry may be removed from any task, and `F` is `Send` and `Sync`.
 unsafe impl<F: Files> Send for Directory<F> {}
 // SAFETY: It has no method that takes `&self`.
 unsafe impl<F: Files> Sync for Directory<F> {}
 
 impl<F: Files> Directory<F> {
     /// Creates it. As is usual with debugfs, that being closed is no error.
-    ///
-    /// It must be dropped only when `module` exits: open files then hold that off,
-    /// and so outlive neither the entries nor the operations.
-    pub(crate) fn new(module: &'static ThisModule, name: &CStr, files: &Arc<F>) -> Result<Self> {
-        let operations = bindings::file_operations {
-            owner: module.as_ptr(),
-            open: Some(Self::open),
-            read: Some(bindings::seq_read),
-            write: Some(Self::write),
-            llseek: Some(bindings::seq_lseek),
-            release: Some(bindings::seq_release),
-            ..pin_init::zeroed()
-        };
-        let operations = KBox::new(operations, GFP_KERNEL)?;
-        let mut entries = KVec::with_capacity(F::File::ALL.len(), GFP_KERNEL)?;
-        for &file in F::File::ALL {
-            let files = files.clone();
-            entries.push(Entry { files, file }, GFP_KERNEL)?;
-        }
-
+    pub(crate) fn new(name: &CStr, files: Arc<F>) -> Result<Self> {
+        let files = KBox::new(files, GFP_KERNEL)?;
+        let data = ptr::from_ref(&*files).cast_mut().cast();
         // SAFETY: The name is a C string, and no parent means debugfs's root.
         let dentry = unsafe { bindings::debugfs_create_dir(name.as_char_ptr(), null_mut()) };
-        for entry in &entries {
+        for (index, &file) in F::File::ALL.iter().enumerate() {
             let mut name = [0; 32];
-            (name[..31].iter_mut().zip(entry.file.name().bytes()))
-                .for_each(|(to, from)| *to = from);
-            let mode = if F::is_writable(entry.file) {
-                0o600
-            } else {
-                0o400
-            };
-            let data = core::ptr::from_ref(entry).cast_mut().cast();
-            // SAFETY: The name ends in NUL, and an error pointer is a valid parent.
-            // The entry and the operations are on the heap until after removal.
+            (name[..31].iter_mut().zip(file.name().bytes())).for_each(|(to, from)| *to = from);
+            let (name, aux) = (name.as_ptr(), ptr::without_provenance_mut(index));
+            let mode = if F::is_writable(file) { 0o600 } else { 0o400 };
+            let operations = const { &Open::<F>::OPERATIONS };
+            // SAFETY: The name ends in NUL, an error pointer is a valid parent, the
+            // operations are static, and `data` is on the heap until after removal.
             unsafe {
-                bindings::debugfs_create_file_full(
-                    name.as_ptr(),
-                    mode,
-                    dentry,
-                    data,
-                    null_mut(),
-                    &*operations,
-                );
-            }
+                bindings::debugfs_create_file_full(name, mode, dentry, data, aux, operations)
+            };
         }
         // INVARIANT: As created above.
         Ok(Self {
             dentry,
-            _entries: entries,
-            _operations: operations,
+            _files: files,
         })
     }
+}
+
+impl<F: Files> Drop for Directory<F> {
+    fn drop(&mut self) {
+        // SAFETY: It is our directory, or an error pointer, which is ignored.
+        unsafe { bindings::debugfs_remove(self.dentry) };
+    }
+}
+
+/// An open file, which needs nothing of its [`Directory`]. Its `seq_file` owns it.
+#[pin_data]
+struct Open<F: Files> {
+    files: Arc<F>,
+    file: F::File,
+    #[pin]
+    writer: Mutex<F::Writer>,
+}
+
+impl<F: Files> Open<F> {
+    const OPERATIONS: bindings::file_operations = bindings::file_operations {
+        // SAFETY: The loader provides it, and only its address is taken.
+        owner: unsafe { __this_module.get() },
+        open: Some(Self::open),
+        read: Some(bindings::seq_read),
+        write: Some(Self::write),
+        llseek: Some(bindings::seq_lseek),
+        release: Some(Self::release),
+        ..pin_init::zeroed()
+    };
 
     const SEQUENCE: bindings::seq_operations = bindings::seq_operations {
         start: Some(Self::start),
@@ -130,41 +137,73 @@ impl<F: Files> Directory<F> {
 
     /// # Safety
     ///
-    /// `file` is one of ours, within a call that debugfs makes on it.
-    unsafe fn entry<'a>(file: *const bindings::file) -> &'a Entry<F> {
-        // SAFETY: Its inode points to an entry, and removal waits for such calls.
-        unsafe { &*(*(*file).f_inode).i_private.cast() }
+    /// `seq` is that of a file that [`Self::open`] opened, and that stays open for `'a`.
+    unsafe fn of<'a>(seq: *mut bindings::seq_file) -> &'a Self {
+        // SAFETY: `open` put a `Self` there, and only `release` takes it away.
+        unsafe { &*(*seq).private.cast() }
+    }
+
+    /// The lock is not held across a request, which can take long.
+    fn take_writer(&self) -> F::Writer {
+        mem::take(&mut *self.writer.lock())
     }
 
     /// # Safety
     ///
     /// Only debugfs calls it, as `open`.
-    unsafe extern "C" fn open(_: *mut bindings::inode, file: *mut bindings::file) -> c_int {
-        // SAFETY: `file` is being opened, and the operations are a promoted constant.
-        unsafe {
-            match bindings::capable(bindings::CAP_SYS_ADMIN as c_int) {
-                true => bindings::seq_open(file, const { &Self::SEQUENCE }),
-                false => EPERM.to_errno(),
-            }
+    unsafe extern "C" fn open(inode: *mut bindings::inode, raw: *mut bindings::file) -> c_int {
+        // SAFETY: Any task may ask about itself.
+        if !unsafe { bindings::capable(bindings::CAP_SYS_ADMIN as c_int) } {
+            return EPERM.to_errno();
         }
+        // SAFETY: By the invariant of `Directory`, whose removal waits for this call.
+        let files = unsafe { &*(*inode).i_private.cast::<Arc<F>>() }.clone();
+        // SAFETY: It is a debugfs file.
+        let file = F::File::ALL[unsafe { bindings::debugfs_get_aux(raw) }.addr()];
+        let open = pin_init!(Self { files, file, writer <- new_mutex!(F::Writer::default()) });
+        let Ok(open) = KBox::pin_init(open, GFP_KERNEL) else {
+            return ENOMEM.to_errno();
+        };
+        // SAFETY: The file is being opened, and the operations are static.
+        let status = unsafe { bindings::seq_open(raw, const { &Self::SEQUENCE }) };
+        if status == 0 {
+            // SAFETY: `seq_open` has put a `seq_file` there, which nobody else has yet.
+            unsafe {
+                (*(*raw).private_data.cast::<bindings::seq_file>()).private = open.into_foreign()
+            };
+        }
+        status
+    }
+
+    /// # Safety
+    ///
+    /// Only debugfs calls it, as `release`.
+    unsafe extern "C" fn release(inode: *mut bindings::inode, raw: *mut bindings::file) -> c_int {
+        // SAFETY: `open` gave the file a `seq_file`.
+        let private = unsafe { (*(*raw).private_data.cast::<bindings::seq_file>()).private };
+        // SAFETY: `open` made it with `into_foreign`, and this is the file's last use.
+        let open = unsafe { Pin::<KBox<Self>>::from_foreign(private) };
+        open.files.finish(open.file, open.take_writer());
+        // SAFETY: It undoes `seq_open`.
+        unsafe { bindings::seq_release(inode, raw) }
     }
 
     /// # Safety
     ///
     /// Only debugfs calls it, as `write`.
     unsafe extern "C" fn write(
-        file: *mut bindings::file,
+        raw: *mut bindings::file,
         buffer: *const c_char,
         len: usize,
         _: *mut bindings::loff_t,
     ) -> isize {
-        // SAFETY: As the caller promises.
-        let Entry { files, file } = unsafe { Self::entry(file) };
-        let request = UserSlice::new(UserPtr::from_addr(buffer as usize), len).reader();
-        match files.write(*file, request) {
-            Ok(()) => len as isize,
-            Err(error) => error.to_errno() as isize,
-        }
+        // SAFETY: The file is open during the call, so it has its `seq_file`.
+        let open = unsafe { Self::of((*raw).private_data.cast()) };
+        let text = UserSlice::new(UserPtr::from_addr(buffer as usize), len).reader();
+        let mut writer = open.take_writer();
+        let result = open.files.write(open.file, &mut writer, text);
+        *open.writer.lock() = writer;
+        result.map_or_else(|error| error.to_errno() as isize, |()| len as isize)
     }
 
     /// The cursor is the number of the record plus one, and is never dereferenced.
@@ -176,13 +215,13 @@ impl<F: Files> Directory<F> {
         seq: *mut bindings::seq_file,
         position: *mut bindings::loff_t,
     ) -> *mut c_void {
-        // SAFETY: As the caller promises.
-        let (Entry { files, file }, record) =
-            unsafe { (Self::entry((*seq).file), *position as usize) };
-        match record < files.records(*file) {
-            true => core::ptr::without_provenance_mut(record + 1),
-            false => null_mut(),
+        // SAFETY: The file is open during the call, which is lent `position`.
+        let (open, record) = unsafe { (Self::of(seq), *position as usize) };
+        open.files.finish(open.file, open.take_writer());
+        if record >= open.files.records(open.file) {
+            return null_mut();
         }
+        ptr::without_provenance_mut(record + 1)
     }
 
     /// # Safety
@@ -193,11 +232,10 @@ impl<F: Files> Directory<F> {
         _: *mut c_void,
         position: *mut bindings::loff_t,
     ) -> *mut c_void {
-        // SAFETY: As the caller promises.
-        unsafe {
-            *position += 1;
-            Self::start(seq, position)
-        }
+        // SAFETY: The call is lent `position` to advance it.
+        unsafe { *position += 1 };
+        // SAFETY: `next` has the arguments of `start`, under the same lock.
+        unsafe { Self::start(seq, position) }
     }
 
     extern "C" fn stop(_: *mut bindings::seq_file, _: *mut c_void) {}
@@ -206,17 +244,9 @@ impl<F: Files> Directory<F> {
     ///
     /// Only `seq_file` calls it, as `show`.
     unsafe extern "C" fn show(seq: *mut bindings::seq_file, cursor: *mut c_void) -> c_int {
-        // SAFETY: As the caller promises. It holds the `seq_file`'s lock.
-        let (Entry { files, file }, out) =
-            unsafe { (Self::entry((*seq).file), SeqFile::from_raw(seq)) };
-        files.show(*file, cursor.addr() - 1, &Output(out));
+        // SAFETY: The file is open during the call, which holds the `seq_file`'s lock.
+        let (open, out) = unsafe { (Self::of(seq), SeqFile::from_raw(seq)) };
+        open.files.show(open.file, cursor.addr() - 1, &Output(out));
         0
-    }
-}
-
-impl<F: Files> Drop for Directory<F> {
-    fn drop(&mut self) {
-        // SAFETY: It is our directory, or an error pointer, which is ignored.
-        unsafe { bindings::debugfs_remove(self.dentry) };
     }
 }

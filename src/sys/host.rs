@@ -3,16 +3,13 @@
 //! The kernel, as the surroundings of a fill.
 
 use super::{
+    constants,
     layout::{Page, LAYOUT},
     machine, shim,
-    workers::{Cpu, Crew, Queue},
+    workers::{self, WorkerPool},
 };
-use crate::memmap::{store::Feature, Host, Layout, Stopped};
-use core::marker::PhantomData;
-use kernel::{
-    prelude::*,
-    sync::atomic::{Acquire, Atomic, Relaxed, Release},
-};
+use crate::memmap::{host::Step, store::Feature, Host, Layout};
+use kernel::{prelude::*, sync::aref::ARef, task::Task};
 
 /// A NUMA node that has a zone, or none in particular.
 #[derive(Clone, Copy)]
@@ -25,87 +22,37 @@ impl Node {
     }
 }
 
-/// Runs fills for the task that made it, and is not `Send`, so it cannot outlive it.
+/// Runs fills for one task.
 pub(crate) struct Kernel<'a> {
-    /// The task whose fatal signal stops the work, or null.
-    watched: *mut c_void,
-    crew: Option<(Crew<'a>, Node)>,
-    task: PhantomData<*mut ()>,
+    /// The task whose signals stop the work.
+    watched: Option<ARef<Task>>,
+    helpers: Option<(&'a WorkerPool, Node)>,
 }
-
-// SAFETY: `watched` is only asked for its signals, which any thread may do.
-unsafe impl Sync for Kernel<'_> {}
 
 impl<'a> Kernel<'a> {
     /// One thread, which finishes whatever happens to its task.
     pub(crate) fn steadfast() -> Self {
         Self {
-            watched: core::ptr::null_mut(),
-            crew: None,
-            task: PhantomData,
+            watched: None,
+            helpers: None,
         }
     }
 
-    /// One thread, which stops on a fatal signal.
+    /// One thread, which stops when its task is told to end, or has to freeze.
     pub(crate) fn killable() -> Self {
+        let task: &Task = current!();
         Self {
-            // SAFETY: It may be called from any task.
-            watched: unsafe { shim::pageinit_current() },
-            ..Self::steadfast()
+            watched: Some(task.into()),
+            helpers: None,
         }
     }
 
-    /// Allows up to `threads` threads, on CPUs near `node`.
-    pub(crate) fn with_threads(self, queue: &'a Queue, node: Node, threads: u32) -> Result<Self> {
-        if threads < 2 {
-            return Ok(self);
-        }
-        Ok(Self {
-            crew: Some((Crew::new(queue, threads)?, node)),
+    /// Allows more threads, on CPUs near `node`.
+    pub(crate) fn with_helpers(self, pool: &'a WorkerPool, node: Node) -> Self {
+        Self {
+            helpers: Some((pool, node)),
             ..self
-        })
-    }
-
-    /// Runs `write`, and `read` on another CPU the moment that it has finished.
-    ///
-    /// Nothing but a release store and an acquire load lies between them.
-    /// Without a crew or a second CPU, `read` runs in the caller afterwards.
-    pub(crate) fn then_elsewhere<T>(
-        &self,
-        write: impl FnOnce() -> T,
-        read: &(dyn Fn() + Sync),
-    ) -> T {
-        const WAITING: u32 = 1;
-        const WRITTEN: u32 = 2;
-        let stage = Atomic::new(0);
-        let await_stage = |wanted| {
-            while stage.load(Acquire) != wanted {
-                machine::spin();
-                machine::relax();
-            }
-        };
-        let reader = || {
-            stage.store(WAITING, Release);
-            await_stage(WRITTEN);
-            read();
-        };
-        let writer = |readers| {
-            if readers > 0 {
-                await_stage(WAITING);
-            }
-            let result = write();
-            stage.store(WRITTEN, Release);
-            if readers == 0 {
-                read();
-            }
-            result
-        };
-        let Some((crew, node)) = &self.crew else {
-            return writer(0);
-        };
-        let here = Cpu::current();
-        let other = Cpu::near(node.0, 2).find(|&cpu| cpu != here);
-        crew.run(other.into_iter(), &reader, writer)
+        }
     }
 }
 
@@ -113,11 +60,13 @@ impl<'a> Kernel<'a> {
 // - The offsets are the compiler's, of `struct page` and `struct folio`, and
 //   `layout` asserts that a folio is no larger than `LEAD` descriptors.
 // - `has` asks the kernel, and `with_vectors` takes the FPU from user space.
-// - In `spread`, an atomic counter deals each index once, and `Crew::run` waits.
+// - `WorkerPool::run` waits for every step that has begun.
 unsafe impl Host for Kernel<'_> {
     type Page = Page;
 
     const LAYOUT: Layout = LAYOUT;
+
+    const POISON_FLAG: u64 = 1 << constants::REFERENCED_BIT;
 
     // Saving and restoring a task's vector state costs about what a few hundred
     // descriptors do.
@@ -141,36 +90,19 @@ unsafe impl Host for Kernel<'_> {
     }
 
     fn stopped(&self) -> bool {
-        // SAFETY: The watched task owns `self`, so it is alive.
-        !self.watched.is_null() && unsafe { shim::pageinit_fatal_signal_pending(self.watched) }
+        self.watched.as_deref().is_some_and(|task| {
+            task.signal_pending() && (machine::is_told_to_end(task) || machine::is_freezing(task))
+        })
     }
 
-    fn spread(&self, threads: u32, count: u64, work: &(dyn Fn(u64) + Sync)) -> Result<(), Stopped> {
-        let next = Atomic::new(0u64);
-        let job = || {
-            while !self.stopped() {
-                match next.fetch_add(1, Relaxed) {
-                    index if index < count => work(index),
-                    _ => break,
-                }
-            }
+    fn in_parallel(&self, helpers: u32, step: &Step<'_>, own: &mut dyn FnMut()) -> u32 {
+        let (Some((pool, node)), 1..) = (self.helpers, helpers) else {
+            own();
+            return 0;
         };
-        let threads = count.min(threads.into()) as u32;
-        match &self.crew {
-            Some((crew, node)) if threads > 1 => {
-                // The caller takes its own CPU's place, if that is among the nearest.
-                let mut here = Some(Cpu::current());
-                let others = Cpu::near(node.0, threads);
-                let others = others.filter(|cpu| here.take_if(|here| here == cpu).is_none());
-                crew.run(others, &job, |started| {
-                    if started < threads as usize {
-                        job();
-                    }
-                });
-            }
-            _ => job(),
-        }
-        (next.load(Relaxed) >= count).then_some(()).ok_or(Stopped)
+        let here = machine::this_cpu();
+        let others = workers::cpus_near(node.0).filter(|&cpu| cpu != here);
+        pool.run(others, helpers, step, own)
     }
 
     fn now(&self) -> u64 {

@@ -2,9 +2,13 @@
 
 //! Facts about the running system, and the calling task's manners.
 
-use super::{constants, layout::PAGE_SIZE, shim};
+use super::{
+    constants,
+    layout::{PAGE_SIZE, ZONE_NORMAL},
+    shim,
+};
 use crate::memmap::{store::Feature, Cause};
-use kernel::{bindings, prelude::*};
+use kernel::{bindings, prelude::*, task::Task};
 
 /// The architecture, as the command names it.
 pub(crate) const ARCH: &str = if cfg!(CONFIG_X86_64) {
@@ -72,11 +76,68 @@ pub(crate) fn now() -> u64 {
     unsafe { bindings::ktime_get() as u64 }
 }
 
-/// The kernel's estimate of the bytes that can be allocated.
+/// Runs `work`, which must not sleep, without being switched out.
+pub(crate) fn without_preemption<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: It nests, and is undone below.
+    unsafe { shim::pageinit_preempt_disable() };
+    let result = work();
+    // SAFETY: It undoes the call above.
+    unsafe { shim::pageinit_preempt_enable() };
+    result
+}
+
+/// Whether `task` has a signal that asks it to end, even one that it handles.
+pub(super) fn is_told_to_end(task: &Task) -> bool {
+    use bindings::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
+    // SAFETY: The task is alive, and its `signal` lives as long.
+    let pending = unsafe { shim::pageinit_pending_signals(task.as_ptr().cast()) };
+    [SIGKILL, SIGINT, SIGTERM, SIGHUP]
+        .iter()
+        .any(|signal| pending & (1 << (signal - 1)) != 0)
+}
+
+/// Whether the freezer is waiting for `task`.
+pub(super) fn is_freezing(task: &Task) -> bool {
+    // SAFETY: The task is alive.
+    unsafe { shim::pageinit_freezing(task.as_ptr().cast()) }
+}
+
+/// About how many bytes `GFP_KERNEL` can get. The kernel's own estimate also counts
+/// `ZONE_MOVABLE` and CMA, which only movable allocations may use.
 pub(crate) fn available_memory() -> u64 {
     // SAFETY: It only reads counters.
-    let pages = unsafe { bindings::si_mem_available() };
-    u64::try_from(pages).unwrap_or(0) * PAGE_SIZE
+    let estimate = unsafe { bindings::si_mem_available() };
+    let nodes = (0..constants::NODES as c_int).filter(|&node| {
+        // SAFETY: The number is below `MAX_NUMNODES`.
+        unsafe { shim::pageinit_node_online(node) }
+    });
+    let zones = nodes.flat_map(|node| {
+        // SAFETY: An online node has every zone, for ever.
+        (0..=ZONE_NORMAL as u32).map(move |index| unsafe { shim::pageinit_zone(node, index) })
+    });
+    let unmovable: c_ulong = zones
+        .map(|zone| {
+            // SAFETY: These read counters of a zone.
+            let count = |item| unsafe { shim::pageinit_zone_page_state(zone, item) };
+            // SAFETY: As above.
+            let reserved = unsafe { shim::pageinit_zone_reserve(zone) };
+            // SAFETY: As above.
+            let cma = unsafe { shim::pageinit_zone_cma_pages(zone) };
+            let free_cma = count(bindings::zone_stat_item_NR_FREE_CMA_PAGES);
+            let cache = count(bindings::zone_stat_item_NR_ZONE_ACTIVE_FILE)
+                + count(bindings::zone_stat_item_NR_ZONE_INACTIVE_FILE);
+            let cache = cache.saturating_sub(cma.saturating_sub(free_cma));
+            (count(bindings::zone_stat_item_NR_FREE_PAGES) + cache)
+                .saturating_sub(free_cma + reserved)
+        })
+        .sum();
+    unmovable.min(estimate.try_into().unwrap_or(0)) as u64 * PAGE_SIZE
+}
+
+/// Whether the module's tests have passed on this series of Linux.
+pub(crate) fn is_tried() -> bool {
+    const TRIED: [(u64, u64); 2] = [(7, 2), (7, 3)];
+    TRIED.contains(&(constants::VERSION_MAJOR, constants::VERSION_PATCHLEVEL))
 }
 
 /// The kernel's release.
@@ -101,6 +162,10 @@ pub(crate) fn errno(cause: Cause) -> Error {
         Cause::Forbidden => EPERM,
         Cause::Fault => EFAULT,
         Cause::Mismatch => EIO,
+        // The freezer's signal is gone after the thaw, and the request starts again.
+        Cause::Stopped if current!().signal_pending() && !is_told_to_end(current!()) => {
+            ERESTARTNOINTR
+        }
         Cause::Stopped => EINTR,
     }
 }

@@ -7,7 +7,7 @@ use super::{
     constants::SIGBUS_FAULT,
     ftrace::Original,
     host::Node,
-    layout::{descriptor, Page, Span, MAX_ORDER, PAGE_SIZE, SECTIONS, ZONE_DEVICE},
+    layout::{descriptor, Page, Span, LAYOUT, MAX_ORDER, PAGE_SIZE, SECTIONS, ZONE_DEVICE},
     shim,
     tables::{self, Extent},
 };
@@ -57,7 +57,19 @@ extern "C" fn migrate_to_ram(_: *mut bindings::vm_fault) -> bindings::vm_fault_t
     SIGBUS_FAULT as bindings::vm_fault_t
 }
 
-static PRIVATE_OPS: bindings::dev_pagemap_ops = bindings::dev_pagemap_ops {
+/// Keeps `memory_failure()` from following the pointers in a `struct page` that a
+/// round is rewriting. The answer is the one it has for any DAX page of no file.
+extern "C" fn memory_failure(
+    _: *mut bindings::dev_pagemap,
+    _: c_ulong,
+    _: c_ulong,
+    _: c_int,
+) -> c_int {
+    EBUSY.to_errno()
+}
+
+static OPS: bindings::dev_pagemap_ops = bindings::dev_pagemap_ops {
+    memory_failure: Some(memory_failure),
     folio_free: Some(folio_free),
     migrate_to_ram: Some(migrate_to_ram),
     ..pin_init::zeroed()
@@ -101,10 +113,8 @@ fn allocate(spec: &Spec, memory: MemoryType) -> Result<Raw> {
             start: spec.bytes.start,
             end: spec.bytes.end - 1,
         };
-        if memory == MemoryType::Private {
-            (*pgmap).ops = &PRIVATE_OPS;
-            (*pgmap).owner = pgmap.cast();
-        }
+        (*pgmap).ops = &OPS;
+        (*pgmap).owner = pgmap.cast();
         if spec.altmap_pages > 0 {
             (*pgmap).flags = bindings::PGMAP_ALTMAP_VALID;
             (*pgmap).altmap.base_pfn = (spec.bytes.start / PAGE_SIZE) as c_ulong;
@@ -252,6 +262,17 @@ impl Pagemap {
     pub(crate) fn peek(&self, pfn: u64) -> Option<Page> {
         // SAFETY: They are mapped, and no span can be writing while we are borrowed.
         (self.all.contains(&pfn)).then(|| unsafe { descriptor(pfn).read_volatile() })
+    }
+
+    /// Inverts a byte of the reference count of `pfn`, if that is in the range.
+    pub(crate) fn flip(&mut self, pfn: u64) {
+        if self.all.contains(&pfn) {
+            let byte = descriptor(pfn)
+                .cast::<u8>()
+                .wrapping_add(LAYOUT.refcount + 1);
+            // SAFETY: It is mapped, and nobody counts references to our pages.
+            unsafe { byte.write_volatile(!byte.read_volatile()) };
+        }
     }
 
     /// How all of its descriptors are mapped.

@@ -5,6 +5,7 @@
 #include <linux/cpu.h>
 #include <linux/dmi.h>
 #include <linux/fpu.h>
+#include <linux/freezer.h>
 #include <linux/ftrace.h>
 #include <linux/kprobes.h>
 #include <linux/memremap.h>
@@ -12,6 +13,7 @@
 #include <linux/of.h>
 #include <linux/page_ref.h>
 #include <linux/pgtable.h>
+#include <linux/sched/isolation.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task.h>
 #include <linux/security.h>
@@ -31,14 +33,57 @@ void pageinit_cpu_relax(void)
 	cpu_relax();
 }
 
-void *pageinit_current(void)
+void pageinit_preempt_disable(void)
 {
-	return current;
+	preempt_disable();
 }
 
-bool pageinit_fatal_signal_pending(void *task)
+void pageinit_preempt_enable(void)
 {
-	return fatal_signal_pending(task);
+	preempt_enable();
+}
+
+unsigned long pageinit_pending_signals(void *opaque)
+{
+	struct task_struct *task = opaque;
+
+	return (task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0]) &
+	       ~task->blocked.sig[0];
+}
+
+bool pageinit_freezing(void *task)
+{
+	return freezing(task);
+}
+
+bool pageinit_is_housekeeping(unsigned int cpu)
+{
+	return housekeeping_cpu(cpu, HK_TYPE_DOMAIN) && housekeeping_cpu(cpu, HK_TYPE_KERNEL_NOISE);
+}
+
+bool pageinit_node_online(int node)
+{
+	return node_online(node);
+}
+
+void *pageinit_zone(int node, unsigned int index)
+{
+	return &NODE_DATA(node)->node_zones[index];
+}
+
+unsigned long pageinit_zone_page_state(void *zone, unsigned int item)
+{
+	return zone_page_state(zone, item);
+}
+
+unsigned long pageinit_zone_reserve(void *zone)
+{
+	return high_wmark_pages(zone) + ((struct zone *)zone)->lowmem_reserve[ZONE_NORMAL];
+}
+
+unsigned long pageinit_zone_cma_pages(void *zone)
+{
+	return zone_cma_pages(zone);
 }
 
 unsigned int pageinit_this_cpu(void)
@@ -143,6 +188,14 @@ unsigned int pageinit_hugetlb_order(void *page)
 	return folio_test_hugetlb(page) ? folio_order(page) : 0;
 }
 
+int pageinit_plain_page_refs(unsigned long pfn)
+{
+	struct page *page = pfn_to_page(pfn);
+
+	return PageReserved(page) || PageCompound(page) || page_has_type(page) ?
+		0 : page_ref_count(page);
+}
+
 bool pageinit_tracing_ref_set(void)
 {
 	return page_ref_tracepoint_active(page_ref_set);
@@ -206,14 +259,6 @@ static void flush_tlb_here(void *unused)
 void pageinit_flush_tlb_everywhere(void)
 {
 	on_each_cpu(flush_tlb_here, NULL, 1);
-}
-
-int pageinit_plain_page_refs(unsigned long pfn)
-{
-	struct page *page = pfn_to_page(pfn);
-
-	return PageReserved(page) || PageCompound(page) || page_has_type(page) ?
-		0 : page_ref_count(page);
 }
 
 void pageinit_page_ref_add(unsigned long pfn, int count)

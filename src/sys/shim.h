@@ -11,8 +11,16 @@
 /* Tasks and CPUs. */
 void pageinit_cond_resched(void);
 void pageinit_cpu_relax(void);
-void *pageinit_current(void);
-_Bool pageinit_fatal_signal_pending(void *task);
+void pageinit_preempt_disable(void);
+void pageinit_preempt_enable(void);
+unsigned long pageinit_pending_signals(void *task);
+_Bool pageinit_freezing(void *task);
+_Bool pageinit_is_housekeeping(unsigned int cpu);
+_Bool pageinit_node_online(int node);
+void *pageinit_zone(int node, unsigned int index);
+unsigned long pageinit_zone_page_state(void *zone, unsigned int item);
+unsigned long pageinit_zone_reserve(void *zone);
+unsigned long pageinit_zone_cma_pages(void *zone);
 unsigned int pageinit_this_cpu(void);
 unsigned int pageinit_online_cpus(void);
 int pageinit_nth_cpu(unsigned int index, int node);

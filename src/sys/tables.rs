@@ -45,18 +45,29 @@ pub(super) unsafe fn shape(pfn: u64, order: u32) -> Option<Shape> {
     // with it as parts of one compound page.
     let page = |index: u64| unsafe { walk(descriptor(pfn) as u64 + index * PAGE_SIZE) };
     let (head, tails) = (page(0)?, page(1)?);
-    if !head.writable || !tails.writable || head.pfn == tails.pfn {
+    if !head.writable || head.pfn == tails.pfn {
         return None;
     }
-    if pages == 2 {
-        return Some(Shape::whole(order));
+    if tails.pte.is_null() {
+        return tails.writable.then_some(Shape::whole(order));
     }
-    let (next, last) = (page(2)?, page(pages - 1)?);
-    match (next.pfn == tails.pfn, last.pfn == tails.pfn) {
-        (true, true) => Some(Shape::shared(order, 2 * PAGE_SIZE / DESCRIPTOR_SIZE)),
-        (false, false) if pages == 3 || next.pfn != last.pfn => Some(Shape::whole(order)),
-        _ => None,
+    let (next, last) = (page(2.min(pages - 1))?, page(pages - 1)?);
+    if pages < 4 || (next.pfn == tails.pfn) != (last.pfn == tails.pfn) {
+        return None;
     }
+    if next.pfn != tails.pfn {
+        return (tails.writable && next.pfn != last.pfn).then_some(Shape::whole(order));
+    }
+    // Each PTE holds a reference, so any other count means other users. Linux 7.4
+    // has one page of tails for all the devices of a node.
+    // SAFETY: Tails are shared only in RAM, which has `struct page`s.
+    let references = unsafe { shim::pageinit_plain_page_refs(tails.pfn) };
+    let owned = if tails.writable && references as u64 == pages - 1 {
+        2
+    } else {
+        1
+    };
+    Some(Shape::shared(order, owned * PAGE_SIZE / DESCRIPTOR_SIZE))
 }
 
 /// Physical pages under a stretch of the vmemmap.

@@ -1,174 +1,197 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Runs a borrowed closure on several CPUs at once.
+//! Lends a borrowed closure to other CPUs, without ever waiting for one to start.
+//!
+//! A helper runs each step with preemption off, and holds nothing between steps.
+//! So a helper that a real-time task keeps from its CPU delays nobody.
 
 use super::{machine, shim};
-use core::{cell::UnsafeCell, ptr::NonNull};
+use crate::memmap::host::Step;
+use core::ptr::{self, NonNull};
 use kernel::{
     bindings,
+    cpu::nr_cpu_ids,
     prelude::*,
-    sync::atomic::{Acquire, Atomic, Release},
+    sync::atomic::{Acquire, Atomic, Relaxed, Release},
     types::Opaque,
 };
 
-/// A per-CPU workqueue for work that keeps a CPU busy.
+/// In [`Helper::offer`]: the helper is inside a step.
+const INSIDE: usize = 1;
+/// In [`Helper::offer`]: one of its steps has done something.
+const WORKED: usize = 2;
+const FLAGS: usize = INSIDE | WORKED;
+
+/// The work item of one CPU.
 ///
 /// # Invariants
 ///
-/// The pointer is a workqueue that this value owns.
-pub(crate) struct Queue(NonNull<bindings::workqueue_struct>);
-
-// SAFETY: A workqueue may be used and destroyed from any task.
-unsafe impl Send for Queue {}
-// SAFETY: Queueing work does its own locking.
-unsafe impl Sync for Queue {}
-
-impl Queue {
-    /// Allocates one.
-    pub(crate) fn new() -> Result<Self> {
-        // SAFETY: It may be called from any task.
-        let queue = unsafe { shim::pageinit_alloc_workqueue() };
-        // INVARIANT: It has just been allocated.
-        NonNull::new(queue.cast()).map(Self).ok_or(ENOMEM)
-    }
-}
-
-impl Drop for Queue {
-    fn drop(&mut self) {
-        // SAFETY: We own it, and every `Crew` that borrowed it has flushed its work.
-        unsafe { bindings::destroy_workqueue(self.0.as_ptr()) };
-    }
-}
-
-type Job<'a> = &'a (dyn Fn() + Sync);
-
+/// `offer` is zero, or the address of a `&Step` plus flags. Whoever put the address
+/// there keeps it valid until it has taken it back, which it cannot while `INSIDE`.
 #[repr(C)]
-struct Worker {
-    /// First, so that its address is the worker's.
+struct Helper {
+    /// First, so that its address is the helper's.
     work: Opaque<bindings::work_struct>,
-    /// A `*const Job`, set while the work is queued.
-    job: UnsafeCell<*const c_void>,
+    offer: Atomic<usize>,
+}
+
+impl Helper {
+    /// Runs one step of what is offered, and returns whether it did something.
+    fn step(&self) -> bool {
+        let offer = self.offer.load(Relaxed) & !INSIDE;
+        if offer == 0 || self.offer.cmpxchg(offer, offer | INSIDE, Acquire).is_err() {
+            return false;
+        }
+        // SAFETY: By the invariant, the address is valid while `INSIDE` is set.
+        let step = unsafe { *((offer & !FLAGS) as *const &Step<'_>) };
+        let worked = step();
+        let flag = if worked { WORKED } else { 0 };
+        self.offer.store(offer | flag, Release);
+        worked
+    }
+
+    /// Takes `address` back, if it is on offer here. Returns whether it was worked on.
+    fn withdraw(&self, address: usize) -> bool {
+        loop {
+            let offer = self.offer.load(Relaxed) & !INSIDE;
+            if offer & !FLAGS != address {
+                return false;
+            }
+            if self.offer.cmpxchg(offer, 0, Acquire).is_ok() {
+                return offer & WORKED != 0;
+            }
+            machine::spin();
+        }
+    }
 }
 
 /// # Safety
 ///
-/// `work` belongs to a [`Worker`] that [`Crew::run`] has queued and not yet flushed.
-unsafe extern "C" fn run_job(work: *mut bindings::work_struct) {
-    // SAFETY: `Crew::run` set `job` before queueing, and keeps it alive until it
-    // has flushed this work.
-    let job = unsafe { *(*(*work.cast::<Worker>()).job.get()).cast::<Job<'_>>() };
-    job();
+/// `work` belongs to a [`Helper`].
+unsafe extern "C" fn help(work: *mut bindings::work_struct) {
+    // SAFETY: It is the helper's first field, and the pool frees its helpers only
+    // after draining the queue.
+    let helper = unsafe { &*work.cast::<Helper>() };
+    while machine::without_preemption(|| helper.step()) {
+        machine::relax();
+    }
 }
 
-/// Work items, allocated ahead so that using them cannot fail.
+/// A helper for each CPU, and the per-CPU workqueue that runs them.
 ///
 /// # Invariants
 ///
-/// Only the holder of `busy` touches `workers`, and none is queued without it.
-pub(crate) struct Crew<'a> {
-    queue: &'a Queue,
-    workers: KVec<Worker>,
-    busy: Atomic<u32>,
+/// `queue` is ours. Each helper's work is initialized to call [`help`], and never moves.
+pub(crate) struct WorkerPool {
+    queue: NonNull<bindings::workqueue_struct>,
+    helpers: KVVec<Helper>,
 }
 
-// SAFETY: By the invariant, `busy` makes access to the workers exclusive.
-unsafe impl Sync for Crew<'_> {}
+// SAFETY: A workqueue may be used and destroyed from any task.
+unsafe impl Send for WorkerPool {}
+// SAFETY: Queueing work does its own locking, and offers are atomic.
+unsafe impl Sync for WorkerPool {}
 
-impl<'a> Crew<'a> {
-    /// A crew for up to `size` other CPUs.
-    pub(crate) fn new(queue: &'a Queue, size: u32) -> Result<Self> {
-        let mut workers = KVec::with_capacity(size as usize, GFP_KERNEL)?;
-        for _ in 0..size {
-            let worker = Worker {
+impl WorkerPool {
+    /// Allocates all that it will ever need.
+    pub(crate) fn new() -> Result<Self> {
+        let mut helpers = KVVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL)?;
+        for _ in 0..nr_cpu_ids() {
+            let helper = Helper {
                 work: Opaque::uninit(),
-                job: UnsafeCell::new(core::ptr::null()),
+                offer: Atomic::new(0),
             };
-            workers.push(worker, GFP_KERNEL)?;
+            helpers.push(helper, GFP_KERNEL)?;
         }
+        for helper in &helpers {
+            // SAFETY: The work is unused, and the vector does not grow again.
+            unsafe { shim::pageinit_init_work(helper.work.get().cast(), help as *mut c_void) };
+        }
+        // SAFETY: It may be called from any task.
+        let queue = NonNull::new(unsafe { shim::pageinit_alloc_workqueue() }.cast());
+        // INVARIANT: As set up above.
         Ok(Self {
-            queue,
-            workers,
-            busy: Atomic::new(0),
+            queue: queue.ok_or(ENOMEM)?,
+            helpers,
         })
     }
 
-    /// Runs `job` on each of `cpus` and `own` in the caller, and waits for all.
-    ///
-    /// `own` is told how many jobs were started: none if the crew is at work, and
-    /// no more than its size. If a CPU goes offline, its job runs on another.
-    pub(crate) fn run<T>(
+    /// Runs `own`, while `step` is on offer to the first `count` of `cpus` that
+    /// serve nobody else. Returns how many of them worked.
+    pub(super) fn run(
         &self,
-        cpus: impl Iterator<Item = Cpu>,
-        job: Job<'_>,
-        own: impl FnOnce(usize) -> T,
-    ) -> T {
-        if self.busy.cmpxchg(0, 1, Acquire).is_err() {
-            return own(0);
+        cpus: impl Iterator<Item = u32>,
+        count: u32,
+        step: &Step<'_>,
+        own: &mut dyn FnMut(),
+    ) -> u32 {
+        let address = ptr::from_ref(&step) as usize;
+        let helpers = cpus.filter_map(|cpu| Some((cpu, self.helpers.get(cpu as usize)?)));
+        // INVARIANT: Every offer is withdrawn below, while `step` is still alive.
+        let free = helpers.filter(|(_, helper)| helper.offer.cmpxchg(0, address, Release).is_ok());
+        for (cpu, helper) in free.take(count as usize) {
+            let (queue, work) = (self.queue.as_ptr(), helper.work.get());
+            // SAFETY: By the invariants. If the CPU goes offline, another runs the work.
+            unsafe { bindings::queue_work_on(cpu as c_int, queue, work) };
         }
-        let mut started = 0;
-        for (worker, Cpu(cpu)) in self.workers.iter().zip(cpus) {
-            // SAFETY: We hold `busy`, so the worker is ours and idle. It does not
-            // move, and `job` lives, until the flush below. The CPU has been online.
-            unsafe {
-                *worker.job.get() = (&raw const job).cast();
-                shim::pageinit_init_work(worker.work.get().cast(), run_job as *mut c_void);
-                bindings::queue_work_on(cpu as c_int, self.queue.0.as_ptr(), worker.work.get());
-            }
-            started += 1;
-        }
-        let result = own(started);
-        for worker in &self.workers[..started] {
-            // SAFETY: It was initialized above.
-            unsafe { bindings::flush_work(worker.work.get()) };
-        }
-        self.busy.store(0, Release);
-        result
+        own();
+        let worked = self.helpers.iter().filter(|it| it.withdraw(address));
+        worked.count() as u32
     }
 }
 
-/// A CPU that has been online.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Cpu(u32);
-
-impl Cpu {
-    /// The one that the caller was just on.
-    pub(crate) fn current() -> Self {
-        Self(machine::this_cpu())
+impl Drop for WorkerPool {
+    fn drop(&mut self) {
+        for helper in &self.helpers {
+            // SAFETY: The work is initialized. One that never started is not waited for.
+            unsafe { bindings::cancel_work_sync(helper.work.get()) };
+        }
+        // SAFETY: The queue is ours, and nothing can add to it any more.
+        unsafe { bindings::destroy_workqueue(self.queue.as_ptr()) };
     }
+}
 
-    /// The first `count` online CPUs by distance from `node`, going round again
-    /// if there are fewer.
-    pub(super) fn near(node: c_int, count: u32) -> impl Iterator<Item = Self> {
-        (0..count).map(move |index| {
-            // SAFETY: Callers pass the node of a zone, or `NUMA_NO_NODE`.
-            let cpu = unsafe { shim::pageinit_nth_cpu(index, node) };
-            u32::try_from(cpu).map_or_else(|_| Self::current(), Self)
-        })
-    }
+/// The online CPUs that are not isolated, nearest to `node` first. While CPUs are
+/// being plugged, some may be missing.
+pub(super) fn cpus_near(node: c_int) -> impl Iterator<Item = u32> {
+    // SAFETY: Callers pass the node of a zone, or `NUMA_NO_NODE`.
+    let nth = move |index| unsafe { shim::pageinit_nth_cpu(index, node) };
+    let cpus = (0..machine::cpus()).filter_map(move |index| u32::try_from(nth(index)).ok());
+    cpus.filter(|&cpu| {
+        let _rcu = kernel::sync::rcu::read_lock();
+        // SAFETY: The CPU exists, and RCU keeps the housekeeping masks.
+        unsafe { shim::pageinit_is_housekeeping(cpu) }
+    })
+}
+
+/// How many CPUs can share a fill.
+pub(crate) fn usable_cpus() -> u32 {
+    cpus_near(bindings::NUMA_NO_NODE).count().max(1) as u32
 }
 
 #[kunit_tests(pageinit_workers)]
 mod tests {
     use super::*;
-    use kernel::sync::atomic::Relaxed;
 
     #[test]
-    fn every_job_has_run_on_return() -> Result {
-        let queue = Queue::new()?;
-        let crew = Crew::new(&queue, 3)?;
-        let ran = Atomic::new(0u32);
-        let started = crew.run(Cpu::near(-1, 5), &|| ran.add(1, Relaxed), |started| started);
-        assert_eq!(started, 3);
-        assert_eq!(ran.load(Relaxed), 3);
+    fn a_helper_works_and_is_counted() -> Result {
+        let (pool, calls) = (WorkerPool::new()?, Atomic::new(0u32));
+        let step = || calls.fetch_add(1, Relaxed) == 0;
+        let mut wait = || {
+            while calls.load(Relaxed) == 0 {
+                kernel::time::delay::fsleep(kernel::time::Delta::from_millis(1));
+            }
+        };
+        assert_eq!(pool.run(cpus_near(-1), 1, &step, &mut wait), 1);
         Ok(())
     }
 
     #[test]
-    fn a_busy_crew_starts_nothing() -> Result {
-        let queue = Queue::new()?;
-        let crew = Crew::new(&queue, 1)?;
-        let nested = |_| crew.run(Cpu::near(-1, 1), &|| (), |started| started);
-        assert_eq!(crew.run(Cpu::near(-1, 1), &|| (), nested), 0);
+    fn a_helper_with_nothing_to_do_is_not_counted() -> Result {
+        assert_eq!(
+            WorkerPool::new()?.run(cpus_near(-1), 2, &|| false, &mut || ()),
+            0
+        );
         Ok(())
     }
 }

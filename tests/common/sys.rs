@@ -27,6 +27,22 @@ pub fn page_size() -> u64 {
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.unsigned_abs()
 }
 
+/// Keeps the calling thread on one CPU.
+pub fn pin_to_cpu(cpu: u32) {
+    let mask = 1u64 << cpu;
+    // SAFETY: The mask has the stated size, and outlives the call.
+    let result = unsafe { libc::syscall(libc::SYS_sched_setaffinity, 0, 8, &raw const mask) };
+    check(result).expect("sched_setaffinity");
+}
+
+/// Puts the calling thread before all ordinary ones.
+pub fn become_real_time() {
+    let priority = libc::sched_param { sched_priority: 50 };
+    // SAFETY: The parameter outlives the call.
+    let result = unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &priority) };
+    check(result.into()).expect("sched_setscheduler");
+}
+
 /// Loads the module in `file`.
 pub fn load_module(file: &File, parameters: &str) -> io::Result<()> {
     let parameters = CString::new(parameters)?;

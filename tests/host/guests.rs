@@ -62,9 +62,9 @@ const GUESTS: &[Guest] = &[
         ..X86
     },
     Guest {
-        name: "module", machine: "--cpus 2 --memory 5G --pmem 4G",
+        name: "module", machine: "--cpus 2 --memory 5G --pmem 16G",
         append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=on",
-        tests: "interface refusals methods hugetlb::without_a_reference footprint altmap pin \
+        tests: "interface refusals pieces methods hugetlb::without_a_reference footprint altmap pin \
                 scale::a_hundred_gibibytes last::lockdown_is_respected",
         ..X86
     },
@@ -78,9 +78,16 @@ const GUESTS: &[Guest] = &[
         name: "topology",
         machine: "--cpus 4 --numa 2 --memory 6G --pmem 2G",
         append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=off \
-                 memmap=64M!544M memmap=32M$672M memmap=256M%768M-1+0xefffffff",
+                 memmap=64M!544M memmap=32M$672M memmap=256M%768M-1+0xefffffff isolcpus=3",
         tests: "hugetlb::with_a_reference hugetlb::the_reference_is_left_alone \
                 hugetlb::a_reference_in_use sections threads",
+        ..X86
+    },
+    Guest {
+        name: "harm",
+        machine: "--cpus 2 --memory 2G --pmem 4G",
+        append: "memmap=128M$1G dax_node_tails=1",
+        tests: "harm",
         ..X86
     },
     Guest {

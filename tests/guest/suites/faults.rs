@@ -178,7 +178,7 @@ fn reading() {
     verified("rounds=1");
     for file in FILES {
         let whole = fs::read_to_string(path(file)).unwrap();
-        each_fault(
+        let faults = each_fault(
             || fs::read_to_string(path(file)),
             |result| match result {
                 // `info` tries ftrace, and says so if that ran out of memory.
@@ -189,6 +189,7 @@ fn reading() {
                 Err(error) => assert_eq!(error.raw_os_error(), Some(libc::ENOMEM), "{file}"),
             },
         );
+        assert!(faults > 0, "reading {file} met no fault");
     }
 }
 
@@ -239,7 +240,7 @@ fn hooking() {
             assert!(!bind.has("reason=mismatch"), "{bind:?}");
         },
     );
-    println!("{faults} faults in a bind");
+    assert!(faults > 0);
     assert!(records("binds")
         .iter()
         .any(|bind| bind.has("ran=kernel reason=no-memory")));

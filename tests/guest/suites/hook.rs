@@ -25,6 +25,7 @@ suite![
     auto_is_right_whatever_it_picks,
     a_difference_disarms,
     module_parameters_arm_it,
+    an_untried_kernel_is_only_observed,
     bare_metal_rules,
     pageblock_types_equal_the_kernels,
     ten_neighbours,
@@ -165,6 +166,16 @@ fn module_parameters_arm_it() {
     if !OPTIONS.debug {
         all_ours();
     }
+}
+
+fn an_untried_kernel_is_only_observed() {
+    let device = fsdax("256M");
+    let mut log = KernelLog::from_now();
+    module::reload("hook=3 untried=1");
+    assert_eq!(read("hook"), "observe reason=untried-kernel");
+    assert_mentions(&log.take().join("\n"), "not been tested on this series");
+    rebind(&device).assert("method=observe ran=kernel");
+    verify_methods(&device, "stream");
 }
 
 fn bare_metal_rules() {

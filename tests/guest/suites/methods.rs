@@ -22,10 +22,11 @@ suite![
     corruption_is_seen_and_named,
     every_byte_of_a_descriptor_is_compared,
     guards_stay_untouched,
+    guards_see_a_stray_write,
     starting_states,
     floor_claims_no_verification,
     auto_shows_its_choice,
-    another_cpu_reads_at_once,
+    a_reader_on_another_cpu_finds_no_fault,
     bare_metal_has_no_linear_mapping,
     release_is_complete,
 ];
@@ -172,6 +173,25 @@ fn guards_stay_untouched() {
     }
 }
 
+fn guards_see_a_stray_write() {
+    let vacant = map("size=16M guard=no");
+    vacant.assert("guard=no");
+    debugfs::refused("run", "stray=above", libc::EOPNOTSUPP, "guard=yes");
+    let base = vacant.number("base") - 4 * GIB;
+    for place in [String::new(), format!("base={}", base.max(64 * GIB))] {
+        let namespace = map(&format!("size=16M guard=yes {place}"));
+        namespace.assert("guard=yes");
+        let (first, pages) = (namespace.number("pfn"), namespace.number("pages"));
+        for (side, pfn) in [("below", first - 1), ("above", first + pages)] {
+            request("results", "clear");
+            let result = debugfs::try_request("run", format!("method=slow stray={side}"));
+            assert_eq!(result, Err(libc::EIO), "{side} {place}");
+            debugfs::record("results").assert(&format!("verify=fail pfn={pfn:#x}"));
+            verified("method=slow rounds=1");
+        }
+    }
+}
+
 fn starting_states() {
     map("size=16M");
     for controls in [
@@ -211,7 +231,8 @@ fn auto_shows_its_choice() {
     verified("method=auto threads=1 rounds=1")[0].assert("threads=1");
 }
 
-fn another_cpu_reads_at_once() {
+/// Emulated stores are never stale, so only `native --unfenced` can show a missing fence.
+fn a_reader_on_another_cpu_finds_no_fault() {
     if debugfs::info().number("cpus") < 2 {
         skip("the guest has one CPU");
     }

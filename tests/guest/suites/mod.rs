@@ -7,6 +7,7 @@ mod dax;
 mod faults;
 mod filesystems;
 mod footprint;
+mod harm;
 mod here;
 mod hook;
 mod hugetlb;
@@ -14,6 +15,7 @@ mod interface;
 mod kunit;
 mod last;
 mod methods;
+mod pieces;
 mod pin;
 mod refusals;
 mod sanitizer;
@@ -29,6 +31,7 @@ pub const ALL: &[&[Test]] = &[
     kunit::TESTS,
     interface::TESTS,
     refusals::TESTS,
+    pieces::TESTS,
     methods::TESTS,
     hugetlb::TESTS,
     footprint::TESTS,
@@ -39,6 +42,7 @@ pub const ALL: &[&[Test]] = &[
     dax::TESTS,
     sections::TESTS,
     threads::TESTS,
+    harm::TESTS,
     here::TESTS,
     sanitizer::TESTS,
     faults::TESTS,

@@ -2,17 +2,23 @@
 
 //! Splitting a range across CPUs: any count, two nodes, and CPUs that come and go.
 
-use pageinit_tests::suite;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use pageinit_tests::{suite, sys};
 
 use crate::fixtures::bench::{force, map, own_methods, run, verified};
 use crate::fixtures::debugfs::{self, request, try_request};
-use crate::fixtures::hook::{all_ours, arm};
+use crate::fixtures::hook::{all_ours, arm, rebind};
 use crate::fixtures::nvdimm::Region;
 use crate::fixtures::system::{self, need, write};
 use crate::OPTIONS;
 
 suite![
     a_sweep_verifies,
+    only_threads_that_worked_are_counted,
+    a_real_time_task_delays_no_bind,
+    isolated_cpus_are_left_alone,
     any_count_splits_cleanly,
     corruption_in_the_last_share_is_seen,
     a_node_without_cpus,
@@ -23,18 +29,22 @@ suite![
 fn a_sweep_verifies() {
     map("size=1G");
     let samples = verified(&format!("method={} threads=1,2 rounds=1", own_methods()));
-    for method in own_methods().split(',') {
-        for threads in [1, 2] {
-            let words = format!("method={method} threads={threads}");
-            assert!(
-                samples.iter().any(|sample| sample.has(&words)),
-                "no {words} in {samples:#?}"
-            );
-        }
-    }
+    assert_eq!(samples.len(), 2 * own_methods().split(',').count());
+    // A helper that starts late finds nothing left, but not every time.
+    system::wait_until("two threads share a fill", || {
+        verified("method=slow threads=2 rounds=1")[0].has("threads=2 max_threads=2")
+    });
     run("method=kernel threads=2 rounds=1")
         .iter()
         .for_each(|sample| sample.assert("threads=1"));
+}
+
+fn only_threads_that_worked_are_counted() {
+    map("size=2M");
+    verified("method=slow threads=4 rounds=1")[0].assert("threads=1 max_threads=4");
+    let device = Region::nvdimm().create("-m fsdax -M mem -s 16M");
+    arm("method=stream threads=4");
+    rebind(&device).assert("threads=1");
 }
 
 fn any_count_splits_cleanly() {
@@ -59,6 +69,51 @@ fn corruption_in_the_last_share_is_seen() {
         force()
     );
     assert_eq!(try_request("run", text), Err(libc::EIO));
+}
+
+fn a_real_time_task_delays_no_bind() {
+    let device = Region::nvdimm().create("-m fsdax -M dev -s 1G");
+    arm("method=stream threads=4");
+    device.unbind();
+    system::set("/proc/sys/kernel/sched_rt_runtime_us", "-1");
+    for server in system::entries("/sys/kernel/debug/sched", "") {
+        let runtime = format!("/sys/kernel/debug/sched/{server}/cpu1/runtime");
+        if system::exists(&runtime) {
+            system::set(&runtime, "0");
+        }
+    }
+    map("size=1G");
+    let hogging = AtomicBool::new(true);
+    std::thread::scope(|scope| {
+        sys::pin_to_cpu(0);
+        let hog = scope.spawn(|| {
+            sys::pin_to_cpu(1);
+            sys::become_real_time();
+            let began = Instant::now();
+            while hogging.load(Relaxed) && began.elapsed() < Duration::from_secs(15) {}
+            hogging.load(Relaxed)
+        });
+        std::thread::sleep(Duration::from_millis(200));
+        request(
+            "run",
+            &format!("method=stream threads=4 rounds=1 reader=yes {}", force()),
+        );
+        device.bind();
+        hogging.store(false, Relaxed);
+        assert!(
+            !hog.join().unwrap(),
+            "the work waited for the real-time task"
+        );
+    });
+    all_ours();
+}
+
+fn isolated_cpus_are_left_alone() {
+    system::need_boot_argument("isolcpus=3");
+    map("size=2G");
+    for sample in verified("method=slow,auto threads=4 rounds=2") {
+        assert!(sample.number("threads") <= 3, "{sample:?}");
+    }
 }
 
 /// The `online` files of the CPUs that can go offline, in this directory of sysfs.

@@ -10,7 +10,10 @@ extern crate alloc;
 mod memmap;
 
 use alloc::string::String as Sentence;
+use core::sync::atomic::{AtomicU64, Ordering};
 pub use memmap::*;
+
+include!("atomic_word.rs");
 
 impl From<Refusal> for pageinit_failure::Failure {
     fn from(refusal: Refusal) -> Self {

@@ -4,12 +4,12 @@
 
 use crate::model;
 use pageinit_memmap::{
-    host::Page,
+    host::{Page, Step},
     store::{self, Feature},
-    Host, Layout, Stopped,
+    Host, Layout,
 };
 use std::{
-    sync::atomic::{AtomicU64, Ordering},
+    sync::atomic::{AtomicU32, Ordering},
     time::Instant,
 };
 
@@ -65,7 +65,7 @@ unsafe fn copy_any_length(to: *mut u64, from: &[u64]) {
 // - The model's fields lie within the seven words that `new` insists on, but for
 //   those that it only has with more.
 // - `has` asks the CPU, and user space may always use the vector registers.
-// - In `spread`, an atomic counter deals each index once, and the scope waits.
+// - In `in_parallel`, the scope waits for its threads.
 unsafe impl<const WORDS: usize, const MASK: bool> Host for User<WORDS, MASK>
 where
     [u64; WORDS]: Page,
@@ -73,6 +73,8 @@ where
     type Page = [u64; WORDS];
 
     const LAYOUT: Layout = model::layout(WORDS, MASK);
+
+    const POISON_FLAG: u64 = 1 << 2;
 
     const VECTOR_THRESHOLD: u64 = 0;
 
@@ -99,24 +101,21 @@ where
         false
     }
 
-    fn spread(&self, threads: u32, count: u64, work: &(dyn Fn(u64) + Sync)) -> Result<(), Stopped> {
-        let others = count.min(threads.into()).saturating_sub(1);
-        if others == 0 {
-            (0..count).for_each(work);
-            return Ok(());
-        }
-        let next = AtomicU64::new(0);
-        let job = || {
-            let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            indices.take_while(|&index| index < count).for_each(work);
+    fn in_parallel(&self, helpers: u32, step: &Step<'_>, own: &mut dyn FnMut()) -> u32 {
+        let worked = AtomicU32::new(0);
+        let help = || {
+            if step() {
+                worked.fetch_add(1, Ordering::Relaxed);
+                while step() {}
+            }
         };
         std::thread::scope(|scope| {
-            for _ in 0..others {
-                scope.spawn(job);
+            for _ in 0..helpers {
+                scope.spawn(help);
             }
-            job();
+            own();
         });
-        Ok(())
+        worked.into_inner()
     }
 
     fn fence(&self) {

@@ -14,12 +14,9 @@ use pageinit_memmap::{
     fill,
     request::MAX_THREADS,
     round::{Before, Start},
-    store,
-    verify::{self, Latest, Mismatch},
-    Cause, Choice, Geometry, Host, Identity, Plan, Recipe, Refusal, Span, Store,
+    store, verify, Cause, Choice, Geometry, Host, Identity, Plan, Recipe, Refusal, Span, Store,
 };
 use pageinit_results::{Row, Run, Verify};
-use std::sync::atomic::{AtomicU8, Ordering};
 
 /// The CPUs that this process may use.
 pub(crate) fn cpus() -> u32 {
@@ -73,9 +70,13 @@ pub(crate) fn run(
     run.notes.extend(zero_shortcut(
         &rows.iter().map(|(_, row, _)| row).collect::<Vec<_>>(),
     ));
-    for ((_, row, stale), entrant) in rows.into_iter().zip(&job.entrants) {
+    for ((choice, mut row, stale), entrant) in rows.into_iter().zip(&job.entrants) {
         if entrant.unlisted {
             continue;
+        }
+        if row.threads < choice.threads.into() {
+            let allowed = row.controls.entry("max_threads".into());
+            allowed.or_insert(choice.threads.to_string());
         }
         if job.unfenced && row.verify == Verify::Pass {
             let (ran, rounds) = (&row.ran, row.samples.len());
@@ -156,7 +157,6 @@ impl<'a> Bench<'a> {
             controls: self.job.controls(entrant),
             method: entrant.method.to_string(),
             ran: choice.plan.to_string(),
-            threads: choice.threads.into(),
             pages: span.pages(),
             descriptors: span.descriptors(),
             verify: if unchecked.is_empty() {
@@ -189,14 +189,17 @@ impl<'a> Bench<'a> {
         let is_floor = matches!(choice.plan, Plan::Floor(..));
         let write = |span: &mut Span<'_, Page>| {
             let began = host.now();
-            fill::initialize(host, span, identity, choice).map(|()| host.now() - began)
+            fill::initialize(host, span, identity, choice)
+                .map(|threads| (host.now() - began, threads))
         };
         let (ns, stale) = match job.reader && !is_floor {
-            true => watched(&mut span, reference, write),
+            true => verify::watched(host, &mut span, reference, write),
             false => (write(&mut span), None),
         };
         store::fence();
-        row.samples.push(ns? as f64);
+        let (ns, threads) = ns?;
+        row.threads = row.threads.max(threads.into());
+        row.samples.push(ns as f64);
         if is_floor {
             return Ok(false);
         }
@@ -219,36 +222,4 @@ fn start<'a>(job: &Job, host: &User, reference: &'a Recipe<Page>) -> Start<'a, P
         store: Store::widest(host, 0),
         reference: Some(reference),
     }
-}
-
-/// Runs `write`, while another thread waits to check the last descriptors.
-fn watched<T>(
-    span: &mut Span<'_, Page>,
-    reference: &Recipe<Page>,
-    write: impl FnOnce(&mut Span<'_, Page>) -> T,
-) -> (T, Option<Mismatch>) {
-    const WAITING: u8 = 1;
-    const WRITTEN: u8 = 2;
-    let (latest, stage) = (Latest::of(span), AtomicU8::new(0));
-    let await_stage = |wanted| {
-        while stage.load(Ordering::Acquire) != wanted {
-            std::hint::spin_loop();
-        }
-    };
-    std::thread::scope(|scope| {
-        let reader = scope.spawn(|| {
-            stage.store(WAITING, Ordering::Release);
-            await_stage(WRITTEN);
-            latest.check(reference)
-        });
-        await_stage(WAITING);
-        let result = write(span);
-        stage.store(WRITTEN, Ordering::Release);
-        (
-            result,
-            reader
-                .join()
-                .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-        )
-    })
 }

@@ -181,7 +181,7 @@ fn check<H: Host>(host: &H, case: &Case, flip: u64) -> Result<(), TestCaseError>
         )
     );
 
-    // Poison differs in every bit, and strays no more than a fill does.
+    // Poison differs in every word, links no tail to a head, and strays no more than a fill does.
     let start = Start {
         before: Before::Poison,
         cache: Some(if flip % 2 == 0 {
@@ -199,7 +199,14 @@ fn check<H: Host>(host: &H, case: &Case, flip: u64) -> Result<(), TestCaseError>
         (words.iter().zip(&slow).zip(&due))
             .all(|((&now, &was), &due)| now == if due { wanted(was) } else { was })
     };
-    prop_assert!(only_due(&memory.words, &|was| !was));
+    for (index, ((&now, &was), &due)) in memory.words.iter().zip(&slow).zip(&due).enumerate() {
+        let wanted = match index.wrapping_sub(memory.start) % each {
+            _ if !due => was,
+            0 => was ^ H::POISON_FLAG,
+            _ => !was & !1,
+        };
+        prop_assert_eq!(now, wanted);
+    }
 
     for byte in [0, 0x5a] {
         for filler in Filler::all().filter(|filler| filler.can_write(byte, host)) {

@@ -10,13 +10,22 @@ $(obj)/src/pageinit.o: $(obj)/src/sys/shim_generated.rs $(obj)/src/sys/constants
 
 targets += src/sys/shim_generated.rs src/sys/constants.s src/sys/constants_generated.rs
 
-# shim.h needs no kernel header, so bindgen needs none of the kernel's flags.
+# shim.h needs only the configuration, and takes its types from the kernel crate.
 quiet_cmd_shim = BINDGEN $@
       cmd_shim = mkdir -p $(@D); $(BINDGEN) $< -o $@ --use-core --ctypes-prefix kernel::ffi \
-	--no-layout-tests --no-doc-comments --with-derive-default -- -std=gnu11
+	--no-doc-comments --allowlist-function 'pageinit_.*' --no-recursive-allowlist \
+	-- -std=gnu11 -include $(objtree)/include/generated/autoconf.h
 
-$(obj)/src/sys/shim_generated.rs: $(src)/src/sys/shim.h FORCE
+$(obj)/src/sys/shim_generated.rs: $(src)/src/sys/shim.h $(objtree)/include/generated/autoconf.h FORCE
 	$(call if_changed,shim)
+
+# Only `slow` needs the fields of struct page, so one that is renamed costs only that method.
+quiet_cmd_fields = CC      $@
+      cmd_fields = mkdir -p $(@D); $(call compile_constants) || $(call compile_constants,-DWITHOUT_FIELDS)
+compile_constants = $(CC) $(filter-out $(DEBUG_CFLAGS) $(CC_FLAGS_LTO),$(c_flags)) $1 -S -o $@ $<
+
+$(obj)/src/sys/constants.s: $(src)/src/sys/constants.c FORCE
+	$(call if_changed_dep,fields)
 
 # The compiler evaluates each DEFINE() against this kernel's headers and leaves
 # it in the assembly as "->NAME value".

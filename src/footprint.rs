@@ -3,8 +3,8 @@
 //! Counts the distinct pages under the namespace's vmemmap.
 
 use crate::{
-    memmap::{Host, Refusal, Stopped},
-    sys::{host::Kernel, layout::PAGE_SIZE, tables::Extent},
+    memmap::{Refusal, Runtime, Stopped},
+    sys::{layout::PAGE_SIZE, runtime::Kernel, tables::Extent},
 };
 use core::{fmt, ops::Range};
 use kernel::{alloc::AllocError, prelude::*, rbtree::RBTree};
@@ -60,37 +60,37 @@ impl Pages {
 /// The memory under a range of the vmemmap.
 #[derive(Clone, Copy)]
 pub(crate) struct Footprint {
-    descriptor_bytes: u64,
+    memmap_bytes: u64,
     /// Of PMD and PTE tables. Higher ones serve the whole vmemmap.
     table_bytes: u64,
 }
 
 impl Footprint {
-    /// Descriptors and tables together.
+    /// `struct page`s and tables together.
     pub(crate) fn bytes(&self) -> u64 {
-        self.descriptor_bytes + self.table_bytes
+        self.memmap_bytes + self.table_bytes
     }
 
     /// Counts each page of `extents` once.
     #[inline(never)]
     pub(crate) fn measure(extents: impl Iterator<Item = Extent>) -> Result<Self, Refusal> {
-        let host = Kernel::killable();
-        let (mut descriptors, mut pmds, mut ptes) = <(Pages, Pages, Pages)>::default();
+        let runtime = Kernel::interruptible();
+        let (mut struct_pages, mut pmds, mut ptes) = <(Pages, Pages, Pages)>::default();
         for (index, extent) in extents.enumerate() {
-            descriptors.add(extent.pages)?;
+            struct_pages.add(extent.pages)?;
             pmds.add(extent.pmd_table..extent.pmd_table + 1)?;
             extent
                 .pte_table
                 .map_or(Ok(()), |table| ptes.add(table..table + 1))?;
             if index % 512 == 0 {
-                host.relax();
-                if host.stopped() {
+                runtime.cond_resched();
+                if runtime.stopped() {
                     return Err(Stopped.into());
                 }
             }
         }
         Ok(Self {
-            descriptor_bytes: descriptors.bytes(),
+            memmap_bytes: struct_pages.bytes(),
             table_bytes: pmds.bytes() + ptes.bytes(),
         })
     }
@@ -101,7 +101,7 @@ impl fmt::Display for Footprint {
         write!(
             f,
             "descriptor_bytes={} table_bytes={}",
-            self.descriptor_bytes, self.table_bytes
+            self.memmap_bytes, self.table_bytes
         )
     }
 }

@@ -12,15 +12,15 @@ use crate::{
         Method, Named, Store,
     },
     namespace,
-    policy::Because,
+    policy::ReasonSuffix,
     samples::MAX_SAMPLES,
     sys::{
+        bind,
         debugfs::Output,
-        ftrace,
-        host::Kernel,
-        layout::{DESCRIPTOR_SIZE, LAYOUT, PAGE_SIZE, SHARES_TAILS},
+        layout::{OFFSETS, PAGE_SIZE, SHARES_TAILS, STRUCT_PAGE_SIZE},
         machine,
         pagemap::HAS_PRIVATE,
+        runtime::Kernel,
     },
 };
 
@@ -35,10 +35,10 @@ pub(crate) fn show(state: &State, out: &Output<'_>) {
     writeln!(
         out,
         "interface={INTERFACE} version={VERSION} kernel={} arch={} page_size={PAGE_SIZE} \
-         descriptor_size={DESCRIPTOR_SIZE} tails={} bare_metal={} cpus={}",
+         descriptor_size={STRUCT_PAGE_SIZE} tails={} bare_metal={} cpus={}",
         machine::release(),
         machine::ARCH,
-        if LAYOUT.tail_mask { "mask" } else { "head" },
+        if OFFSETS.tail_mask { "mask" } else { "head" },
         yes_no(state.namespace.bare_metal),
         machine::cpus()
     );
@@ -47,23 +47,24 @@ pub(crate) fn show(state: &State, out: &Output<'_>) {
             out,
             "{key}={name} available={}{}",
             yes_no(lack.is_none()),
-            Because(lack)
+            ReasonSuffix(lack)
         );
     };
-    let no_ftrace = ftrace::obstacle().map(Named::name);
+    let no_ftrace = bind::ftrace_error().map(Named::name);
     for &method in Method::ALL {
-        offer(
-            "method",
-            method.name(),
-            no_ftrace.filter(|_| method == Method::Kernel),
-        );
+        let lack = match method {
+            Method::Kernel => no_ftrace,
+            Method::Slow if !OFFSETS.known => Some("unknown-fields"),
+            _ => None,
+        };
+        offer("method", method.name(), lack);
     }
     for &store in Store::ALL {
-        let lacking = !store.is_available(&Kernel::steadfast());
+        let lacking = !store.is_available(&Kernel::uninterruptible());
         offer("store", store.name(), lacking.then_some("cpu"));
     }
     offer("feature", "hook", no_ftrace);
-    let unshared = if DESCRIPTOR_SIZE.is_power_of_two() {
+    let unshared = if STRUCT_PAGE_SIZE.is_power_of_two() {
         "architecture"
     } else {
         "descriptor-size"
@@ -83,8 +84,8 @@ pub(crate) fn show(state: &State, out: &Output<'_>) {
         "private",
         (!HAS_PRIVATE).then_some("no-device-private"),
     );
-    state.bench.verdicts.show("bench", out);
-    state.hook.verdicts().show("hook", out);
+    state.bench.auto_cache.show("bench", out);
+    state.hook.auto_cache().show("hook", out);
     writeln!(
         out,
         "max_request={MAX_REQUEST} max_size={MAX_SIZE} max_rounds={MAX_ROUNDS} max_threads={MAX_THREADS} \

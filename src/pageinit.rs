@@ -12,23 +12,26 @@ mod footprint;
 mod hook;
 mod info;
 // User space builds this source as a library, and uses a little more of it.
+mod auto_cache;
 #[allow(dead_code, unreachable_pub, unused_imports)]
 mod memmap;
+mod message;
 mod namespace;
 mod pin;
 mod policy;
 mod requests;
 mod samples;
-mod sentence;
 mod sys;
-mod verdicts;
 
 use atomic_word::AtomicWord;
-use core::borrow::Borrow;
 use files::State;
 use kernel::prelude::*;
-use sentence::Sentence;
-use sys::{debugfs::Directory, machine};
+use message::Message;
+use sys::{
+    compat::{self, parameter},
+    debugfs::Directory,
+    machine,
+};
 
 module! {
     type: PageInit,
@@ -56,11 +59,6 @@ module! {
     },
 }
 
-/// Linux 7.2 lends a parameter's value, and 7.3 returns it.
-fn parameter(value: impl Borrow<u32>) -> u32 {
-    *value.borrow()
-}
-
 struct PageInit {
     _directory: Directory<State>,
 }
@@ -72,7 +70,7 @@ impl kernel::Module for PageInit {
         state.hook.arm_at_load(
             parameter(module_parameters::hook.value()),
             parameter(module_parameters::hook_threads.value()),
-            machine::is_tried() && parameter(module_parameters::untried.value()) == 0,
+            compat::is_tried() && parameter(module_parameters::untried.value()) == 0,
         )?;
         Ok(Self {
             // Last, since an open file cannot hold a module whose load fails.

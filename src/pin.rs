@@ -6,10 +6,10 @@ use crate::{
     memmap::{
         refusal::refusal,
         request::{PinMethod, PinRequest},
-        Cause, Host, Named, Refusal, Stopped,
+        Cause, Named, Refusal, Runtime, Stopped,
     },
     samples::Samples,
-    sys::{host::Kernel, layout::PAGE_SIZE, machine, pin::Pins},
+    sys::{gup::Pins, layout::PAGE_SIZE, machine, runtime::Kernel},
 };
 use core::fmt;
 use kernel::prelude::*;
@@ -18,7 +18,7 @@ use kernel::prelude::*;
 const STRETCH: usize = (1 << 30) / PAGE_SIZE as usize;
 
 /// One line of the `pin` file.
-pub(crate) struct Sample {
+pub(crate) struct PinSample {
     method: PinMethod,
     round: u32,
     pages: usize,
@@ -26,7 +26,7 @@ pub(crate) struct Sample {
     unpin_ns: u64,
 }
 
-impl fmt::Display for Sample {
+impl fmt::Display for PinSample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             method,
@@ -47,7 +47,7 @@ impl fmt::Display for Sample {
 pub(crate) struct Pinner {
     /// Every sample since the last `clear`.
     #[pin]
-    pub(crate) samples: Samples<Sample>,
+    pub(crate) samples: Samples<PinSample>,
 }
 
 impl Pinner {
@@ -81,17 +81,24 @@ impl Pinner {
             return Err(no_room());
         }
         let mut pins = Pins::with_capacity(pages).map_err(|_| no_room())?;
-        let host = Kernel::killable();
+        let runtime = Kernel::interruptible();
         // An untimed pass faults the range in, and finds a bad one.
-        cycle(&host, &mut pins, request.address, pages, PinMethod::Batched)?;
+        cycle(
+            &runtime,
+            &mut pins,
+            request.address,
+            pages,
+            PinMethod::Batched,
+        )?;
 
         let mut run = self
             .samples
             .begin(methods.len() * request.rounds as usize, number)?;
         for round in 1..=request.rounds {
             for &method in methods {
-                let (pin_ns, unpin_ns) = cycle(&host, &mut pins, request.address, pages, method)?;
-                run.push(Sample {
+                let (pin_ns, unpin_ns) =
+                    cycle(&runtime, &mut pins, request.address, pages, method)?;
+                run.push(PinSample {
                     method,
                     round,
                     pages,
@@ -106,13 +113,13 @@ impl Pinner {
 
 /// Pins and releases the range once, and returns the time of each.
 fn cycle(
-    host: &Kernel<'_>,
+    runtime: &Kernel<'_>,
     pins: &mut Pins,
     address: u64,
     pages: usize,
     method: PinMethod,
 ) -> Result<(u64, u64), Refusal> {
-    let began = host.now();
+    let began = runtime.now();
     while pins.len() < pages {
         let end = pages.min(pins.len() + STRETCH);
         while pins.len() < end {
@@ -121,28 +128,28 @@ fn cycle(
                 PinMethod::Batched => end - pins.len(),
             };
             pins.pin(address, count)
-                .map_err(|error| unpinnable(host, error, pins.len()))?;
+                .map_err(|error| unpinnable(runtime, error, pins.len()))?;
         }
-        host.relax();
-        if host.stopped() {
+        runtime.cond_resched();
+        if runtime.stopped() {
             return Err(Stopped.into());
         }
     }
-    let pinned = host.now();
+    let pinned = runtime.now();
     while pins.len() > 0 {
         match method {
             PinMethod::Page => pins.unpin_each(STRETCH),
             PinMethod::Batched => pins.unpin_batch(STRETCH),
         }
-        host.relax();
+        runtime.cond_resched();
     }
-    Ok((pinned - began, host.now() - pinned))
+    Ok((pinned - began, runtime.now() - pinned))
 }
 
 #[cold]
-fn unpinnable(host: &Kernel<'_>, error: Error, page: usize) -> Refusal {
+fn unpinnable(runtime: &Kernel<'_>, error: Error, page: usize) -> Refusal {
     match error {
-        _ if host.stopped() => Stopped.into(),
+        _ if runtime.stopped() => Stopped.into(),
         ENOMEM => refusal!(NoMemory, "out of memory while pinning page {page} of the range"),
         _ => refusal!(
             Fault,

@@ -10,18 +10,15 @@ use crate::{
         text::named,
         Cause, Method, Named, Plan, Refusal, Store,
     },
-    sys::{ftrace, host::Kernel, machine, workers},
+    sys::{ftrace, layout::OFFSETS, machine, runtime::Kernel, workers},
 };
 use core::fmt;
 
 named! {
-    /// Why the work was done by another method than the one asked for, or unchecked.
+    /// Why the work was done by another method than the one asked for.
     pub(crate) enum Reason {
         Tracepoint = "tracepoint",
         Kasan = "kasan",
-        NoReference = "no-reference",
-        Untouched = "untouched",
-        Floor = "floor",
         Small = "small",
         Unaligned = "unaligned",
         Unsupported = "unsupported",
@@ -50,9 +47,9 @@ impl fmt::Display for Ran {
 }
 
 /// Displays as ` reason=…`, or as nothing.
-pub(crate) struct Because<T>(pub(crate) Option<T>);
+pub(crate) struct ReasonSuffix<T>(pub(crate) Option<T>);
 
-impl<T: fmt::Display> fmt::Display for Because<T> {
+impl<T: fmt::Display> fmt::Display for ReasonSuffix<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0
             .as_ref()
@@ -87,10 +84,11 @@ pub(crate) fn rules(threads: Option<u32>, force: bool) -> Rules {
 }
 
 /// The stores for the module's own untimed writes of `bytes`.
-pub(crate) fn housekeeping(bytes: u64) -> Store {
-    match machine::SANITIZED {
-        true => Store::CachedGeneral,
-        false => Store::widest(&Kernel::steadfast(), bytes),
+pub(crate) fn untimed_store(bytes: u64) -> Store {
+    if machine::SANITIZED {
+        Store::CachedGeneral
+    } else {
+        Store::widest(&Kernel::uninterruptible(), bytes)
     }
 }
 
@@ -98,30 +96,40 @@ pub(crate) fn housekeeping(bytes: u64) -> Store {
 pub(crate) fn check_store(store: Option<Store>) -> Result<(), Refusal> {
     let Some(store) = store else { return Ok(()) };
     ensure!(
-        store.is_available(&Kernel::steadfast()),
+        store.is_available(&Kernel::uninterruptible()),
         Unsupported,
         "this CPU has no {store} stores"
     );
     Ok(())
 }
 
+/// Refuses `slow` where this kernel's headers did not have the fields that it writes.
+pub(crate) fn check_method(method: Method) -> Result<(), Refusal> {
+    ensure!(
+        method != Method::Slow || OFFSETS.known,
+        Unsupported,
+        "method slow does not know this kernel's struct page: a field has been renamed"
+    );
+    Ok(())
+}
+
 /// The refusal of `what`, which needs ftrace.
-pub(crate) fn needs_ftrace(what: &str, obstacle: ftrace::Obstacle) -> Refusal {
-    let (cause, why) = match obstacle {
-        ftrace::Obstacle::Absent => (
+pub(crate) fn needs_ftrace(what: &str, ftrace_error: ftrace::FtraceError) -> Refusal {
+    let (cause, why) = match ftrace_error {
+        ftrace::FtraceError::Absent => (
             Cause::Unsupported,
             "this kernel lacks CONFIG_DYNAMIC_FTRACE_WITH_ARGS",
         ),
-        ftrace::Obstacle::NotTraceable => (
+        ftrace::FtraceError::NotTraceable => (
             Cause::Unsupported,
             "it cannot trace memmap_init_zone_device() here",
         ),
-        ftrace::Obstacle::Busy => (
+        ftrace::FtraceError::Busy => (
             Cause::Busy,
             "it is disabled, or another user redirects memmap_init_zone_device()",
         ),
-        ftrace::Obstacle::Lockdown => (Cause::Forbidden, "the kernel is locked down"),
-        ftrace::Obstacle::NoMemory => return refusal!(NoMemory, "out of memory"),
+        ftrace::FtraceError::Lockdown => (Cause::Forbidden, "the kernel is locked down"),
+        ftrace::FtraceError::NoMemory => return refusal!(NoMemory, "out of memory"),
     };
     Refusal::new(cause, format_args!("{what} needs ftrace, and {why}"))
 }

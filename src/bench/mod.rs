@@ -6,10 +6,12 @@ mod sample;
 mod trial;
 
 use crate::{
+    auto_cache::AutoCache,
     memmap::{
         auto,
         refusal::{ensure, refusal},
         request::RunRequest,
+        round::Check,
         verify::Mismatch,
         Cause, Method, Refusal,
     },
@@ -17,22 +19,17 @@ use crate::{
     policy::{self, Ran},
     samples::Samples,
     sys::{
-        debugfs::Output,
-        ftrace::{self, Obstacle, Original},
-        host::Kernel,
-        layout::DESCRIPTOR_SIZE,
-        machine,
-        workers::WorkerPool,
+        bind, debugfs::Output, ftrace::FtraceError, layout::STRUCT_PAGE_SIZE, machine,
+        runtime::Kernel, workers::WorkerPool,
     },
-    verdicts::Verdicts,
 };
 use kernel::{
     new_mutex,
     prelude::*,
     sync::{Arc, Mutex},
 };
-use sample::{Check, Sample};
-use trial::{Entrant, Trial};
+use sample::RunSample;
+use trial::{Candidate, Trial};
 
 #[derive(Clone, Copy)]
 struct Progress {
@@ -46,10 +43,10 @@ struct Progress {
 pub(crate) struct Bench {
     /// Every sample since the last `clear`.
     #[pin]
-    pub(crate) samples: Samples<Sample>,
+    pub(crate) samples: Samples<RunSample>,
     /// What `auto` last chose.
     #[pin]
-    pub(crate) verdicts: Verdicts,
+    pub(crate) auto_cache: AutoCache,
     #[pin]
     progress: Mutex<Option<Progress>>,
     pool: Arc<WorkerPool>,
@@ -60,7 +57,7 @@ impl Bench {
     pub(crate) fn new(pool: Arc<WorkerPool>) -> impl PinInit<Self> {
         pin_init!(Self {
             samples <- Samples::new(),
-            verdicts <- Verdicts::new(),
+            auto_cache <- AutoCache::new(),
             progress <- new_mutex!(None),
             pool,
         })
@@ -75,21 +72,21 @@ impl Bench {
         number: &mut Option<u32>,
     ) -> Result<(), Refusal> {
         let summary = namespace.summary()?;
-        let bytes = summary.descriptors * DESCRIPTOR_SIZE;
+        let bytes = summary.struct_pages * STRUCT_PAGE_SIZE;
         policy::check_store(request.store)?;
         ensure!(
             request.corrupt.is_none_or(|offset| offset < bytes),
             Range,
-            "corrupt lies beyond the {bytes} bytes of descriptors"
+            "corrupt lies beyond the {bytes} bytes of struct pages"
         );
         ensure!(
             !request.reader || machine::cpus() > 1,
             Unsupported,
             "reader=yes needs a second CPU"
         );
-        let entrants = entrants(namespace, request)?;
-        let host = Kernel::killable().with_helpers(&self.pool, namespace.node());
-        let total = entrants.len() * request.rounds as usize;
+        let candidates = candidates(namespace, request)?;
+        let runtime = Kernel::interruptible().with_helpers(&self.pool, namespace.node());
+        let total = candidates.len() * request.rounds as usize;
         let mut run = self.samples.begin(total, number)?;
 
         let mut progress = Progress {
@@ -98,22 +95,28 @@ impl Bench {
             total,
         };
         *self.progress.lock() = Some(progress);
-        let mut trial = Trial::new(&host, namespace, request, bytes);
+        let mut trial = Trial::new(&runtime, namespace, request, bytes);
         let result = (1..=request.rounds).try_for_each(|round| {
-            entrants.iter().try_for_each(|entrant| {
-                let outcome = trial.run(entrant)?;
-                if let (Method::Auto, None, 1) = (entrant.method, outcome.stood_down, round) {
-                    self.verdicts.record(
+            candidates.iter().try_for_each(|candidate| {
+                let outcome = trial.run(candidate)?;
+                if let (Method::Auto, None, 1) = (candidate.method, outcome.stood_down, round) {
+                    self.auto_cache.record(
                         auto::class(bytes),
-                        entrant.rules,
+                        candidate.rules,
                         outcome.ran,
                         outcome.max_threads,
                     );
                 }
-                run.push(Sample::new(round, &summary, entrant.method, outcome));
+                run.push(RunSample {
+                    round,
+                    geometry: summary.geometry,
+                    pages: summary.pages,
+                    method: candidate.method,
+                    outcome,
+                });
                 progress.done += 1;
                 *self.progress.lock() = Some(progress);
-                match outcome.check {
+                match outcome.measurement.check {
                     Check::Fail(at) => Err(mismatch(outcome.ran, at)),
                     _ => Ok(()),
                 }
@@ -142,51 +145,41 @@ fn mismatch(ran: Ran, at: Mismatch) -> Refusal {
     )
 }
 
-/// The kernel's routine, if it can initialize `namespace`.
-fn original(namespace: &Namespace) -> Result<Original, Refusal> {
+/// Refuses a method that cannot initialize `namespace`.
+fn check_method(method: Method, namespace: &Namespace) -> Result<(), Refusal> {
+    if method != Method::Kernel {
+        return policy::check_method(method);
+    }
     let mode = namespace.geometry().mode;
     ensure!(
         mode.is_device(),
         Unsupported,
         "method kernel does not apply to mode={mode}: the kernel's routine for it cannot be called after boot"
     );
-    Original::get().ok_or_else(|| {
-        policy::needs_ftrace(
-            "method kernel",
-            ftrace::obstacle().unwrap_or(Obstacle::Busy),
-        )
-    })
+    if bind::original().is_none() {
+        let ftrace_error = bind::ftrace_error().unwrap_or(FtraceError::Busy);
+        return Err(policy::needs_ftrace("method kernel", ftrace_error));
+    }
+    Ok(())
 }
 
 /// Each method at each thread count.
-fn entrants(namespace: &Namespace, request: &RunRequest) -> Result<KVec<Entrant>, Refusal> {
-    let mut entrants = KVec::new();
+fn candidates(namespace: &Namespace, request: &RunRequest) -> Result<KVec<Candidate>, Refusal> {
+    let mut candidates = KVec::new();
     for &method in request.methods.as_deref().unwrap_or(&Method::DEFAULT) {
-        if method == Method::Kernel {
-            match (original(namespace), request.methods) {
-                (Ok(original), _) => entrants.push(Entrant::kernel(original), GFP_KERNEL)?,
-                (Err(why), Some(_)) => return Err(why),
-                (Err(_), None) => {}
-            }
-            continue;
+        match check_method(method, namespace) {
+            Err(_) if request.methods.is_none() => continue,
+            result => result?,
         }
-        let unnamed = request
-            .threads
-            .is_none()
-            .then_some((method != Method::Auto).then_some(1));
-        let named = request
-            .threads
-            .as_deref()
-            .unwrap_or_default()
-            .iter()
-            .copied()
-            .map(Some);
-        for threads in Iterator::chain(named, unnamed) {
-            entrants.push(
-                Entrant::ours(method, policy::rules(threads, request.force)),
-                GFP_KERNEL,
-            )?;
+        let mut add = |threads| {
+            let rules = policy::rules(threads, request.force);
+            candidates.push(Candidate { method, rules }, GFP_KERNEL)
+        };
+        match (method, request.threads) {
+            (Method::Auto, None) => add(None)?,
+            (Method::Kernel, _) | (_, None) => add(Some(1))?,
+            (_, Some(counts)) => counts.iter().try_for_each(|&count| add(Some(count)))?,
         }
     }
-    Ok(entrants)
+    Ok(candidates)
 }

@@ -4,8 +4,8 @@
 
 use crate::{
     memmap::{Map, Method, Named, Refusal},
-    policy::{Because, Ran, Reason},
-    sys::{bind::Order, debugfs::Output, layout::PAGE_SIZE, machine},
+    policy::{Ran, Reason, ReasonSuffix},
+    sys::{bind::BindArgs, debugfs::Output, layout::PAGE_SIZE, machine},
 };
 use core::fmt;
 use kernel::{new_mutex, prelude::*, sync::Mutex};
@@ -19,7 +19,7 @@ const MINUTE: u64 = 60_000_000_000;
 
 /// How a call was served.
 #[derive(Clone, Copy)]
-pub(super) struct Work {
+pub(super) struct BindOutcome {
     pub(super) ran: Ran,
     pub(super) threads: u32,
     /// Whether every byte was compared with the kernel's result.
@@ -27,7 +27,7 @@ pub(super) struct Work {
     pub(super) reason: Option<Reason>,
 }
 
-impl Work {
+impl BindOutcome {
     /// By the kernel.
     pub(super) fn kernels(reason: Option<Reason>) -> Self {
         Self {
@@ -40,15 +40,15 @@ impl Work {
 }
 
 /// One line of `binds`.
-pub(super) struct Record {
-    pub(super) asked: Order,
+pub(super) struct BindRecord {
+    pub(super) asked: BindArgs,
     /// `None` under `observe`.
     pub(super) method: Option<Method>,
-    pub(super) work: Work,
+    pub(super) work: BindOutcome,
     pub(super) ns: u64,
 }
 
-impl fmt::Display for Record {
+impl fmt::Display for BindRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             asked, work, ns, ..
@@ -70,14 +70,14 @@ impl fmt::Display for Record {
                 _ if work.verified => "pass",
                 _ => "skipped",
             },
-            Because(work.reason)
+            ReasonSuffix(work.reason)
         )
     }
 }
 
 #[derive(Default)]
 struct Ring {
-    records: KVVec<Record>,
+    records: KVVec<BindRecord>,
     /// Overwritten so far. Modulo the length, it is the index of the oldest.
     dropped: usize,
     /// The minute of the latest log line, and the lines in it.
@@ -103,7 +103,7 @@ impl Binds {
     }
 
     /// Keeps `record`, and logs it for machines whose debugfs is closed.
-    pub(super) fn add(&self, record: Record) {
+    pub(super) fn add(&self, record: BindRecord) {
         let mut ring = self.ring.lock();
         let minute = machine::now() / MINUTE;
         let lines = if ring.logged.0 == minute {
@@ -143,7 +143,7 @@ impl Binds {
 }
 
 impl Ring {
-    fn push(&mut self, record: Record) {
+    fn push(&mut self, record: BindRecord) {
         if self.records.len() < MAX_BINDS {
             // The hook is never armed without the room.
             let _ = self.records.push_within_capacity(record);
@@ -154,7 +154,7 @@ impl Ring {
     }
 
     /// The record that is `age` after the oldest.
-    fn get(&self, age: usize) -> Option<&Record> {
+    fn get(&self, age: usize) -> Option<&BindRecord> {
         (age < self.records.len()).then(|| &self.records[(self.dropped + age) % MAX_BINDS])
     }
 }

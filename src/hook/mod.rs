@@ -10,21 +10,21 @@ mod takeover;
 pub(crate) use binds::MAX_BINDS;
 
 use crate::{
+    auto_cache::AutoCache,
     memmap::{
         request::{HookRequest, Replacement, MAX_THREADS},
         Method, Refusal,
     },
-    policy::{self, Because, Reason},
+    policy::{self, Reason, ReasonSuffix},
     sys::{
-        bind::Bind,
+        bind::{self, Bind, Handler},
         debugfs::Output,
-        ftrace::{Handler, Redirect},
+        ftrace::Redirects,
         machine,
         workers::WorkerPool,
     },
-    verdicts::Verdicts,
 };
-use binds::{Binds, Record, Work};
+use binds::{BindOutcome, BindRecord, Binds};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -49,7 +49,7 @@ struct Shared {
     #[pin]
     proofs: Proofs,
     #[pin]
-    verdicts: Verdicts,
+    auto_cache: AutoCache,
     pool: Arc<WorkerPool>,
 }
 
@@ -67,30 +67,30 @@ impl Shared {
 }
 
 impl Handler for Shared {
-    fn handle(&self, mut bind: Bind<'_>) {
+    fn handle(&self, bind: &mut Bind) {
         // A bind keeps the setting that it began with.
         let request = self.setting.lock().request;
         let began = machine::now();
         let (method, work) = match request {
-            HookRequest::Off => return bind.run_kernel(),
+            HookRequest::Off => return,
             HookRequest::Observe => (None, Err(None)),
             HookRequest::Replace(how) if how.method == Method::Kernel => {
                 (Some(how.method), Err(None))
             }
             HookRequest::Replace(how) => (
                 Some(how.method),
-                takeover::attempt(self, &mut bind, &how).map_err(Some),
+                takeover::attempt(self, bind, &how).map_err(Some),
             ),
         };
         let work = work.unwrap_or_else(|reason| {
             bind.run_kernel();
-            Work::kernels(reason)
+            BindOutcome::kernels(reason)
         });
         let ns = machine::now() - began;
         if work.reason == Some(Reason::Mismatch) {
             self.disarm();
         }
-        self.binds.add(Record {
+        self.binds.add(BindRecord {
             asked: bind.asked().clone(),
             method,
             work,
@@ -104,7 +104,7 @@ impl Handler for Shared {
 pub(crate) struct Hook {
     /// Held across a change of setting. Binds never take it.
     #[pin]
-    redirect: Mutex<Option<Redirect<Shared>>>,
+    redirect: Mutex<Option<Redirects<Shared>>>,
     shared: Arc<Shared>,
 }
 
@@ -115,7 +115,7 @@ impl Hook {
             setting <- new_mutex!(Setting { request: HookRequest::Off, disarmed: None }),
             binds <- Binds::new(),
             proofs <- Proofs::new(),
-            verdicts <- Verdicts::new(),
+            auto_cache <- AutoCache::new(),
             pool,
         });
         try_pin_init!(Self {
@@ -129,12 +129,14 @@ impl Hook {
     pub(crate) fn set(&self, request: HookRequest) -> Result<HookRequest, Refusal> {
         if let HookRequest::Replace(how) = request {
             policy::check_store(how.store)?;
+            policy::check_method(how.method)?;
         }
         let mut redirect = self.redirect.lock();
         if request != HookRequest::Off && redirect.is_none() {
             self.shared.binds.allocate()?;
-            let new = Redirect::new(self.shared.clone());
-            *redirect = Some(new.map_err(|obstacle| policy::needs_ftrace("the hook", obstacle))?);
+            let new = bind::redirect(self.shared.clone());
+            *redirect =
+                Some(new.map_err(|ftrace_error| policy::needs_ftrace("the hook", ftrace_error))?);
         }
         let setting = Setting {
             request,
@@ -201,7 +203,7 @@ impl Hook {
     /// Prints the `hook` file.
     pub(crate) fn show(&self, out: &Output<'_>) {
         let Setting { request, disarmed } = *self.shared.setting.lock();
-        writeln!(out, "{request}{}", Because(disarmed));
+        writeln!(out, "{request}{}", ReasonSuffix(disarmed));
     }
 
     /// The calls that it has seen.
@@ -210,7 +212,7 @@ impl Hook {
     }
 
     /// What `auto` has chosen for them.
-    pub(crate) fn verdicts(&self) -> &Verdicts {
-        &self.shared.verdicts
+    pub(crate) fn auto_cache(&self) -> &AutoCache {
+        &self.shared.auto_cache
     }
 }

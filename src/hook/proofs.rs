@@ -4,7 +4,7 @@
 
 use crate::{
     memmap::Plan,
-    sys::{bind::Order, pagemap::MemoryType},
+    sys::{bind::BindArgs, pagemap::MemoryType},
 };
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 
@@ -22,7 +22,7 @@ pub(super) struct Case {
 }
 
 impl Case {
-    pub(super) fn new(asked: &Order, plan: Plan) -> Self {
+    pub(super) fn new(asked: &BindArgs, plan: Plan) -> Self {
         Self {
             memory: asked.memory,
             order: asked.order,

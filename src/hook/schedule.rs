@@ -22,9 +22,9 @@ use crate::{
     policy::{self, Ran, Reason},
     sys::{
         bind::Bind,
-        host::Kernel,
-        layout::{BLOCK_PAGES, DESCRIPTOR_SIZE, MAX_ORDER, SECTION_PAGES},
+        layout::{BLOCK_PAGES, MAX_FOLIO_ORDER, SECTION_PAGES, STRUCT_PAGE_SIZE},
         machine,
+        runtime::Kernel,
     },
 };
 
@@ -57,14 +57,10 @@ pub(super) struct Schedule {
 
 impl Schedule {
     /// Plans `bind`, or says why it is the kernel's. Nothing is written.
-    pub(super) fn new(
-        shared: &Shared,
-        bind: &mut Bind<'_>,
-        how: &Replacement,
-    ) -> Result<Self, Reason> {
+    pub(super) fn new(shared: &Shared, bind: &mut Bind, how: &Replacement) -> Result<Self, Reason> {
         let asked = bind.asked().clone();
         let (pfns, pages) = (&asked.pfns, asked.pfns.end - asked.pfns.start);
-        if asked.memory.is_none() || asked.order > MAX_ORDER {
+        if asked.memory.is_none() || asked.order > MAX_FOLIO_ORDER {
             return Err(Reason::Unsupported);
         }
         let unit = 1 << asked.order;
@@ -77,16 +73,16 @@ impl Schedule {
         if least >= pfns.end {
             return Err(Reason::Small);
         }
-        let seed = bind.span(pfns.start..least).ok_or(Reason::Unsupported)?;
-        let descriptors = (pages >> asked.order) * seed.shape().depth;
-        let bytes = descriptors * DESCRIPTOR_SIZE;
+        let shape = bind.shape(pfns.start..least).ok_or(Reason::Unsupported)?;
+        let struct_pages = (pages >> asked.order) * shape.depth;
+        let bytes = struct_pages * STRUCT_PAGE_SIZE;
 
         let is_auto = how.method == Method::Auto;
         let rules = policy::rules(how.threads.or((!is_auto).then_some(1)), how.force);
         let (choice, settled) = choose(shared, how, rules, bytes)?;
         let trial = (!settled && !how.verify).then(|| {
-            let descriptors = (descriptors / TRIAL_SHARE).min(BATCH);
-            seed.pages_for(descriptors).next_multiple_of(GRAIN)
+            let struct_pages = (struct_pages / TRIAL_SHARE).min(BATCH);
+            shape.pages_for(struct_pages).next_multiple_of(GRAIN)
         });
         // A seed as long as a trial shows the kernel's own pace.
         let seeded = cut(least.max(pfns.start + trial.unwrap_or(0)));
@@ -109,12 +105,12 @@ impl Schedule {
             proof: (case, wanted),
             trial,
             bytes,
-            shape: seed.shape(),
+            shape,
         })
     }
 
-    /// How many descriptors the first `pages` of the range have to be written.
-    pub(super) fn descriptors(&self, pages: u64) -> u64 {
+    /// How many `struct page`s the first `pages` of the range have to be written.
+    pub(super) fn struct_pages(&self, pages: u64) -> u64 {
         (pages >> self.shape.order) * self.shape.depth
     }
 }
@@ -129,7 +125,7 @@ fn choose(
     let store = match (how.method, how.store) {
         (Method::Auto, _) if rules.instrumented => Store::CachedGeneral,
         (Method::Stream, Some(store)) => store,
-        _ => Store::widest(&Kernel::steadfast(), bytes),
+        _ => Store::widest(&Kernel::uninterruptible(), bytes),
     };
     // Even `slow` gives way here, since the seed and the proof would be traced twice.
     let tracing = machine::tracing().then_some(Reason::Tracepoint);
@@ -139,7 +135,7 @@ fn choose(
     if let Some(plan) = how.method.plan(store) {
         return Ok((plan.on(rules.threads), true));
     }
-    match shared.verdicts.get(auto::class(bytes), rules) {
+    match shared.auto_cache.get(auto::class(bytes), rules) {
         Some((Ran::Plan(plan), threads)) => Ok((plan.on(threads), true)),
         Some((Ran::Kernel, _)) if !how.verify => Err(Reason::Small),
         _ => Ok((Plan::Stream(store).on(1), false)),

@@ -3,25 +3,22 @@
 //! Finds the fastest plan and thread count by trying them.
 
 use super::{
-    fill,
-    host::{Host, Stopped},
-    layout::Identity,
-    method::{Choice, Plan},
-    round::{Before, Start},
-    span::{Span, BATCH},
+    method::{Choice, Method, Plan},
+    round::{Check, Controls, Measurement, Round},
+    runtime::{Runtime, Stopped},
+    span::BATCH,
     store::{Filler, Store},
     text::Named,
-    verify,
 };
 
-/// The most entrants in a race: two plans at each of eight thread counts.
-const ENTRANTS: usize = 16;
+/// The most candidates in a race: two plans at each of eight thread counts.
+const CANDIDATES: usize = 16;
 
-/// The most tries that an entrant gets.
+/// The most tries that an candidate gets.
 const TRIES: usize = 15;
 
-/// A rehearsal covers at most this many descriptors: more than most caches hold.
-const REHEARSAL: u64 = 128 * BATCH;
+/// A calibration covers at most this many `struct page`s: more than most caches hold.
+const CALIBRATION: u64 = 128 * BATCH;
 
 /// The fewest bytes for each thread that can repay waking it.
 const THREAD_THRESHOLD: u64 = 2 << 20;
@@ -41,23 +38,25 @@ pub struct Rules {
 }
 
 impl Rules {
-    fn allow<H: Host>(&self, plan: Plan, bytes: u64) -> bool {
+    fn allow<H: Runtime>(&self, plan: Plan, bytes: u64) -> bool {
         (plan.is_instrumented() || !self.instrumented)
             && (bytes >= H::VECTOR_THRESHOLD || !plan.uses_vectors())
     }
 
     /// The kinds of `stream` that may fill `bytes`.
-    pub fn streams<'a, H: Host>(
+    pub fn streams<'a, H: Runtime>(
         &'a self,
-        host: &'a H,
+        runtime: &'a H,
         bytes: u64,
     ) -> impl Iterator<Item = Plan> + 'a {
-        let available = Store::ALL.iter().filter(|store| store.is_available(host));
+        let available = Store::ALL
+            .iter()
+            .filter(|store| store.is_available(runtime));
         (available.map(|&store| Plan::Stream(store))).filter(move |&it| self.allow::<H>(it, bytes))
     }
 
     /// The thread counts above one that may fill `bytes`.
-    fn crews(&self, bytes: u64) -> impl Iterator<Item = u32> {
+    fn thread_counts(&self, bytes: u64) -> impl Iterator<Item = u32> {
         let most = u64::from(self.threads).min(bytes / THREAD_THRESHOLD) as u32;
         let doubling = (1..u32::BITS).map(|power| 1 << power);
         (doubling.take_while(move |&threads| threads < most)).chain((most > 1).then_some(most))
@@ -73,20 +72,20 @@ pub struct Winner {
     pub cost: u64,
 }
 
-/// Tries each entrant up to `tries` times, interleaved, and picks the lowest
+/// Tries each candidate up to `tries` times, interleaved, and picks the lowest
 /// median. `trial` returns a cost, or `None` to disqualify. Those that are far
 /// behind drop out early.
 #[inline(never)]
 fn race<E>(
-    entrants: &mut dyn Iterator<Item = Choice>,
+    candidates: &mut dyn Iterator<Item = Choice>,
     tries: usize,
     trial: &mut dyn FnMut(Choice) -> Result<Option<u64>, E>,
 ) -> Result<Option<Winner>, E> {
-    let mut field = [None; ENTRANTS];
-    let mut costs = [[u32::MAX; TRIES]; ENTRANTS];
+    let mut field = [None; CANDIDATES];
+    let mut costs = [[u32::MAX; TRIES]; CANDIDATES];
     field
         .iter_mut()
-        .zip(entrants)
+        .zip(candidates)
         .for_each(|(slot, it)| *slot = Some(it));
     let tries = tries.clamp(1, TRIES);
     for done in 0..tries {
@@ -96,7 +95,7 @@ fn race<E>(
             let hopeless = done >= 2 && costs[0] / 2 > best;
             match if hopeless { None } else { trial(choice)? } {
                 Some(cost) => {
-                    // Each entrant's costs are kept in order.
+                    // Each candidate's costs are kept in order.
                     let cost = u32::try_from(cost).unwrap_or(u32::MAX);
                     let place = costs[..done].partition_point(|&it| it <= cost);
                     costs.copy_within(place..done, place + 1);
@@ -129,85 +128,80 @@ pub fn tournament<E>(
     };
     let cached = Some(Plan::Stream(Store::CachedGeneral)).filter(|&plan| plan != alone.choice.plan);
     let finalists = [Some(alone.choice.plan), cached];
-    let mut crews = (rules.crews(bytes)).flat_map(|crew| {
+    let mut thread_counts = (rules.thread_counts(bytes)).flat_map(|several| {
         finalists
             .into_iter()
             .flatten()
-            .map(move |plan| plan.on(crew))
+            .map(move |plan| plan.on(several))
     });
-    let crew = race(&mut crews, tries, trial)?;
-    // Other CPUs have other uses, so a crew must win by more than noise.
-    let better = crew.filter(|crew| crew.cost < alone.cost - alone.cost / 32);
+    let several = race(&mut thread_counts, tries, trial)?;
+    // Other CPUs have other uses, so more threads must win by more than noise.
+    let better = several.filter(|several| several.cost < alone.cost - alone.cost / 32);
     Ok(better.or(Some(alone)))
 }
 
-/// The cost of a trial: nanoseconds for a batch of descriptors.
-pub fn cost(ns: u64, descriptors: u64) -> u64 {
+/// The cost of a trial: nanoseconds for a batch of `struct page`s.
+pub fn cost(ns: u64, struct_pages: u64) -> u64 {
     let scaled = ns.saturating_mul(BATCH);
-    scaled.checked_div(descriptors).unwrap_or(scaled)
+    scaled.checked_div(struct_pages).unwrap_or(scaled)
 }
 
-/// Untimed rounds on the start of a span that may be overwritten at will.
-pub struct Rehearsal<'a, 's, H: Host> {
-    /// Where they run.
-    pub host: &'a H,
-    /// What they overwrite.
-    pub span: &'a mut Span<'s, H::Page>,
-    /// What they write.
-    pub identity: &'a Identity,
-    /// How each starts.
-    pub start: &'a Start<'a, H::Page>,
-}
-
-impl<H: Host> Rehearsal<'_, '_, H> {
-    /// The fastest initializer that verifies, or `slow`.
-    pub fn auto(&mut self, rules: &Rules) -> Result<Choice, Stopped> {
-        let (bytes, tries) = (self.span.bytes(), self.tries());
-        let plans = rules.streams(self.host, bytes);
-        let mut plans = plans.chain([Plan::Template, Plan::Slow]);
-        let winner = tournament(rules, &mut plans, bytes, tries, &mut |choice| {
-            self.trial(choice)
-        })?;
-        Ok(winner.map_or(Plan::Slow.on(1), |winner| winner.choice))
-    }
-
-    /// The fastest fill with `byte` on exactly `rules.threads` threads.
-    pub fn floor(&mut self, rules: &Rules, byte: u8) -> Result<Choice, Stopped> {
-        let host = self.host;
-        let plans = Filler::all().filter(|filler| filler.can_write(byte, host));
-        let plans = plans.map(|filler| Plan::Floor(filler, byte));
-        let entrants = plans.filter(|plan| plan.is_instrumented() || !rules.instrumented);
-        let mut entrants = entrants.map(|plan| plan.on(rules.threads));
-        let winner = race(&mut entrants, self.tries(), &mut |choice| {
-            self.trial(choice)
-        })?;
+impl<H: Runtime> Round<'_, H> {
+    /// What is to do the work of `method`. For `auto` and the floors, that is found by
+    /// rounds over the start of the span, which are not reported.
+    #[inline(never)]
+    pub fn choose(
+        &mut self,
+        method: Method,
+        store: Store,
+        rules: &Rules,
+    ) -> Result<Choice, Stopped> {
+        if let Some(plan) = method.plan(store) {
+            return Ok(plan.on(rules.threads));
+        }
+        let (runtime, bytes) = (self.runtime, self.span.bytes());
+        // Short fills are noisy and cheap, so they get more tries.
+        let affordable = (2 * CALIBRATION).checked_div(self.span.struct_pages());
+        let tries = affordable.unwrap_or(0).clamp(5, TRIES as u64) as usize;
+        let mut trial = |choice| self.trial(choice);
+        let Some(byte) = method.floor() else {
+            let slow = H::OFFSETS.known.then_some(Plan::Slow);
+            let mut plans = rules
+                .streams(runtime, bytes)
+                .chain([Plan::Template])
+                .chain(slow);
+            let winner = tournament(rules, &mut plans, bytes, tries, &mut trial)?;
+            return Ok(winner.map_or(Plan::Slow.on(1), |winner| winner.choice));
+        };
+        let mut candidates = Filler::all()
+            .filter(|filler| filler.can_write(byte, runtime))
+            .map(|filler| Plan::Floor(filler, byte))
+            .filter(|plan| plan.is_instrumented() || !rules.instrumented)
+            .map(|plan| plan.on(rules.threads));
         let plain = Plan::Floor(Filler::Store(Store::CachedGeneral), byte).on(rules.threads);
-        Ok(winner.map_or(plain, |winner| winner.choice))
-    }
-
-    /// Short fills are noisy and cheap, so they get more tries.
-    fn tries(&self) -> usize {
-        let affordable = (2 * REHEARSAL).checked_div(self.span.descriptors());
-        affordable.unwrap_or(0).clamp(5, TRIES as u64) as usize
+        Ok(race(&mut candidates, tries, &mut trial)?.map_or(plain, |winner| winner.choice))
     }
 
     fn trial(&mut self, choice: Choice) -> Result<Option<u64>, Stopped> {
-        let (host, first) = (self.host, self.span.pfns().start);
-        let pfns = first..first + self.span.pages_for(REHEARSAL);
-        let Some(mut span) = self.span.part(pfns) else {
+        let first = self.span.pfns().start;
+        let pfns = first..first + self.span.shape().pages_for(CALIBRATION);
+        let Some(span) = self.span.part(pfns) else {
             return Ok(None);
         };
-        self.start.prepare(host, &mut span, self.identity)?;
-        let began = host.now();
-        fill::initialize(host, &mut span, self.identity, choice)?;
-        let ns = host.now() - began;
-        let provable =
-            !matches!(choice.plan, Plan::Floor(..)) && self.start.before != Before::Untouched;
-        if let (true, Some(reference)) = (provable, self.start.reference) {
-            if verify::written(host, &span, reference)?.is_some() {
-                return Ok(None);
-            }
-        }
-        Ok(Some(cost(ns, span.descriptors())))
+        let controls = Controls {
+            reader: false,
+            corrupt: None,
+            ..self.controls
+        };
+        let (struct_pages, identity) = (span.struct_pages(), self.identity);
+        let mut round = Round {
+            runtime: self.runtime,
+            span,
+            identity,
+            reference: self.reference,
+            controls,
+        };
+        let Measurement { ns, check, .. } = round.run(choice)?;
+        Ok((!matches!(check, Check::Fail(_))).then_some(cost(ns, struct_pages)))
     }
 }

@@ -3,10 +3,10 @@
 //! Carries out a plan over a span.
 
 use super::{
-    host::{Host, Page, Stopped},
     layout::Identity,
     method::{Choice, Plan},
     recipe::{Recipe, SEED},
+    runtime::{RawPage, Runtime, Stopped},
     slow,
     span::Span,
     store::{Filler, Store},
@@ -15,34 +15,34 @@ use super::{
 use core::ops::Range;
 
 /// Initializes `span` from nothing. A template method seeds its recipe by
-/// taking the first descriptors through the slow path.
-pub fn initialize<H: Host>(
-    host: &H,
-    span: &mut Span<'_, H::Page>,
+/// taking the first `struct page`s through the slow path.
+pub fn initialize<H: Runtime>(
+    runtime: &H,
+    span: &mut Span<'_, H::RawPage>,
     identity: &Identity,
     choice: Choice,
 ) -> Result<u32, Stopped> {
     if matches!(choice.plan, Plan::Slow | Plan::Floor(..)) {
-        return write(host, span, identity, &Recipe::constant(0), choice);
+        return write(runtime, span, identity, &Recipe::constant(0), choice);
     }
     let (start, shape) = (span.pfns().start, span.shape());
     let seed = start + shape.first..start + if shape.order == 0 { 2 } else { SEED };
     // SAFETY: A span's first run is at least this long, and we hold all of it.
-    unsafe { slow::write(host, span, seed, identity) };
+    unsafe { slow::write(runtime, span, seed, identity) };
     let recipe = Recipe::learn(span);
-    write(host, span, identity, &recipe, choice)
+    write(runtime, span, identity, &recipe, choice)
 }
 
 /// Writes zeros over `span` with `store`.
 #[inline(never)]
-pub fn zero<H: Host>(
-    host: &H,
-    span: &mut Span<'_, H::Page>,
+pub fn zero<H: Runtime>(
+    runtime: &H,
+    span: &mut Span<'_, H::RawPage>,
     identity: &Identity,
     store: Store,
 ) -> Result<u32, Stopped> {
     write(
-        host,
+        runtime,
         span,
         identity,
         &Recipe::constant(0),
@@ -55,38 +55,41 @@ pub fn zero<H: Host>(
 /// Returns the number of threads that wrote.
 ///
 /// Instructions that the CPU lacks give way to general-register stores.
-pub fn write<H: Host>(
-    host: &H,
-    span: &mut Span<'_, H::Page>,
+pub fn write<H: Runtime>(
+    runtime: &H,
+    span: &mut Span<'_, H::RawPage>,
     identity: &Identity,
-    recipe: &Recipe<H::Page>,
+    recipe: &Recipe<H::RawPage>,
     choice: Choice,
 ) -> Result<u32, Stopped> {
     let plan = match choice.plan {
-        Plan::Stream(store) if !store.is_available(host) => Plan::Stream(Store::General),
-        Plan::Floor(filler, byte) if !filler.can_write(byte, host) => {
+        Plan::Stream(store) if !store.is_available(runtime) => Plan::Stream(Store::General),
+        Plan::Floor(filler, byte) if !filler.can_write(byte, runtime) => {
             Plan::Floor(Filler::Store(Store::General), byte)
         }
+        Plan::Slow if !H::OFFSETS.known => Plan::Template,
         plan => plan,
     };
     let span = &*span;
-    span.spread(host, choice.threads, |batch| {
+    span.spread(runtime, choice.threads, |batch| {
         for burst in span.bursts(batch) {
             let runs = || {
                 for run in span.runs(burst) {
                     // SAFETY: We hold the span, and `spread` gives each batch to
                     // one thread. Bursts never part a head from its first tails.
                     // The plan is available, and has the registers that it needs.
-                    unsafe { write_run(host, span, run, identity, recipe, plan) };
+                    unsafe { write_run(runtime, span, run, identity, recipe, plan) };
                 }
             };
-            match plan.uses_vectors() {
-                true => host.with_vectors(runs),
-                false => runs(),
+            if plan.uses_vectors() {
+                // SAFETY: Batches are written by tasks, and `runs` only stores.
+                unsafe { runtime.with_vectors(runs) };
+            } else {
+                runs();
             }
         }
         if !plan.is_instrumented() {
-            host.fence();
+            runtime.fence();
         }
     })
 }
@@ -95,18 +98,18 @@ pub fn write<H: Host>(
 ///
 /// As for [`slow::write`]. `plan` may be executed here, and the caller fences.
 #[inline]
-unsafe fn write_run<H: Host>(
-    host: &H,
-    span: &Span<'_, H::Page>,
+unsafe fn write_run<H: Runtime>(
+    runtime: &H,
+    span: &Span<'_, H::RawPage>,
     run: Range<u64>,
     identity: &Identity,
-    recipe: &Recipe<H::Page>,
+    recipe: &Recipe<H::RawPage>,
     plan: Plan,
 ) {
-    // SAFETY: Every arm writes only descriptors of `run`, which are ours.
+    // SAFETY: Every arm writes only `struct page`s of `run`, which are ours.
     unsafe {
         match plan {
-            Plan::Slow => slow::write(host, span, run, identity),
+            Plan::Slow => slow::write(runtime, span, run, identity),
             Plan::Template => {
                 template::write::<H>(span, run, recipe, |to, from| template::copy(to, from))
             }
@@ -118,7 +121,7 @@ unsafe fn write_run<H: Host>(
             }
             Plan::Stream(store) => stream::write(span, run, recipe, store),
             Plan::Floor(filler, byte) => {
-                let bytes = (run.end - run.start) * H::Page::BYTES;
+                let bytes = (run.end - run.start) * H::RawPage::BYTES;
                 filler.write(span.at(run.start).cast(), bytes as usize, byte);
             }
         }

@@ -17,7 +17,7 @@ pub const SUBSECTION: u64 = 2 << 20;
 const GIGANTIC: u64 = 1 << 30;
 
 named! {
-    /// Which descriptors a namespace holds.
+    /// Which `struct page`s a namespace holds.
     pub enum Mode {
         /// Persistent memory under a file system.
         Fsdax = "fsdax",
@@ -33,7 +33,7 @@ named! {
 }
 
 impl Mode {
-    /// Whether `memmap_init_zone_device()` writes such descriptors.
+    /// Whether `memmap_init_zone_device()` writes such `struct page`s.
     pub fn is_device(self) -> bool {
         !matches!(self, Self::Hugetlb | Self::Ordinary)
     }
@@ -56,7 +56,7 @@ impl Mode {
 }
 
 named! {
-    /// Where the descriptors are kept.
+    /// Where the `struct page`s are kept.
     pub enum Map {
         /// In RAM.
         Mem = "mem",
@@ -78,13 +78,13 @@ named! {
 /// A namespace's shape. [`Geometry::check`] says whether it can exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
-    /// Which descriptors it holds.
+    /// Which `struct page`s it holds.
     pub mode: Mode,
     /// Bytes of memory described.
     pub size: u64,
     /// Bytes in one of its pages.
     pub align: u64,
-    /// Where the descriptors are kept.
+    /// Where the `struct page`s are kept.
     pub map: Map,
     /// How far they are shared.
     pub layout: Sharing,
@@ -130,7 +130,7 @@ impl Geometry {
         ensure!(
             self.map == Map::Mem || matches!(mode, Mode::Fsdax | Mode::Devdax),
             Invalid,
-            "mode={mode} cannot have map=dev; only fsdax and devdax hold their own descriptors"
+            "mode={mode} cannot have map=dev; only fsdax and devdax hold their own struct pages"
         );
         ensure!(
             self.layout == Sharing::Kernel

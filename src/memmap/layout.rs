@@ -2,12 +2,14 @@
 
 //! Where things are in a `struct page`.
 
-/// Byte offsets, flag bits and constants of one kernel's descriptors.
+/// Byte offsets, flag bits and constants of one kernel's `struct page`s.
 ///
 /// The module takes them from the target kernel's headers. Only `slow` needs
 /// them: the other methods learn a [`Recipe`](super::Recipe) from real pages.
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
+pub struct PageOffsets {
+    /// Whether the offsets could be found. If not, they are all zero.
+    pub known: bool,
     /// `flags`.
     pub flags: usize,
     /// `lru`, a list head.
@@ -85,7 +87,7 @@ pub struct Folio {
     pub deferred_list: usize,
 }
 
-/// What makes the descriptors of one range differ from those of another.
+/// What makes the `struct page`s of one range differ from those of another.
 #[derive(Clone, Copy, Debug)]
 pub struct Identity {
     /// The index of their zone.

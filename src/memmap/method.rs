@@ -9,7 +9,7 @@ use super::{
 use core::fmt;
 
 named! {
-    /// A way to initialize descriptors, as it is asked for.
+    /// A way to initialize `struct page`s, as it is asked for.
     pub enum Method {
         /// The running kernel's own routine.
         Kernel = "kernel",

@@ -4,22 +4,22 @@
 //!
 //! Nothing here uses the kernel crate. Kbuild and cargo compile this same source,
 //! so `pageinit native`, the property tests and the fuzzer run the module's own
-//! code. It needs a [`Host`] for the fills, and from the including crate a string
-//! type `Sentence` and an `AtomicWord`.
+//! code. It needs a [`Runtime`] for the fills, and from the including crate a string
+//! type `Message` and an `AtomicWord`.
 //!
-//! Every mode is a [`Span`] of descriptors and a [`Recipe`] for them, so each
+//! Every mode is a [`Span`] of `struct page`s and a [`Recipe`] for them, so each
 //! method is written once.
 
 pub mod auto;
 pub mod fill;
 pub mod geometry;
-pub mod host;
 pub mod layout;
 pub mod method;
 pub mod recipe;
 pub mod refusal;
 pub mod request;
 pub mod round;
+pub mod runtime;
 pub mod sections;
 mod slow;
 pub mod span;
@@ -31,11 +31,11 @@ pub mod verify;
 
 pub use self::{
     geometry::{Geometry, Map, Mode, Sharing},
-    host::{Host, Stopped},
-    layout::{Identity, Kind, Layout},
+    layout::{Identity, Kind, PageOffsets},
     method::{Choice, Method, Plan},
     recipe::Recipe,
     refusal::{Cause, Refusal},
+    runtime::{Runtime, Stopped},
     span::Span,
     store::{Filler, Store},
     text::Named,

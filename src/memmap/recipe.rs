@@ -1,27 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Every descriptor of a range, in a few hundred bytes.
+//! Every `struct page` of a range, in a few hundred bytes.
 
-use super::{host::Page, span::Span};
+use super::{
+    runtime::RawPage,
+    span::{Shape, Span},
+};
 use core::ops::Range;
 
-/// Descriptors at the start of a compound page that hold folio fields.
+/// `struct page`s at the start of a compound page that hold folio fields.
 pub const LEAD: u64 = 4;
 
-/// Descriptors of a compound page that a recipe is learned from.
+/// `struct page`s of a compound page that a recipe is learned from.
 pub const SEED: u64 = LEAD + 2;
 
-/// A descriptor, and what each of its words gains from one unit to the next.
+/// A `struct page`, and what each of its words gains from one unit to the next.
 #[derive(Clone, Copy, Default)]
 struct Model<P> {
     words: P,
     per_unit: P,
 }
 
-/// The descriptor of any PFN, as templates and the steps by which their words
+/// The `struct page` of any PFN, as templates and the steps by which their words
 /// follow the PFN.
 ///
-/// It is learned from real descriptors and knows nothing of their fields, so it
+/// It is learned from real `struct page`s and knows nothing of their fields, so it
 /// is a guess until [`verify`](super::verify) has compared it with more of them.
 #[derive(Clone, Copy)]
 pub struct Recipe<P> {
@@ -30,25 +33,29 @@ pub struct Recipe<P> {
     unit: u64,
     /// The head and the tails with folio fields. Unused at order 0.
     lead: [Model<P>; LEAD as usize],
-    /// The other descriptors, reckoned back to the start of the unit.
+    /// The other `struct page`s, reckoned back to the start of the unit.
     rest: Model<P>,
     /// What each word gains from one of those to the next.
     step: P,
 }
 
-impl<P: Page> Recipe<P> {
-    /// Learns from the first two descriptors of `span`, or from the first
+impl<P: RawPage> Recipe<P> {
+    /// Learns from the first two `struct page`s of `span`, or from the first
     /// [`SEED`] if it has compound pages.
     pub fn learn(span: &Span<'_, P>) -> Self {
-        let (start, shape) = (span.pfns().start, span.shape());
-        let read = |index: u64| span.read(start + index).unwrap_or_default();
+        let (start, read) = (span.pfns().start, |pfn| span.read(pfn).unwrap_or_default());
+        Self::learn_from(read, span.at(start) as u64, start, span.shape())
+    }
+
+    /// The same from copies of `struct page`s, of which that of `start` lies at `address`.
+    pub fn learn_from(read: impl Fn(u64) -> P, address: u64, start: u64, shape: Shape) -> Self {
+        let read = |index: u64| read(start + index);
         let plain = if shape.order == 0 { 0 } else { LEAD };
         let step = read(plain + 1).zip(&read(plain), u64::wrapping_sub);
 
-        // A pointer into the unit's own descriptors moves with the unit.
+        // A pointer into the unit's own `struct page`s moves with the unit.
         let unit_bytes = shape.unit() * P::BYTES;
-        let own = span.at(start) as u64;
-        let moved = |word: u64, otherwise: u64| match word.wrapping_sub(own) {
+        let moved = |word: u64, otherwise: u64| match word.wrapping_sub(address) {
             offset if offset < unit_bytes => unit_bytes,
             _ => otherwise,
         };
@@ -116,7 +123,7 @@ impl<P: Page> Recipe<P> {
         self
     }
 
-    /// Clears `bits` in the word at byte `offset` of every descriptor.
+    /// Clears `bits` in the word at byte `offset` of every `struct page`.
     pub fn clear(&mut self, offset: usize, bits: u64) {
         for model in self.lead.iter_mut().chain([&mut self.rest]) {
             model.words.as_mut()[offset / 8] &= !bits;
@@ -128,13 +135,13 @@ impl<P: Page> Recipe<P> {
         self.step.is_zero() && self.rest.per_unit.is_zero()
     }
 
-    /// What each word gains from one descriptor of a stretch to the next.
+    /// What each word gains from one `struct page` of a stretch to the next.
     #[inline(always)]
     pub fn step(&self) -> &P {
         &self.step
     }
 
-    /// The descriptor of `pfn`.
+    /// The `struct page` of `pfn`.
     #[inline(always)]
     pub fn at(&self, pfn: u64) -> P {
         let units = (pfn >> self.order).wrapping_sub(self.unit);
@@ -147,8 +154,8 @@ impl<P: Page> Recipe<P> {
         }
     }
 
-    /// Cuts a run, which lies in one unit, in two: descriptors with folio fields,
-    /// and a stretch that repeats its first descriptor with [`Recipe::step`].
+    /// Cuts a run, which lies in one unit, in two: `struct page`s with folio fields,
+    /// and a stretch that repeats its first `struct page` with [`Recipe::step`].
     #[inline(always)]
     pub fn split(&self, run: Range<u64>) -> (Range<u64>, Range<u64>) {
         let plain = match self.order {

@@ -2,7 +2,7 @@
 
 //! Why a request was not carried out.
 
-use crate::Sentence;
+use crate::Message;
 use core::fmt::{self, Write};
 
 /// The kind of a refusal. The module turns each into an errno.
@@ -34,22 +34,22 @@ pub enum Cause {
     Stopped,
 }
 
-/// A cause, and one sentence that names it.
+/// A cause, and one message that names it.
 pub struct Refusal {
     cause: Cause,
-    sentence: Sentence,
+    message: Message,
 }
 
 impl Refusal {
-    /// Formats the sentence. Whatever is not printable ASCII becomes `?`.
+    /// Formats the message. Whatever is not printable ASCII becomes `?`.
     #[cold]
     #[inline(never)]
     pub fn new(cause: Cause, text: fmt::Arguments<'_>) -> Self {
-        let mut sentence = Sentence::default();
-        if Printable(&mut sentence).write_fmt(text).is_err() {
-            sentence = Sentence::default();
+        let mut message = Message::default();
+        if Printable(&mut message).write_fmt(text).is_err() {
+            message = Message::default();
         }
-        Self { cause, sentence }
+        Self { cause, message }
     }
 
     /// The kind of this refusal.
@@ -58,7 +58,7 @@ impl Refusal {
     }
 }
 
-struct Printable<'a>(&'a mut Sentence);
+struct Printable<'a>(&'a mut Message);
 
 impl Write for Printable<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
@@ -70,9 +70,9 @@ impl Write for Printable<'_> {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.sentence.as_str() {
+        f.write_str(match self.message.as_str() {
             "" => "refused, and out of memory to say why",
-            sentence => sentence,
+            message => message,
         })
     }
 }
@@ -88,16 +88,16 @@ impl core::error::Error for Refusal {}
 /// Builds a [`Refusal`] from a [`Cause`]'s name and a format string.
 /// Both types must be in scope.
 macro_rules! refusal {
-    ($cause:ident, $($sentence:tt)+) => {
-        Refusal::new(Cause::$cause, format_args!($($sentence)+))
+    ($cause:ident, $($message:tt)+) => {
+        Refusal::new(Cause::$cause, format_args!($($message)+))
     };
 }
 
 /// Returns a [`Refusal`] from the enclosing function unless the condition holds.
 macro_rules! ensure {
-    ($condition:expr, $cause:ident, $($sentence:tt)+) => {
+    ($condition:expr, $cause:ident, $($message:tt)+) => {
         if !$condition {
-            return Err(Refusal::new(Cause::$cause, format_args!($($sentence)+)));
+            return Err(Refusal::new(Cause::$cause, format_args!($($message)+)));
         }
     };
 }

@@ -35,7 +35,7 @@ pub struct NamespaceRequest {
     pub geometry: Geometry,
     /// Its physical start, if the user names one.
     pub base: Option<u64>,
-    /// Whether to watch the neighbouring descriptors, if the user says.
+    /// Whether to watch the neighbouring `struct page`s, if the user says.
     pub guard: Option<bool>,
 }
 
@@ -92,7 +92,7 @@ impl NamespaceRequest {
             ensure!(
                 base.is_some(),
                 Invalid,
-                "map=dev needs base=, the start of real memory to hold the descriptors"
+                "map=dev needs base=, the start of real memory to hold the struct pages"
             );
             ensure!(
                 overwrite,
@@ -147,7 +147,7 @@ pub struct RunRequest {
     pub threads: Option<List<u32>>,
     /// The stores of `stream`, if they are named.
     pub store: Option<Store>,
-    /// What the descriptors hold when a round starts.
+    /// What the `struct page`s hold when a round starts.
     pub before: Before,
     /// Where they are then, if that is named.
     pub cache: Option<Cache>,
@@ -311,7 +311,7 @@ impl HookRequest {
         ensure!(
             how.method.floor().is_none(),
             Invalid,
-            "method floor writes no descriptors, so it cannot serve a bind"
+            "method floor writes no struct pages, so it cannot serve a bind"
         );
         Ok(Self::Replace(how))
     }

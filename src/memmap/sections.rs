@@ -2,10 +2,10 @@
 
 //! Which ranges the kernel can give a vmemmap, and take it back from.
 //!
-//! It maps the descriptors of a whole section with huge pages, and those of a
-//! partial one with base pages. With 64-byte descriptors a section fills its huge
+//! It maps the `struct page`s of a whole section with huge pages, and those of a
+//! partial one with base pages. With 64-byte `struct page`s a section fills its huge
 //! page. With other sizes neighbours share one, and the kernel does not expect
-//! both kinds there: it takes descriptors for a page table, or frees pages of the
+//! both kinds there: it takes `struct page`s for a page table, or frees pages of the
 //! altmap to the page allocator.
 
 use super::{
@@ -19,7 +19,7 @@ use core::ops::Range;
 pub struct Sections {
     /// The memory in one section.
     pub size: u64,
-    /// Its descriptors.
+    /// Its `struct page`s.
     pub vmemmap: u64,
     /// The pages that map those, if the section is whole.
     pub vmemmap_page: u64,
@@ -28,14 +28,14 @@ pub struct Sections {
 impl Sections {
     /// The least memory, in whole sections, whose vmemmap shares no page with a
     /// neighbour's.
-    pub const fn island(&self) -> u64 {
+    pub const fn exclusive(&self) -> u64 {
         let page = self.vmemmap_page.trailing_zeros();
         self.size << page.saturating_sub(self.vmemmap.trailing_zeros())
     }
 
     /// Whether only whole sections may be mapped within or next to `bytes`.
     pub fn must_be_whole(&self, bytes: &Range<u64>) -> bool {
-        self.island() > self.size
+        self.exclusive() > self.size
             && bytes.start.next_multiple_of(self.size) + self.size <= bytes.end
     }
 
@@ -44,7 +44,7 @@ impl Sections {
         ensure!(
             !self.must_be_whole(bytes) || (bytes.start | bytes.end) % self.size == 0,
             Invalid,
-            "this kernel's descriptor size cannot mix whole and partial sections: \
+            "this kernel's struct page size cannot mix whole and partial sections: \
              base and size must be multiples of {}",
             Size(self.size)
         );

@@ -1,31 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The baseline: each descriptor built field by field, as Linux 7.3 does.
+//! The baseline: each `struct page` built field by field, as Linux 7.3 does.
 //!
 //! The shape is the kernel's too: one out-of-line call for each page, which clears
-//! the descriptor, makes it an ordinary page, and then amends it.
+//! the `struct page`, makes it an ordinary page, and then amends it.
 
 use super::{
-    host::{Host, Page},
     layout::{Identity, Kind},
+    runtime::{RawPage, Runtime},
     span::Span,
 };
 use core::ops::Range;
 
-/// One descriptor, with the stores that its fields need.
+/// One `struct page`, with the stores that its fields need.
 ///
 /// # Invariants
 ///
 /// It is valid for writes, and so are the first tails after it if it is a head.
-struct Descriptor<H: Host, const TRACE: bool>(*mut H::Page);
+struct PageWriter<H: Runtime, const TRACE: bool>(*mut H::RawPage);
 
-impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
+impl<H: Runtime, const TRACE: bool> PageWriter<H, TRACE> {
     #[inline(always)]
     fn address(&self) -> u64 {
         self.0 as u64
     }
 
-    /// Every `offset` in this file comes from `H::LAYOUT`.
+    /// Every `offset` in this file comes from `H::OFFSETS`.
     #[inline(always)]
     fn field<T>(&self, offset: usize) -> *mut T {
         self.0.wrapping_byte_add(offset).cast()
@@ -33,8 +33,8 @@ impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
 
     #[inline(always)]
     fn set<T>(&self, offset: usize, value: T) {
-        // SAFETY: `Host` promises that its fields are aligned and within the
-        // descriptors that the type's invariant covers.
+        // SAFETY: `Runtime` promises that its fields are aligned and within the
+        // `struct page`s that the type's invariant covers.
         unsafe { self.field::<T>(offset).write(value) }
     }
 
@@ -53,9 +53,9 @@ impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
 
     #[inline(always)]
     fn set_count(&self, count: i32) {
-        self.set_once(H::LAYOUT.refcount, count);
+        self.set_once(H::OFFSETS.refcount, count);
         if TRACE {
-            // SAFETY: Descriptors are only made from a span's.
+            // SAFETY: `struct page`s are only made from a span's.
             unsafe { H::trace_ref_set(self.0, count) };
         }
     }
@@ -69,8 +69,8 @@ impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
 
     #[inline(always)]
     fn reset(&self, &Identity { zone, node, .. }: &Identity) {
-        let layout = H::LAYOUT;
-        self.set(0, H::Page::default());
+        let layout = H::OFFSETS;
+        self.set(0, H::RawPage::default());
         self.update(layout.flags, |flags| layout.zone.set(flags, zone));
         self.update(layout.flags, |flags| layout.node.set(flags, node));
         self.set_count(1);
@@ -91,8 +91,8 @@ impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
     #[inline(always)]
     fn folio(&self) -> Self {
         // SAFETY: As in `set`.
-        let link = unsafe { self.field::<u64>(H::LAYOUT.compound_info).read_volatile() };
-        let head = match H::LAYOUT.tail_mask {
+        let link = unsafe { self.field::<u64>(H::OFFSETS.compound_info).read_volatile() };
+        let head = match H::OFFSETS.tail_mask {
             true => self.address() & (link | (link & 1).wrapping_sub(1)),
             false if link & 1 == 1 => link - 1,
             false => self.address(),
@@ -102,7 +102,7 @@ impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
 
     #[inline(never)]
     fn make_device(self, identity: &Identity) {
-        let layout = H::LAYOUT;
+        let layout = H::OFFSETS;
         self.reset(identity);
         self.update(layout.flags, |flags| flags | layout.reserved);
         if let Kind::Device { pgmap, held } = identity.kind {
@@ -117,10 +117,11 @@ impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
 
     #[inline(always)]
     fn make_tail(&self, head: &Self, order: u32) {
-        let layout = H::LAYOUT;
-        let link = match layout.tail_mask {
-            true => u64::MAX << (order + H::Page::BYTES.ilog2()),
-            false => head.address(),
+        let layout = H::OFFSETS;
+        let link = if layout.tail_mask {
+            u64::MAX << (order + H::RawPage::BYTES.ilog2())
+        } else {
+            head.address()
         };
         self.set(layout.mapping, layout.tail_mapping);
         self.set_once(layout.compound_info, link | 1);
@@ -128,7 +129,7 @@ impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
     }
 
     fn make_head(&self, order: u32) {
-        let (layout, folio) = (H::LAYOUT, H::LAYOUT.folio);
+        let (layout, folio) = (H::OFFSETS, H::OFFSETS.folio);
         self.update(layout.flags, |flags| flags | layout.head);
         self.update(folio.order, |flags| flags & !0xff | u64::from(order));
         if let Some(offset) = folio.nr_pages {
@@ -154,17 +155,18 @@ impl<H: Host, const TRACE: bool> Descriptor<H, TRACE> {
 ///
 /// `run` is a run of `span` that no other thread touches. If it starts with the
 /// head of a compound page, it includes the tails with folio fields.
-pub(super) unsafe fn write<H: Host>(
-    host: &H,
-    span: &Span<'_, H::Page>,
+pub(super) unsafe fn write<H: Runtime>(
+    runtime: &H,
+    span: &Span<'_, H::RawPage>,
     run: Range<u64>,
     identity: &Identity,
 ) {
     // SAFETY: The caller's promises are passed on.
     unsafe {
-        match host.tracing() {
-            true => write_run::<H, true>(span, run, identity),
-            false => write_run::<H, false>(span, run, identity),
+        if runtime.tracing() {
+            write_run::<H, true>(span, run, identity)
+        } else {
+            write_run::<H, false>(span, run, identity)
         }
     }
 }
@@ -172,16 +174,16 @@ pub(super) unsafe fn write<H: Host>(
 /// # Safety
 ///
 /// As for [`write()`].
-unsafe fn write_run<H: Host, const TRACE: bool>(
-    span: &Span<'_, H::Page>,
+unsafe fn write_run<H: Runtime, const TRACE: bool>(
+    span: &Span<'_, H::RawPage>,
     run: Range<u64>,
     identity: &Identity,
 ) {
     let order = span.shape().order;
     let head_pfn = run.start >> order << order;
-    // INVARIANT: Only descriptors of `run` are written. A head outside it only
+    // INVARIANT: Only `struct page`s of `run` are written. A head outside it only
     // lends its address.
-    let page = |pfn: u64| Descriptor::<H, TRACE>(span.at(pfn));
+    let page = |pfn: u64| PageWriter::<H, TRACE>(span.at(pfn));
     let head = page(head_pfn);
     match identity.kind {
         Kind::Ordinary => run.for_each(|pfn| page(pfn).make_ordinary(identity)),

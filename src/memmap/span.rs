@@ -1,31 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A range of descriptors, and the pieces in which it is walked.
+//! A range of `struct page`s, and the pieces in which it is walked.
 //!
 //! A *unit* is a compound page, or a single one at order 0. Threads take whole
 //! *batches*. A batch is cut into *bursts*, between which the vector registers are
-//! given back, and a burst into *runs* of adjacent descriptors within one unit.
+//! given back, and a burst into *runs* of adjacent `struct page`s within one unit.
 
 use super::{
-    host::{Host, Page, Stopped},
     recipe::{LEAD, SEED},
+    runtime::{RawPage, Runtime, Stopped},
 };
 use crate::AtomicWord;
 use core::{marker::PhantomData, ops::Range};
 
-/// Descriptors written in one batch. A power of two, and at least a page's worth
+/// `struct page`s written in one batch. A power of two, and at least a page's worth
 /// of any size, so that batches never share a vmemmap page.
 pub const BATCH: u64 = 32768;
 
-/// Descriptors written in one burst: some tens of microseconds.
+/// `struct page`s written in one burst: some tens of microseconds.
 const BURST: u64 = 8192;
 
-/// Which descriptors of each unit have memory of their own and are to be written.
+/// Which `struct page`s of each unit have memory of their own and are to be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     /// A unit has `1 << order` pages.
     pub order: u32,
-    /// The first descriptor to write: 1 leaves heads alone.
+    /// The first `struct page` to write: 1 leaves heads alone.
     pub first: u64,
     /// The end of those to write. The rest are aliases.
     pub depth: u64,
@@ -34,12 +34,12 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// Every descriptor of units of this order.
+    /// Every `struct page` of units of this order.
     pub const fn whole(order: u32) -> Self {
         Self::shared(order, 1 << order)
     }
 
-    /// The first `depth` descriptors of units of this order.
+    /// The first `depth` `struct page`s of units of this order.
     pub const fn shared(order: u32, depth: u64) -> Self {
         Self {
             order,
@@ -62,6 +62,11 @@ impl Shape {
         1 << self.order
     }
 
+    /// How many pages, in whole units, have about this many `struct page`s to write.
+    pub fn pages_for(&self, struct_pages: u64) -> u64 {
+        (struct_pages >> self.depth.trailing_zeros()).max(1) << self.order
+    }
+
     fn holds(&self, pfns: &Range<u64>) -> bool {
         let depths = match self.order {
             0 => self.first == 0 && self.depth == 1 && pfns.start + 2 <= pfns.end,
@@ -74,12 +79,12 @@ impl Shape {
     }
 }
 
-/// The descriptors of a range of PFNs, lent for the lifetime `'a`.
+/// The `struct page`s of a range of PFNs, lent for the lifetime `'a`.
 ///
 /// # Invariants
 ///
 /// - `shape.holds(&pfns)`: whole, aligned units, enough to seed a recipe from.
-/// - `base` is the descriptor of `pfns.start`. All descriptors are readable for
+/// - `base` is the `struct page` of `pfns.start`. All `struct page`s are readable for
 ///   `'a`, and those that `shape` selects are writable and distinct.
 /// - Nothing but this span and spans borrowed from it writes them.
 pub struct Span<'a, P> {
@@ -91,9 +96,9 @@ pub struct Span<'a, P> {
 
 // SAFETY: A span is a borrow of plain words. Writing takes `&mut self`, or is
 // `unsafe` and left to callers that keep to disjoint runs.
-unsafe impl<P: Page> Sync for Span<'_, P> {}
+unsafe impl<P: RawPage> Sync for Span<'_, P> {}
 
-impl<'a, P: Page> Span<'a, P> {
+impl<'a, P: RawPage> Span<'a, P> {
     /// Returns `None` unless `pfns` are whole, aligned units of a sound `shape`.
     ///
     /// # Safety
@@ -110,10 +115,10 @@ impl<'a, P: Page> Span<'a, P> {
         })
     }
 
-    /// A span over ordinary memory, whose first descriptor is that of `pfn`.
+    /// A span over ordinary memory, whose first `struct page` is that of `pfn`.
     pub fn over(memory: &'a mut [P], pfn: u64, shape: Shape) -> Option<Self> {
         let pfns = pfn..pfn + memory.len() as u64;
-        // SAFETY: The exclusive borrow covers a descriptor for each PFN.
+        // SAFETY: The exclusive borrow covers a `struct page` for each PFN.
         unsafe { Self::new(memory.as_mut_ptr(), pfns, shape) }
     }
 
@@ -124,7 +129,7 @@ impl<'a, P: Page> Span<'a, P> {
             first_depth: self.depth(pfns.start),
             ..self.shape
         };
-        // SAFETY: It selects a subset of our descriptors, and borrows `self`.
+        // SAFETY: It selects a subset of our `struct page`s, and borrows `self`.
         unsafe { Span::new(self.at(pfns.start), pfns, shape) }
     }
 
@@ -143,8 +148,8 @@ impl<'a, P: Page> Span<'a, P> {
         self.pfns.end - self.pfns.start
     }
 
-    /// How many descriptors a fill writes.
-    pub fn descriptors(&self) -> u64 {
+    /// How many `struct page`s a fill writes.
+    pub fn struct_pages(&self) -> u64 {
         let shape = &self.shape;
         (self.pages() >> shape.order) * (shape.depth - shape.first) + shape.first_depth
             - shape.depth
@@ -152,21 +157,16 @@ impl<'a, P: Page> Span<'a, P> {
 
     /// How many bytes a fill writes.
     pub fn bytes(&self) -> u64 {
-        self.descriptors() * P::BYTES
+        self.struct_pages() * P::BYTES
     }
 
-    /// How many pages, in whole units, have about this many descriptors to write.
-    pub fn pages_for(&self, descriptors: u64) -> u64 {
-        (descriptors >> self.shape.depth.trailing_zeros()).max(1) << self.shape.order
-    }
-
-    /// Where the descriptor of `pfn` is.
+    /// Where the `struct page` of `pfn` is.
     pub(super) fn at(&self, pfn: u64) -> *mut P {
         self.base
             .wrapping_add(pfn.wrapping_sub(self.pfns.start) as usize)
     }
 
-    /// The descriptor of `pfn`, if that is in the span.
+    /// The `struct page` of `pfn`, if that is in the span.
     pub fn read(&self, pfn: u64) -> Option<P> {
         // SAFETY: By the invariants, all of the span is readable.
         (self.pfns.contains(&pfn)).then(|| unsafe { self.at(pfn).read_volatile() })
@@ -197,7 +197,7 @@ impl<'a, P: Page> Span<'a, P> {
         }
     }
 
-    /// The runs of descriptors to write among `pfns`, which are in the span.
+    /// The runs of `struct page`s to write among `pfns`, which are in the span.
     #[inline]
     pub(super) fn runs(&self, pfns: Range<u64>) -> impl Iterator<Item = Range<u64>> + '_ {
         let Range { mut start, end } = pfns;
@@ -230,7 +230,7 @@ impl<'a, P: Page> Span<'a, P> {
     pub(super) fn bursts(&self, pfns: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let step = match self.shape.depth {
             depth if depth > BURST => BURST,
-            _ => self.pages_for(BURST),
+            _ => self.shape.pages_for(BURST),
         };
         let end = pfns.end;
         (pfns.step_by(step as usize)).map(move |start| start..end.min(start + step))
@@ -238,18 +238,18 @@ impl<'a, P: Page> Span<'a, P> {
 
     /// Calls `work` once for each batch, on up to `threads` threads. Returns how
     /// many threads took a batch.
-    pub(super) fn spread<H: Host>(
+    pub(super) fn spread<H: Runtime>(
         &self,
-        host: &H,
+        runtime: &H,
         threads: u32,
         work: impl Fn(Range<u64>) + Sync,
     ) -> Result<u32, Stopped> {
-        let shift = self.pages_for(BATCH).trailing_zeros();
+        let shift = self.shape.pages_for(BATCH).trailing_zeros();
         let first = self.pfns.start >> shift;
         let count = ((self.pfns.end - 1) >> shift) - first + 1;
         let taken = AtomicWord::default();
         let step = || {
-            if host.stopped() {
+            if runtime.stopped() {
                 return false;
             }
             let index = taken.fetch_add(1);
@@ -263,11 +263,11 @@ impl<'a, P: Page> Span<'a, P> {
         let mut own = || {
             while step() {
                 caller = 1;
-                host.relax();
+                runtime.cond_resched();
             }
         };
         let helpers = threads.min(count.try_into().unwrap_or(u32::MAX)) - 1;
-        let helpers = host.in_parallel(helpers, &step, &mut own);
+        let helpers = runtime.in_parallel(helpers, &step, &mut own);
         if taken.load() < count {
             return Err(Stopped);
         }
@@ -275,10 +275,10 @@ impl<'a, P: Page> Span<'a, P> {
     }
 
     /// Calls `visit` for each run in order, rescheduling between bursts, until it
-    /// finds something. With `aliases`, the runs cover every descriptor.
-    pub(super) fn search<H: Host, T>(
+    /// finds something. With `aliases`, the runs cover every `struct page`.
+    pub(super) fn search<H: Runtime, T>(
         &self,
-        host: &H,
+        runtime: &H,
         aliases: bool,
         mut visit: impl FnMut(Range<u64>) -> Option<T>,
     ) -> Result<Option<T>, Stopped> {
@@ -296,8 +296,8 @@ impl<'a, P: Page> Span<'a, P> {
             if let Some(found) = walk.runs(burst).find_map(&mut visit) {
                 return Ok(Some(found));
             }
-            host.relax();
-            if host.stopped() {
+            runtime.cond_resched();
+            if runtime.stopped() {
                 return Err(Stopped);
             }
         }

@@ -3,7 +3,7 @@
 //! The CPU's ways to write a cache line.
 
 use super::{
-    host::Host,
+    runtime::Runtime,
     text::{named, Named},
 };
 use core::fmt;
@@ -151,14 +151,14 @@ impl Store {
     }
 
     /// Whether this CPU has it.
-    pub fn is_available(self, host: &impl Host) -> bool {
-        self.feature().is_none_or(|feature| host.has(feature))
+    pub fn is_available(self, runtime: &impl Runtime) -> bool {
+        self.feature().is_none_or(|feature| runtime.has(feature))
     }
 
     /// The widest non-temporal store that repays its set-up on a fill of `bytes`.
-    pub fn widest<H: Host>(host: &H, bytes: u64) -> Self {
+    pub fn widest<H: Runtime>(runtime: &H, bytes: u64) -> Self {
         let mut stores = Self::ALL.iter().copied();
-        let widest = stores.find(|store| store.is_available(host));
+        let widest = stores.find(|store| store.is_available(runtime));
         (widest.filter(|_| bytes >= H::VECTOR_THRESHOLD)).unwrap_or(Self::General)
     }
 
@@ -204,11 +204,11 @@ impl Filler {
     }
 
     /// Whether this CPU can write `byte` with it.
-    pub fn can_write(self, byte: u8, host: &impl Host) -> bool {
+    pub fn can_write(self, byte: u8, runtime: &impl Runtime) -> bool {
         match self {
-            Self::Store(store) => store.is_available(host),
+            Self::Store(store) => store.is_available(runtime),
             Self::Clzero | Self::DcZva if byte != 0 => false,
-            _ => arch::has_filler(self, host),
+            _ => arch::has_filler(self, runtime),
         }
     }
 

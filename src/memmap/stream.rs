@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Stretches of descriptors of any size, as whole cache lines.
+//! Stretches of `struct page`s of any size, as whole cache lines.
 
 use super::{
-    host::Page,
     recipe::Recipe,
+    runtime::RawPage,
     span::Span,
     store::{Line, Lines, Store, LINE},
     template,
@@ -16,9 +16,9 @@ use core::ops::Range;
 /// # Safety
 ///
 /// `run` is a run of `span` that no other thread touches, `store` may be executed
-/// here, and the caller fences before the descriptors are read.
+/// here, and the caller fences before the `struct page`s are read.
 #[inline(never)]
-pub(super) unsafe fn write<P: Page>(
+pub(super) unsafe fn write<P: RawPage>(
     span: &Span<'_, P>,
     run: Range<u64>,
     recipe: &Recipe<P>,
@@ -29,9 +29,10 @@ pub(super) unsafe fn write<P: Page>(
     unsafe {
         // These few all differ, so they go straight from general registers.
         for pfn in lead {
-            match store.is_cached() || P::BYTES != LINE as u64 {
-                true => template::copy(span.at(pfn), &recipe.at(pfn)),
-                false => template::copy_nt(span.at(pfn), &recipe.at(pfn)),
+            if store.is_cached() || P::BYTES != LINE as u64 {
+                template::copy(span.at(pfn), &recipe.at(pfn))
+            } else {
+                template::copy_nt(span.at(pfn), &recipe.at(pfn))
             }
         }
         let (to, count) = (span.at(stretch.start), stretch.end - stretch.start);
@@ -39,14 +40,14 @@ pub(super) unsafe fn write<P: Page>(
     }
 }
 
-/// Writes `count` descriptors from `to` on: `first`, then each with `step` more.
+/// Writes `count` `struct page`s from `to` on: `first`, then each with `step` more.
 ///
 /// # Safety
 ///
 /// `to` is aligned and valid for that many writes, `store` may be executed here,
-/// and the caller fences before the descriptors are read.
+/// and the caller fences before the `struct page`s are read.
 #[inline]
-unsafe fn write_stretch<P: Page>(store: Store, to: *mut P, count: u64, first: &P, step: &P) {
+unsafe fn write_stretch<P: RawPage>(store: Store, to: *mut P, count: u64, first: &P, step: &P) {
     let as_lines = (
         Line::try_from(first.as_ref()),
         Line::try_from(step.as_ref()),
@@ -60,7 +61,7 @@ unsafe fn write_stretch<P: Page>(store: Store, to: *mut P, count: u64, first: &P
                 first: &first,
                 step: &step,
             };
-            // SAFETY: Each descriptor is one aligned line.
+            // SAFETY: Each `struct page` is one aligned line.
             unsafe { store.write(lines) }
         }
         // SAFETY: The caller's promises are passed on.
@@ -68,14 +69,20 @@ unsafe fn write_stretch<P: Page>(store: Store, to: *mut P, count: u64, first: &P
     }
 }
 
-/// Descriptors that straddle lines. Eight of them fill a whole number of lines,
+/// `struct page`s that straddle lines. Eight of them fill a whole number of lines,
 /// so each line of that period is written as a strided sequence of its own.
 ///
 /// # Safety
 ///
 /// As for [`write_stretch`].
 #[inline(never)]
-unsafe fn write_straddling<P: Page>(store: Store, to: *mut P, count: usize, first: &P, step: &P) {
+unsafe fn write_straddling<P: RawPage>(
+    store: Store,
+    to: *mut P,
+    count: usize,
+    first: &P,
+    step: &P,
+) {
     const WORDS: usize = LINE / 8;
     let to = to.cast::<u64>();
     let step_at = |index: usize| step.as_ref()[index % P::WORDS];

@@ -3,20 +3,20 @@
 //! Upstream's design: refresh a template, copy it, and go on to the next page.
 
 use super::{
-    host::{Host, Page},
     recipe::Recipe,
+    runtime::{RawPage, Runtime},
     span::Span,
     store,
 };
 use core::ops::Range;
 
-/// Writes one run of `span`, with one call of `copy` for each descriptor.
+/// Writes one run of `span`, with one call of `copy` for each `struct page`.
 #[inline(never)]
-pub(super) fn write<H: Host>(
-    span: &Span<'_, H::Page>,
+pub(super) fn write<H: Runtime>(
+    span: &Span<'_, H::RawPage>,
     run: Range<u64>,
-    recipe: &Recipe<H::Page>,
-    copy: impl Fn(*mut H::Page, &H::Page),
+    recipe: &Recipe<H::RawPage>,
+    copy: impl Fn(*mut H::RawPage, &H::RawPage),
 ) {
     let (lead, stretch) = recipe.split(run);
     lead.for_each(|pfn| copy(span.at(pfn), &recipe.at(pfn)));
@@ -28,9 +28,9 @@ pub(super) fn write<H: Host>(
     );
     // In known kernels only the list head follows the PFN: both of its pointers,
     // or the second where the first links a tail to its head.
-    let next = H::LAYOUT.lru / 8;
+    let next = H::OFFSETS.lru / 8;
     let only = |words: Range<usize>| {
-        (0..H::Page::WORDS).all(|it| step.as_ref()[it] == 0 || words.contains(&it))
+        (0..H::RawPage::WORDS).all(|it| step.as_ref()[it] == 0 || words.contains(&it))
     };
     if step.is_zero() {
         refreshing(to, count, template, step, 0..0, copy);
@@ -39,13 +39,13 @@ pub(super) fn write<H: Host>(
     } else if only(next..next + 2) {
         refreshing(to, count, template, step, next..next + 2, copy);
     } else {
-        refreshing(to, count, template, step, 0..H::Page::WORDS, copy);
+        refreshing(to, count, template, step, 0..H::RawPage::WORDS, copy);
     }
 }
 
 /// Copies `template` `count` times, advancing its `words` between copies.
 #[inline(always)]
-fn refreshing<P: Page>(
+fn refreshing<P: RawPage>(
     to: *mut P,
     count: usize,
     mut template: P,
@@ -62,13 +62,13 @@ fn refreshing<P: Page>(
     }
 }
 
-/// What `memcpy()` of a descriptor compiles to in the kernel: word-sized moves.
+/// What `memcpy()` of a `struct page` compiles to in the kernel: word-sized moves.
 ///
 /// # Safety
 ///
 /// `to` is aligned and valid for writes.
 #[inline(always)]
-pub(super) unsafe fn copy<P: Page>(to: *mut P, from: &P) {
+pub(super) unsafe fn copy<P: RawPage>(to: *mut P, from: &P) {
     for (index, &word) in from.as_ref().iter().enumerate() {
         // SAFETY: The word is within `*to`. Being volatile keeps a user-space
         // build from using vector registers, which the kernel's cannot.
@@ -82,7 +82,7 @@ pub(super) unsafe fn copy<P: Page>(to: *mut P, from: &P) {
 ///
 /// `to` is aligned and valid for writes. The caller fences before they are read.
 #[inline(always)]
-pub(super) unsafe fn copy_nt<P: Page>(to: *mut P, from: &P) {
+pub(super) unsafe fn copy_nt<P: RawPage>(to: *mut P, from: &P) {
     // SAFETY: `from` has exactly the words of `*to`.
     unsafe { store::stream_words(to.cast(), from.as_ref()) }
 }

@@ -7,8 +7,8 @@
 //! without the memory for a copy of them.
 
 use super::{
-    host::{Host, Page, Stopped},
     recipe::Recipe,
+    runtime::{RawPage, Runtime, Stopped},
     span::Span,
 };
 use crate::AtomicWord;
@@ -17,9 +17,9 @@ use core::{fmt, ops::Range};
 /// The first byte that differs. Its value is withheld: it may be of a pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mismatch {
-    /// Whose descriptor it is in.
+    /// Whose `struct page` it is in.
     pub pfn: u64,
-    /// Where in that descriptor.
+    /// Where in that `struct page`.
     pub offset: u32,
 }
 
@@ -29,32 +29,32 @@ impl fmt::Display for Mismatch {
     }
 }
 
-/// Checks the descriptors that a fill writes.
-pub fn written<H: Host>(
-    host: &H,
-    span: &Span<'_, H::Page>,
-    recipe: &Recipe<H::Page>,
+/// Checks the `struct page`s that a fill writes.
+pub fn written<H: Runtime>(
+    runtime: &H,
+    span: &Span<'_, H::RawPage>,
+    recipe: &Recipe<H::RawPage>,
 ) -> Result<Option<Mismatch>, Stopped> {
-    span.search(host, false, |run| check_run(span, run, recipe))
+    span.search(runtime, false, |run| check_run(span, run, recipe))
 }
 
 /// Checks those, and also the aliases through which other PFNs see them.
-pub fn with_aliases<H: Host>(
-    host: &H,
-    span: &Span<'_, H::Page>,
-    recipe: &Recipe<H::Page>,
+pub fn with_aliases<H: Runtime>(
+    runtime: &H,
+    span: &Span<'_, H::RawPage>,
+    recipe: &Recipe<H::RawPage>,
 ) -> Result<Option<Mismatch>, Stopped> {
-    span.search(host, true, |run| check_run(span, run, recipe))
+    span.search(runtime, true, |run| check_run(span, run, recipe))
 }
 
-/// Runs `write`, while another thread waits to check the last descriptors that it
+/// Runs `write`, while another thread waits to check the last `struct page`s that it
 /// writes: those that a missing fence would leave stale. Nothing but a release store
 /// and an acquire load lies between the two. If no other thread can run, the caller checks.
-pub fn watched<H: Host, T>(
-    host: &H,
-    span: &mut Span<'_, H::Page>,
-    recipe: &Recipe<H::Page>,
-    mut write: impl FnMut(&mut Span<'_, H::Page>) -> Result<T, Stopped>,
+pub(super) fn watched<H: Runtime, T>(
+    runtime: &H,
+    span: &mut Span<'_, H::RawPage>,
+    recipe: &Recipe<H::RawPage>,
+    mut write: impl FnMut(&mut Span<'_, H::RawPage>) -> Result<T, Stopped>,
 ) -> (Result<T, Stopped>, Option<Mismatch>) {
     const WATCHED: u64 = 256;
     const PATIENCE_NS: u64 = 100_000_000;
@@ -69,7 +69,7 @@ pub fn watched<H: Host, T>(
             return true;
         }
         let stale = pfns.clone().rev().find_map(|at| {
-            let page = (first as *const H::Page).wrapping_add((at - pfns.start) as usize);
+            let page = (first as *const H::RawPage).wrapping_add((at - pfns.start) as usize);
             // SAFETY: It is in the span, which stays borrowed, and `write` has returned.
             locate(at, &unsafe { page.read_volatile() }, &recipe.at(at))
         });
@@ -81,14 +81,14 @@ pub fn watched<H: Host, T>(
         false
     };
     let wait_for = |word: &AtomicWord| {
-        let began = host.now();
-        while word.load() == 0 && host.now() - began < PATIENCE_NS {
-            host.relax();
+        let began = runtime.now();
+        while word.load() == 0 && runtime.now() - began < PATIENCE_NS {
+            runtime.cond_resched();
         }
         word.load() != 0
     };
     let mut result = Err(Stopped);
-    host.in_parallel(1, &step, &mut || {
+    runtime.in_parallel(1, &step, &mut || {
         let has_reader = wait_for(&waiting);
         result = write(span);
         written.store(1);
@@ -103,20 +103,25 @@ pub fn watched<H: Host, T>(
     (result, stale)
 }
 
-fn check_run<P: Page>(span: &Span<'_, P>, run: Range<u64>, recipe: &Recipe<P>) -> Option<Mismatch> {
+fn check_run<P: RawPage>(
+    span: &Span<'_, P>,
+    run: Range<u64>,
+    recipe: &Recipe<P>,
+) -> Option<Mismatch> {
     let (mut lead, stretch) = recipe.split(run);
     lead.find_map(|pfn| locate(pfn, &span.read(pfn)?, &recipe.at(pfn)))
         .or_else(|| {
             let (first, step) = (recipe.at(stretch.start), recipe.step());
-            match step.is_zero() {
-                true => check_stretch(span, stretch, first, |same| same),
-                false => check_stretch(span, stretch, first, |page| page.advanced(step, 1)),
+            if step.is_zero() {
+                check_stretch(span, stretch, first, |same| same)
+            } else {
+                check_stretch(span, stretch, first, |page| page.advanced(step, 1))
             }
         })
 }
 
 #[inline(always)]
-fn check_stretch<P: Page>(
+fn check_stretch<P: RawPage>(
     span: &Span<'_, P>,
     pfns: Range<u64>,
     mut expected: P,
@@ -136,8 +141,8 @@ fn check_stretch<P: Page>(
     None
 }
 
-/// The first byte in which two descriptors of `pfn` differ.
-pub fn locate<P: Page>(pfn: u64, found: &P, expected: &P) -> Option<Mismatch> {
+/// The first byte in which two `struct page`s of `pfn` differ.
+pub fn locate<P: RawPage>(pfn: u64, found: &P, expected: &P) -> Option<Mismatch> {
     let differs = found.zip(expected, |a, b| a ^ b);
     let index = differs.as_ref().iter().position(|&word| word != 0)?;
     Some(mismatch(pfn, index, differs.as_ref()[index]))

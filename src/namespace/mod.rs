@@ -1,37 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The test namespace: real vmemmap, and what its descriptors should hold.
+//! The test namespace: real vmemmap, and what its `struct page`s should hold.
 
-mod guard;
 mod plan;
+mod redzones;
 mod reference;
 mod slot;
 
 pub(crate) use {plan::no_shared_layout, slot::Slot};
 
 use crate::{
+    auto_cache::Calibrations,
     memmap::{
         fill,
         refusal::{ensure, refusal},
         request::{NamespaceRequest, Side},
+        round::{Controls, Round},
         text::yes_no,
         verify::{self, Mismatch},
-        Cause, Geometry, Identity, Mode, Plan, Refusal, Sharing,
+        Cause, Geometry, Mode, Plan, Refusal, Sharing,
     },
     policy,
     sys::{
         claim::Claim,
-        ftrace::{self, Original},
-        host::{Kernel, Node},
         layout::{Recipe, Span, PAGE_SIZE},
-        pagemap::{Face, MemoryType, Pagemap},
+        pagemap::{MemoryType, Pagemap, Pgmap},
+        runtime::{Kernel, Node},
     },
-    verdicts::Rehearsed,
 };
 use core::fmt;
-use guard::Guards;
 use kernel::{prelude::*, sync::Arc};
 use plan::Mapping;
+use redzones::Redzones;
 use reference::{Reference, Source};
 
 /// What the `namespace` file shows.
@@ -41,8 +41,8 @@ pub(crate) struct Summary {
     pub(crate) geometry: Geometry,
     /// The data pages.
     pub(crate) pages: u64,
-    /// The descriptors that a fill writes.
-    pub(crate) descriptors: u64,
+    /// The `struct page`s that a fill writes.
+    pub(crate) struct_pages: u64,
     base: u64,
     pfn: u64,
     node: u64,
@@ -61,7 +61,7 @@ impl fmt::Display for Summary {
             self.pfn,
             self.node,
             self.pages,
-            self.descriptors,
+            self.struct_pages,
             yes_no(self.linear),
             self.source,
             yes_no(self.guard)
@@ -69,35 +69,34 @@ impl fmt::Display for Summary {
     }
 }
 
-/// A mapped namespace. Between requests its descriptors are those of its mapping.
+/// A mapped namespace. Between requests its `struct page`s are those of its mapping.
 pub(crate) struct Namespace {
     request: NamespaceRequest,
     mapping: Mapping,
     pagemap: Pagemap,
-    guards: Guards,
-    /// The descriptors as they were mapped.
+    redzones: Redzones,
+    /// The `struct page`s as they were mapped.
     home: KBox<Recipe>,
-    /// The descriptors of its mode.
+    /// The `struct page`s of its mode.
     reference: Reference,
     /// What has proved fastest on it.
-    pub(crate) rehearsed: Rehearsed,
-}
-
-/// A namespace's descriptors, open for a round.
-pub(crate) struct Subject<'a> {
-    /// Where they are.
-    pub(crate) span: Span<'a>,
-    /// What `slow` writes there.
-    pub(crate) identity: Identity,
-    /// What the kernel writes there, if that is known.
-    pub(crate) reference: Option<&'a Recipe>,
+    pub(crate) calibrations: Calibrations,
 }
 
 fn unknown_sharing() -> Refusal {
     refusal!(
         Unsupported,
-        "this kernel shares or protects tail descriptors in a way that is not known"
+        "this kernel shares or protects tail struct pages in a way that is not known"
     )
+}
+
+/// The `struct page`s that a fill of `geometry` writes.
+fn span_of(pagemap: &mut Pagemap, geometry: Geometry) -> Result<Span<'_>, Refusal> {
+    let span = match geometry.mode {
+        Mode::Hugetlb => pagemap.tails(geometry.order(PAGE_SIZE)),
+        _ => pagemap.span(),
+    };
+    span.ok_or_else(unknown_sharing)
 }
 
 impl Namespace {
@@ -107,53 +106,47 @@ impl Namespace {
         mapping: Mapping,
         claim: Claim,
     ) -> Result<KBox<Self>, Refusal> {
-        let host = Kernel::killable();
+        let runtime = Kernel::interruptible();
         let claim = Arc::new(claim, GFP_KERNEL)?;
         let spec = mapping.spec(&claim);
-        let neighbours = guard::claim_neighbours(&mapping, &claim, &spec)?;
+        let neighbours = redzones::claim_neighbours(&mapping, &claim, &spec)?;
         ensure!(
             request.guard != Some(true) || !neighbours.is_empty() || spec.altmap_pages > 0,
             Busy,
             "guard=yes has nothing to watch: the addresses on both sides of base are taken"
         );
-        let redirected = ftrace::redirected();
         let mut pagemap = Pagemap::new(claim, &spec).map_err(plan::not_mapped)?;
-        if let (true, Some(original)) = (ftrace::redirected() != redirected, Original::get()) {
-            // The hook may have written these, and a reference must be the kernel's.
-            pagemap.run_kernel(original, Face::Real);
-        }
-        let home = reference::capture(&host, &pagemap.span().ok_or_else(unknown_sharing)?)?;
-        let home = home.ok_or_else(reference::irregular)?;
-        let mut guards = Guards::default();
+        let home = reference::capture(&runtime, &pagemap.span().ok_or_else(unknown_sharing)?)?;
+        let mut redzones = Redzones::default();
         if mapping.guard {
-            guards = Guards::new(neighbours, &pagemap)?;
+            redzones = Redzones::new(neighbours, &pagemap)?;
         }
         let reference = Reference::none(&pagemap, request.geometry.mode);
         let namespace = Self {
             request,
             mapping,
             pagemap,
-            guards,
+            redzones,
             home,
             reference,
-            rehearsed: Rehearsed::default(),
+            calibrations: Calibrations::default(),
         };
         let mut namespace = KBox::new(namespace, GFP_KERNEL)?;
-        namespace.find_reference(&host)?;
+        namespace.find_reference(&runtime)?;
         if request.geometry.layout == Sharing::Shared {
-            namespace.share(&host)?;
+            namespace.share(&runtime)?;
         }
         Ok(namespace)
     }
 
-    fn share(&mut self, host: &Kernel<'_>) -> Result<(), Refusal> {
+    fn share(&mut self, runtime: &Kernel<'_>) -> Result<(), Refusal> {
         ensure!(
             self.home.has_equal_tails() && self.pagemap.share(),
             Unsupported,
             "layout=shared does not fit this kernel's way of mapping compound pages"
         );
         let span = self.pagemap.span().ok_or_else(unknown_sharing)?;
-        match verify::with_aliases(host, &span, &self.home)? {
+        match verify::with_aliases(runtime, &span, &self.home)? {
             Some(at) => Err(refusal!(
                 Mismatch,
                 "the shared layout reads back wrong at {at}"
@@ -167,7 +160,7 @@ impl Namespace {
         self.request.geometry
     }
 
-    /// The node of its descriptors.
+    /// The node of its `struct page`s.
     pub(crate) fn node(&self) -> Node {
         self.pagemap.node()
     }
@@ -178,48 +171,49 @@ impl Namespace {
         Ok(Summary {
             geometry,
             pages: pfns.end - pfns.start,
-            descriptors: self.subject()?.span.descriptors(),
+            struct_pages: span_of(&mut self.pagemap, geometry)?.struct_pages(),
             base: pfns.end * PAGE_SIZE - geometry.size,
             pfn: pfns.start,
             node: self.node().id(),
             linear: self.mapping.memory != MemoryType::Private,
             source: self.reference.source,
-            guard: self.guards.are_on(),
+            guard: self.redzones.are_on(),
         })
     }
 
-    /// Opens its descriptors. Whoever writes them calls [`Namespace::restore`].
-    pub(crate) fn subject(&mut self) -> Result<Subject<'_>, Refusal> {
-        let geometry = self.geometry();
-        let span = match geometry.mode {
-            Mode::Hugetlb => self.pagemap.tails(geometry.order(PAGE_SIZE)),
-            _ => self.pagemap.span(),
-        };
-        Ok(Subject {
-            span: span.ok_or_else(unknown_sharing)?,
+    /// Opens its `struct page`s. Whoever writes them calls [`Namespace::restore`].
+    pub(crate) fn round<'a>(
+        &'a mut self,
+        runtime: &'a Kernel<'a>,
+        controls: Controls,
+    ) -> Result<Round<'a, Kernel<'a>>, Refusal> {
+        Ok(Round {
+            runtime,
+            span: span_of(&mut self.pagemap, self.request.geometry)?,
             identity: self.reference.identity,
             reference: self.reference.recipe.as_deref(),
+            controls,
         })
     }
 
-    /// Has the kernel write the descriptors of a device mode.
-    pub(crate) fn run_kernel(&mut self, original: Original) {
-        self.pagemap.run_kernel(original, Face::Shown);
+    /// Has the kernel write the `struct page`s of a device mode.
+    pub(crate) fn run_kernel(&mut self) {
+        self.pagemap.run_kernel(Pgmap::Shown);
     }
 
-    /// Whether descriptors that pass verification are also those of the mapping.
+    /// Whether `struct page`s that pass verification are also those of the mapping.
     pub(crate) fn is_its_own_reference(&self) -> bool {
         self.geometry().mode.is_device() && self.mapping.stand_in.is_none()
     }
 
-    /// Puts back the descriptors of the mapping. No signal stops this.
+    /// Puts back the `struct page`s of the mapping. No signal stops this.
     pub(crate) fn restore(&mut self) {
-        let identity = self.pagemap.identity(Face::Real);
+        let identity = self.pagemap.identity(Pgmap::Real);
         if let Some(mut span) = self.pagemap.span() {
-            let choice = Plan::Stream(policy::housekeeping(span.bytes())).on(1);
-            // A steadfast host never stops.
+            let choice = Plan::Stream(policy::untimed_store(span.bytes())).on(1);
+            // An uninterruptible runtime never stops.
             let _ = fill::write(
-                &Kernel::steadfast(),
+                &Kernel::uninterruptible(),
                 &mut span,
                 &identity,
                 &self.home,
@@ -230,6 +224,6 @@ impl Namespace {
 
     /// The first neighbouring byte that has changed, if any has.
     pub(crate) fn stray_write(&mut self, stray: Option<Side>) -> Result<Option<Mismatch>, Refusal> {
-        self.guards.check(&mut self.pagemap, stray)
+        self.redzones.check(&mut self.pagemap, stray)
     }
 }

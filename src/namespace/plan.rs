@@ -11,9 +11,10 @@ use crate::{
         Cause, Map, Mode, Refusal, Sharing,
     },
     sys::{
-        claim::{Claim, ISLAND, SECTION},
+        claim::{Claim, EXCLUSIVE, SECTION},
         layout::{
-            DESCRIPTOR_SIZE, LAYOUT, MAX_ORDER, PAGE_SIZE, SECTIONS, SHARES_TAILS, TABLE_ENTRIES,
+            MAX_FOLIO_ORDER, OFFSETS, PAGE_SIZE, SECTIONS, SHARES_TAILS, STRUCT_PAGE_SIZE,
+            TABLE_ENTRIES,
         },
         machine,
         pagemap::{MemoryType, Spec, HAS_PRIVATE},
@@ -30,7 +31,7 @@ const RESERVE: u64 = 32 << 20;
 
 /// Why `layout=shared` cannot be had here, as a token and in words.
 pub(crate) const fn no_shared_layout() -> Option<(&'static str, &'static str)> {
-    if !LAYOUT.tail_mask {
+    if !OFFSETS.tail_mask {
         Some((
             "tails-hold-head",
             "each tail holds its head's address, which rules out sharing between compound pages",
@@ -52,7 +53,7 @@ pub(super) struct Mapping {
     pub(super) memory: MemoryType,
     /// The type that its routine is then shown, if that is another.
     pub(super) stand_in: Option<MemoryType>,
-    /// Whether neighbouring descriptors are watched.
+    /// Whether neighbouring `struct page`s are watched.
     pub(super) guard: bool,
     bare_metal: bool,
     request: NamespaceRequest,
@@ -86,7 +87,7 @@ impl Mapping {
             0
         };
         ensure!(
-            order <= MAX_ORDER,
+            order <= MAX_FOLIO_ORDER,
             Unsupported,
             "this kernel has no folios as large as align {}",
             Size(geometry.align)
@@ -105,18 +106,18 @@ impl Mapping {
         let mut altmap = 0;
         if let (Map::Dev, Some(base)) = (geometry.map, request.base) {
             // Whole sections are mapped with huge pages, which must be aligned.
-            let descriptors = geometry.size / PAGE_SIZE * DESCRIPTOR_SIZE;
-            let ragged = base % SECTION != 0 || ISLAND != SECTION;
+            let struct_pages = geometry.size / PAGE_SIZE * STRUCT_PAGE_SIZE;
+            let ragged = base % SECTION != 0 || EXCLUSIVE != SECTION;
             let slack = if ragged && HUGE == SUBSECTION {
                 2 * HUGE
             } else {
                 0
             };
-            altmap = (descriptors + slack).next_multiple_of(geometry.grain());
+            altmap = (struct_pages + slack).next_multiple_of(geometry.grain());
             ensure!(
                 altmap < geometry.size,
                 Invalid,
-                "size {} is too small: with map=dev its own descriptors take {}",
+                "size {} is too small: with map=dev its own struct pages take {}",
                 Size(geometry.size),
                 Size(altmap)
             );
@@ -132,12 +133,12 @@ impl Mapping {
         })
     }
 
-    /// About how much RAM it takes: descriptors, and the tables for them and for
+    /// About how much RAM it takes: `struct page`s, and the tables for them and for
     /// the linear mapping.
     fn ram(&self) -> u64 {
         let size = self.request.geometry.size;
-        let vmemmap = size / PAGE_SIZE * DESCRIPTOR_SIZE;
-        let descriptors = match self.altmap {
+        let vmemmap = size / PAGE_SIZE * STRUCT_PAGE_SIZE;
+        let struct_pages = match self.altmap {
             0 if SHARES_TAILS && self.order > 0 => {
                 vmemmap.min((size / PAGE_SIZE >> self.order) * 2 * PAGE_SIZE)
             }
@@ -151,7 +152,7 @@ impl Mapping {
             _ if singly => size / TABLE_ENTRIES,
             _ => size / TABLE_ENTRIES / TABLE_ENTRIES,
         };
-        descriptors + vmemmap / TABLE_ENTRIES + linear
+        struct_pages + vmemmap / TABLE_ENTRIES + linear
     }
 
     /// Refuses it unless it fits once `released` bytes have been given back. The
@@ -162,7 +163,7 @@ impl Mapping {
         ensure!(
             needed <= available,
             NoMemory,
-            "the descriptors of size {} will not fit in free memory: {} MiB are needed, {} MiB available",
+            "the struct pages of size {} will not fit in free memory: {} MiB are needed, {} MiB available",
             Size(self.request.geometry.size),
             needed >> 20,
             available >> 20

@@ -6,11 +6,10 @@ use super::{unknown_sharing, Namespace};
 use crate::{
     memmap::{refusal::refusal, text::named, verify, Cause, Identity, Kind, Mode, Named, Refusal},
     sys::{
-        ftrace::Original,
-        host::Kernel,
-        layout::{Recipe, Span, LAYOUT, PAGE_SIZE, ZONE_NORMAL},
-        pagemap::{Face, Pagemap},
-        specimen,
+        bind, boot_pages,
+        layout::{Recipe, Span, OFFSETS, PAGE_SIZE, ZONE_NORMAL},
+        pagemap::{Pagemap, Pgmap},
+        runtime::Kernel,
     },
 };
 use kernel::prelude::*;
@@ -25,7 +24,7 @@ named! {
     }
 }
 
-/// The descriptors of a mode.
+/// The `struct page`s of a mode.
 pub(super) struct Reference {
     /// What `slow` needs to write them.
     pub(super) identity: Identity,
@@ -38,7 +37,7 @@ pub(super) struct Reference {
 impl Reference {
     /// For a namespace whose reference has not been found.
     pub(super) fn none(pagemap: &Pagemap, mode: Mode) -> Self {
-        let device = pagemap.identity(Face::Shown);
+        let device = pagemap.identity(Pgmap::Shown);
         let ram = |kind| Identity {
             zone: ZONE_NORMAL,
             kind,
@@ -56,71 +55,64 @@ impl Reference {
     }
 }
 
-/// The recipe of `span`, if every byte of the span follows it.
-#[inline(never)]
-pub(super) fn capture(host: &Kernel<'_>, span: &Span<'_>) -> Result<Option<KBox<Recipe>>, Refusal> {
-    let recipe = KBox::new(Recipe::learn(span), GFP_KERNEL)?;
-    Ok(verify::written(host, span, &recipe)?
-        .is_none()
-        .then_some(recipe))
+fn boxed(recipe: Option<Recipe>) -> Result<Option<KBox<Recipe>>, Refusal> {
+    Ok(recipe.map(|it| KBox::new(it, GFP_KERNEL)).transpose()?)
 }
 
-/// The refusal for descriptors that [`capture`] could not.
-pub(super) fn irregular() -> Refusal {
-    refusal!(
-        Unsupported,
-        "this kernel's descriptors do not follow a template"
-    )
+/// The recipe of `span`, if every byte of the span follows it.
+#[inline(never)]
+pub(super) fn capture(runtime: &Kernel<'_>, span: &Span<'_>) -> Result<KBox<Recipe>, Refusal> {
+    let recipe = KBox::new(Recipe::learn(span), GFP_KERNEL)?;
+    match verify::written(runtime, span, &recipe)? {
+        None => Ok(recipe),
+        Some(_) => Err(refusal!(
+            Unsupported,
+            "this kernel's struct pages do not follow a template"
+        )),
+    }
 }
 
 impl Namespace {
-    /// A recipe gives the descriptor of any PFN, so one from elsewhere in the
+    /// A recipe gives the `struct page` of any PFN, so one from elsewhere in the
     /// vmemmap allows for position by itself.
     #[inline(never)]
-    pub(super) fn find_reference(&mut self, host: &Kernel<'_>) -> Result<(), Refusal> {
+    pub(super) fn find_reference(&mut self, runtime: &Kernel<'_>) -> Result<(), Refusal> {
         let geometry = self.geometry();
-        let read = |span: &Span<'_>| capture(host, span).transpose();
         let (source, recipe) = match geometry.mode {
             Mode::Hugetlb => (
                 Source::BootHugetlb,
-                specimen::hugetlb(geometry.order(PAGE_SIZE), |span| {
-                    // A page that came from the allocator has used list heads in its tails.
-                    read(span).filter(|it| {
-                        !it.as_ref()
-                            .is_ok_and(|recipe| recipe.step().iter().all(|&by| by == 0))
-                    })
-                }),
+                boxed(boot_pages::hugetlb(geometry.order(PAGE_SIZE)))?,
             ),
-            Mode::Ordinary => (Source::KernelImage, specimen::kernel_image(read)),
-            _ => (Source::Kernel, self.ask_kernel(host).transpose()),
+            Mode::Ordinary => (Source::KernelImage, boxed(boot_pages::kernel_image())?),
+            _ => (Source::Kernel, self.ask_kernel(runtime)?),
         };
-        let Some(mut recipe) = recipe.transpose()? else {
+        let Some(mut recipe) = recipe else {
             return Ok(());
         };
         if geometry.mode == Mode::Ordinary {
-            recipe.clear(LAYOUT.flags, LAYOUT.reserved);
+            recipe.clear(OFFSETS.flags, OFFSETS.reserved);
         }
         if !geometry.mode.is_device() {
-            let flags = recipe.at(0)[LAYOUT.flags / 8];
-            self.reference.identity.zone = LAYOUT.zone.get(flags);
-            self.reference.identity.node = LAYOUT.node.get(flags);
+            let flags = recipe.at(0)[OFFSETS.flags / 8];
+            self.reference.identity.zone = OFFSETS.zone.get(flags);
+            self.reference.identity.node = OFFSETS.node.get(flags);
         }
         self.reference.recipe = Some(recipe);
         self.reference.source = source;
         Ok(())
     }
 
-    fn ask_kernel(&mut self, host: &Kernel<'_>) -> Result<Option<KBox<Recipe>>, Refusal> {
+    fn ask_kernel(&mut self, runtime: &Kernel<'_>) -> Result<Option<KBox<Recipe>>, Refusal> {
         if self.is_its_own_reference() {
-            return Ok(Some(KBox::new(*self.home, GFP_KERNEL)?));
+            return boxed(Some(*self.home));
         }
-        let Some(original) = Original::get() else {
+        if bind::original().is_none() {
             return Ok(None);
-        };
-        self.run_kernel(original);
+        }
+        self.run_kernel();
         let span = self.pagemap.span().ok_or_else(unknown_sharing);
-        let recipe = span.and_then(|span| capture(host, &span));
+        let recipe = span.and_then(|span| capture(runtime, &span));
         self.restore();
-        recipe?.map(Some).ok_or_else(irregular)
+        recipe.map(Some)
     }
 }

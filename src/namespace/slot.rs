@@ -7,7 +7,7 @@ use crate::{
     footprint::Footprint,
     memmap::{refusal::refusal, request::NamespaceRequest, Cause, Map, Refusal},
     sys::{
-        claim::{Claim, ISLAND},
+        claim::{Claim, EXCLUSIVE},
         debugfs::Output,
     },
 };
@@ -133,7 +133,8 @@ impl Slot {
     /// Whether the current namespace can be what keeps `request` from its addresses.
     fn may_block(&self, request: &NamespaceRequest) -> bool {
         self.summary.lock().is_some_and(|(old, _)| {
-            let taken = old.base.saturating_sub(ISLAND)..old.base + old.geometry.size + 2 * ISLAND;
+            let taken =
+                old.base.saturating_sub(EXCLUSIVE)..old.base + old.geometry.size + 2 * EXCLUSIVE;
             (request.base)
                 .is_none_or(|base| base < taken.end && taken.start < base + request.geometry.size)
         })

@@ -1,29 +1,100 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One intercepted call of `memmap_init_zone_device()`.
+//! Redirects `memmap_init_zone_device()`, and lends each call to a handler.
 
 use super::{
-    ftrace::Original,
-    host::Node,
-    layout::{descriptor, Span, SECTION_PAGES, ZONE_DEVICE},
+    ftrace::{self, Arguments, Entry, FtraceError, Function, Original, Redirects, Target},
+    layout::{pfn_to_page, Span, SECTION_PAGES, ZONE_DEVICE},
     pageblock::Pageblocks,
     pagemap::MemoryType,
+    runtime::Node,
     shim, tables,
 };
-use crate::memmap::{Identity, Kind};
+use crate::memmap::{span::Shape, Identity, Kind};
 use core::{marker::PhantomData, ops::Range};
-use kernel::{bindings, prelude::*};
+use kernel::{
+    bindings,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+
+static FUNCTION: Function = Function::new(c"memmap_init_zone_device");
+
+/// Calls that have been redirected so far.
+static REDIRECTED: Atomic<u64> = Atomic::new(0);
+
+/// Serves binds.
+pub(crate) trait Handler: Send + Sync + 'static {
+    /// Called in the binding task, which may sleep. Unless it completes a
+    /// [`Takeover`](super::takeover::Takeover), the kernel does the work.
+    fn handle(&self, bind: &mut Bind);
+}
+
+/// For tracing without redirecting.
+impl Handler for () {
+    fn handle(&self, _: &mut Bind) {}
+}
+
+struct InitZoneDevice<H>(PhantomData<H>);
+
+impl<H: Handler> InitZoneDevice<H> {
+    const SET: &'static [Entry<H>] = &[Entry::of::<Self>()];
+}
+
+// SAFETY: Unless a `Takeover` has written the whole range, the function itself does.
+unsafe impl<H: Handler> Target for InitZoneDevice<H> {
+    type Context = H;
+
+    fn function() -> &'static Function {
+        &FUNCTION
+    }
+
+    unsafe fn replace(handler: &H, original: Original, arguments: Arguments) -> usize {
+        REDIRECTED.add(1, Relaxed);
+        // SAFETY: These are the function's arguments, and `bind` ends within the call.
+        let mut bind = unsafe { Bind::new(original, arguments) };
+        handler.handle(&mut bind);
+        if !bind.is_complete {
+            bind.run_kernel();
+        }
+        0
+    }
+}
+
+/// Sends every bind to `handler`, until the result is dropped.
+pub(crate) fn redirect<H: Handler>(handler: Arc<H>) -> Result<Redirects<H>, FtraceError> {
+    Redirects::new(InitZoneDevice::SET, handler)
+}
+
+/// What stands in the way of that, if anything does.
+pub(crate) fn ftrace_error() -> Option<FtraceError> {
+    ftrace::ftrace_error(InitZoneDevice::<()>::SET)
+}
+
+/// The kernel's function, once a bind has been seen.
+pub(crate) fn original() -> Option<Original> {
+    FUNCTION.original()
+}
+
+/// Runs `work`, which binds, and says whether a handler may have had a part in it.
+pub(super) fn watch<T>(work: impl FnOnce() -> T) -> (T, bool) {
+    let before = REDIRECTED.load(Relaxed);
+    let result = ftrace::locate_during(InitZoneDevice::<()>::SET, work);
+    (result, REDIRECTED.load(Relaxed) != before)
+}
 
 /// What a call asks for.
 #[derive(Clone)]
-pub(crate) struct Order {
+pub(crate) struct BindArgs {
     /// The pagemap's type, if the module knows it.
     pub(crate) memory: Option<MemoryType>,
     /// The PFNs to initialize: those after the altmap. It may be empty.
     pub(crate) pfns: Range<u64>,
     /// The order of their pages.
     pub(crate) order: u32,
-    /// Whether the range holds its own descriptors.
+    /// Whether the range holds its own `struct page`s.
     pub(crate) altmap: bool,
     /// Their node.
     pub(crate) node: Node,
@@ -33,80 +104,70 @@ pub(crate) struct Order {
 ///
 /// # Invariants
 ///
-/// The fields are its arguments. Until it returns, the descriptors of `asked.pfns`
-/// are mapped and are its alone to write.
-pub(crate) struct Bind<'a> {
+/// `arguments` are its zone, first PFN, page count and pagemap. Until it returns, the
+/// `struct page`s of `asked.pfns` are mapped and are its alone to write. They are all as
+/// the kernel would leave them if `is_complete`.
+pub(crate) struct Bind {
     original: Original,
-    zone: *mut c_void,
-    pfn: u64,
-    pages: u64,
-    pgmap: *mut bindings::dev_pagemap,
-    asked: Order,
-    call: PhantomData<&'a mut ()>,
+    arguments: [usize; 4],
+    asked: BindArgs,
+    pub(super) is_complete: bool,
+    task: PhantomData<*mut ()>,
 }
 
-impl Bind<'_> {
+impl Bind {
     /// # Safety
     ///
     /// These are the arguments of a call that lasts as long as the result.
-    pub(super) unsafe fn new(
-        original: Original,
-        zone: *mut c_void,
-        pfn: u64,
-        pages: u64,
-        pgmap: *mut bindings::dev_pagemap,
-    ) -> Self {
-        // SAFETY: The routine's caller passes a zone.
-        let (index, node) = unsafe {
-            (
-                shim::pageinit_zone_index(zone),
-                shim::pageinit_zone_node(zone),
-            )
-        };
-        let mut asked = Order {
+    unsafe fn new(original: Original, [zone, pfn, pages, pgmap, ..]: Arguments) -> Self {
+        let (first, end) = (pfn as u64, (pfn + pages) as u64);
+        let mut asked = BindArgs {
             memory: None,
-            pfns: pfn..pfn + pages,
+            pfns: first..end,
             order: 0,
             altmap: false,
-            node: Node(node),
+            // SAFETY: The function's caller passes a zone.
+            node: Node(unsafe { shim::pageinit_zone_to_nid(zone as _) }),
         };
-        if u64::from(index) == ZONE_DEVICE && !pgmap.is_null() {
+        // SAFETY: As above.
+        let is_device = u64::from(unsafe { shim::pageinit_zone_idx(zone as _) }) == ZONE_DEVICE;
+        let raw = pgmap as *mut bindings::dev_pagemap;
+        if is_device && !raw.is_null() {
             // SAFETY: It passes a pagemap too, whose geometry is settled by now.
-            unsafe {
-                asked.memory = MemoryType::from_raw((*pgmap).type_);
-                asked.order = (*pgmap).vmemmap_shift as u32;
-                asked.altmap = (*pgmap).flags & bindings::PGMAP_ALTMAP_VALID != 0;
-                if asked.altmap {
-                    let altmap = &raw mut (*pgmap).altmap;
-                    let data = (*altmap).base_pfn + shim::pageinit_altmap_offset(altmap.cast());
-                    asked.pfns.start = (data as u64).clamp(pfn, pfn + pages);
-                }
-            }
+            let (memory, order, flags) =
+                unsafe { ((*raw).type_, (*raw).vmemmap_shift, (*raw).flags) };
+            (asked.memory, asked.order) = (MemoryType::from_raw(memory), order as u32);
+            asked.altmap = flags & bindings::PGMAP_ALTMAP_VALID != 0;
         }
-        // INVARIANT: As the caller promises; `pfns` lies within its range.
+        if asked.altmap {
+            // SAFETY: The flag says that the pagemap's altmap is valid.
+            let data = unsafe {
+                (*raw).altmap.base_pfn + shim::pageinit_vmem_altmap_offset(&raw mut (*raw).altmap)
+            };
+            asked.pfns.start = (data as u64).clamp(first, end);
+        }
+        // INVARIANT: `pfns` lies within the call's range.
         Self {
             original,
-            zone,
-            pfn,
-            pages,
-            pgmap,
+            arguments: [zone, pfn, pages, pgmap],
             asked,
-            call: PhantomData,
+            is_complete: false,
+            task: PhantomData,
         }
     }
 
     /// What it asks for.
-    pub(crate) fn asked(&self) -> &Order {
+    pub(crate) fn asked(&self) -> &BindArgs {
         &self.asked
     }
 
     /// What `slow` needs to know.
-    pub(crate) fn identity(&self) -> Identity {
+    pub(super) fn identity(&self) -> Identity {
         Identity {
             zone: ZONE_DEVICE,
             node: self.asked.node.id(),
             kind: Kind::Device {
-                pgmap: self.pgmap as u64,
+                pgmap: self.arguments[3] as u64,
                 held: self.asked.memory == Some(MemoryType::Devdax),
             },
         }
@@ -114,22 +175,17 @@ impl Bind<'_> {
 
     /// Lets the kernel do all of it.
     pub(crate) fn run_kernel(&mut self) {
-        // SAFETY: This is the very call that was intercepted.
-        unsafe {
-            self.original
-                .call(self.zone, self.pfn, self.pages, self.pgmap)
-        }
+        self.run_kernel_to(self.asked.pfns.end);
     }
 
     /// Lets the kernel do the PFNs below `end`. With an altmap the routine always
     /// starts at the first data page, so a prefix is all that it can be given.
-    pub(crate) fn run_kernel_to(&mut self, end: u64) {
+    pub(super) fn run_kernel_to(&mut self, end: u64) {
         let end = end.clamp(self.asked.pfns.start, self.asked.pfns.end);
-        // SAFETY: It is the intercepted call, with an earlier end after its start.
-        unsafe {
-            self.original
-                .call(self.zone, self.pfn, end - self.pfn, self.pgmap)
-        }
+        let [zone, pfn, _, pgmap] = self.arguments;
+        // SAFETY: It is the intercepted call, with an end that is no later.
+        unsafe { self.original.call(&[zone, pfn, end as usize - pfn, pgmap]) };
+        self.is_complete |= end == self.asked.pfns.end;
     }
 
     fn within(&self, pfns: Range<u64>) -> Range<u64> {
@@ -137,32 +193,33 @@ impl Bind<'_> {
     }
 
     /// The longest prefix of `pfns` in which tails are shared in one way. That can
-    /// change with the section: one from boot keeps its unshared descriptors.
-    pub(crate) fn span(&mut self, pfns: Range<u64>) -> Option<Span<'_>> {
+    /// change with the section: one from boot keeps its unshared `struct page`s.
+    pub(super) fn span(&mut self, pfns: Range<u64>) -> Option<Span<'_>> {
+        self.is_complete = false;
         let (pfns, order) = (self.within(pfns), self.asked.order);
         let stride = SECTION_PAGES.max(1u64.checked_shl(order)?);
-        // SAFETY: By the invariant, the descriptors of these PFNs are mapped.
+        // SAFETY: By the invariant, the `struct page`s of these PFNs are mapped.
         let shape_at = |pfn| unsafe { tables::shape(pfn, order) };
-        let shape = (!pfns.is_empty()).then(|| shape_at(pfns.start))??;
+        let shape = shape_at(pfns.clone().next()?)?;
         let mut sections =
             ((pfns.start + 1).next_multiple_of(stride)..pfns.end).step_by(stride as usize);
         let end = match order {
             0 => None,
             _ => sections.find(|&pfn| shape_at(pfn) != Some(shape)),
         };
+        let pfns = pfns.start..end.unwrap_or(pfns.end);
         // SAFETY: They are ours by the invariant, and stay borrowed with `self`.
         // The page tables show that those of `shape` are distinct and writable.
-        unsafe {
-            Span::new(
-                descriptor(pfns.start),
-                pfns.start..end.unwrap_or(pfns.end),
-                shape,
-            )
-        }
+        unsafe { Span::new(pfn_to_page(pfns.start), pfns, shape) }
+    }
+
+    /// How tails are shared at the start of `pfns`, if that is whole pages and known.
+    pub(crate) fn shape(&mut self, pfns: Range<u64>) -> Option<Shape> {
+        self.span(pfns).map(|span| span.shape())
     }
 
     /// The pageblocks that start within `pfns`.
-    pub(crate) fn pageblocks(&self, pfns: Range<u64>) -> Pageblocks<'_> {
+    pub(super) fn pageblocks(&self, pfns: Range<u64>) -> Pageblocks<'_> {
         // SAFETY: The range has been added, and cannot be removed during the call.
         unsafe { Pageblocks::new(self.within(pfns)) }
     }

@@ -19,8 +19,8 @@ use kernel::{bindings, prelude::*};
 pub(crate) const SECTION: u64 = SECTIONS.size;
 
 /// The unit within which a claim has no neighbours, and its name.
-pub(crate) const ISLAND: u64 = SECTIONS.island();
-const ISLAND_NAME: &str = match ISLAND {
+pub(crate) const EXCLUSIVE: u64 = SECTIONS.exclusive();
+const EXCLUSIVE_NAME: &str = match EXCLUSIVE {
     SECTION => "a section",
     _ => "a huge page of the vmemmap",
 };
@@ -34,13 +34,13 @@ const PLATFORM_DEVICES: Range<u64> = 0xfe00_0000..1 << 32;
 /// # Invariants
 ///
 /// We hold its busy resource. It can be hot-added, and when it was claimed its
-/// islands held no RAM and no other descriptors, which makes poison safe there.
+/// islands held no RAM and no other `struct page`s, which makes poison safe there.
 pub(crate) struct Claim {
     bytes: Range<u64>,
     backed: bool,
 }
 
-/// How much of `bytes` is listed with these flags and this descriptor.
+/// How much of `bytes` is listed with these flags and this `struct page`.
 fn listed(bytes: &Range<u64>, flags: u32, descriptor: u32) -> u32 {
     let size = (bytes.end - bytes.start) as usize;
     // SAFETY: It only reads the resource tree, under its lock.
@@ -77,19 +77,16 @@ fn covers(bytes: &Range<u64>, lookup: impl Fn(&Range<u64>) -> u32) -> bool {
     let mut starts = bytes
         .clone()
         .step_by(SUBSECTION as usize)
-        .inspect(|_| machine::relax());
+        .inspect(|_| machine::cond_resched());
     found(bytes) && found(&(bytes.end - 1..bytes.end)) && starts.all(|at| found(&(at..at + 1)))
 }
 
 /// The addresses at which memory can be added.
 pub(super) fn pluggable() -> Range<u64> {
-    // SAFETY: Both are fixed after boot.
-    let (range, top) = unsafe {
-        (
-            bindings::mhp_get_pluggable_range(true),
-            bindings::iomem_resource.end,
-        )
-    };
+    // SAFETY: It is fixed after boot.
+    let range = unsafe { bindings::mhp_get_pluggable_range(true) };
+    // SAFETY: As above.
+    let top = unsafe { bindings::iomem_resource.end };
     range.start..range.end.min(top).saturating_add(1)
 }
 
@@ -102,17 +99,20 @@ impl Claim {
             align.max(SECTION).max(1 << 30),
         );
         // SAFETY: It only computes an address.
-        let kernel = unsafe { shim::pageinit_kernel_data_pfn() } as u64 * PAGE_SIZE;
+        let kernel = unsafe { shim::pageinit_init_task_pfn() } as u64 * PAGE_SIZE;
         let slots = (kernel.max(PLATFORM_DEVICES.end) + margin).div_ceil(step)
             ..(pluggable().end.saturating_sub(size) + margin) / step;
         // x86 keeps the top clear of hotplug. On arm64 a high mapping would raise
         // `max_pfn` for good.
-        let ordered = slots.clone().map(|slot| match cfg!(CONFIG_X86_64) {
-            true => slots.start + (slots.end - 1 - slot),
-            false => slot,
+        let ordered = slots.clone().map(|slot| {
+            if cfg!(CONFIG_X86_64) {
+                slots.start + (slots.end - 1 - slot)
+            } else {
+                slot
+            }
         });
         let mut free = ordered
-            .inspect(|_| machine::relax())
+            .inspect(|_| machine::cond_resched())
             .map(|slot| slot * step - margin)
             .map(|start| start..start + size)
             .filter(is_unlisted);
@@ -167,23 +167,15 @@ impl Claim {
 
     fn request(bytes: Range<u64>) -> Result<Self, Refusal> {
         let base = bytes.start;
-        let sections = base / ISLAND * ISLAND..bytes.end.next_multiple_of(ISLAND);
+        let sections = base / EXCLUSIVE * EXCLUSIVE..bytes.end.next_multiple_of(EXCLUSIVE);
         ensure!(
             !has_ram(&sections),
             Busy,
-            "base {base:#x} shares {ISLAND_NAME} with System RAM"
+            "base {base:#x} shares {EXCLUSIVE_NAME} with System RAM"
         );
+        let (root, name) = (&raw mut bindings::iomem_resource, c"pageinit".as_char_ptr());
         // SAFETY: The name is static, and the resource is released before unloading.
-        let resource = unsafe {
-            let name = c"pageinit".as_char_ptr();
-            bindings::__request_region(
-                &raw mut bindings::iomem_resource,
-                base,
-                bytes.end - base,
-                name,
-                0,
-            )
-        };
+        let resource = unsafe { bindings::__request_region(root, base, bytes.end - base, name, 0) };
         ensure!(
             !resource.is_null(),
             Busy,
@@ -197,11 +189,11 @@ impl Claim {
         let mut pfns =
             (sections.start / PAGE_SIZE..sections.end / PAGE_SIZE).step_by(SECTION_PAGES as usize);
         // SAFETY: Pluggable addresses have section numbers.
-        let used = pfns.any(|pfn| unsafe { shim::pageinit_section_valid(pfn as c_ulong) });
+        let used = pfns.any(|pfn| unsafe { shim::pageinit_valid_section(pfn as c_ulong) });
         ensure!(
             !used,
             Busy,
-            "base {base:#x} shares {ISLAND_NAME} with another mapping"
+            "base {base:#x} shares {EXCLUSIVE_NAME} with another mapping"
         );
         Ok(claim)
     }
@@ -211,22 +203,20 @@ impl Claim {
     fn answers(&self) -> bool {
         let starts = self.bytes.clone().step_by(SECTION as usize);
         Iterator::chain(starts, [self.bytes.end - PAGE_SIZE]).all(|address| {
-            machine::relax();
-            // SAFETY: The range is ours, and its owner allowed it to be overwritten.
-            // The word is used only while it is mapped, and is put back.
-            unsafe {
-                let flags = bindings::MEMREMAP_WB as c_ulong;
-                let word = bindings::memremap(address, PAGE_SIZE as usize, flags).cast::<u64>();
-                if word.is_null() {
-                    return false;
-                }
-                let old = word.read_volatile();
-                word.write_volatile(!old);
-                let kept = word.read_volatile() == !old;
-                word.write_volatile(old);
-                bindings::memunmap(word.cast());
-                kept
+            machine::cond_resched();
+            let (size, flags) = (PAGE_SIZE as usize, bindings::MEMREMAP_WB as c_ulong);
+            // SAFETY: The range is ours, and no device's.
+            let word = unsafe { bindings::memremap(address, size, flags) }.cast::<u64>();
+            if word.is_null() {
+                return false;
             }
+            // SAFETY: It is mapped, and its owner allowed it to be overwritten.
+            let swap = |new| unsafe { (word.read_volatile(), word.write_volatile(new)).0 };
+            let old = swap(0);
+            let kept = swap(!0) == 0 && swap(old) == !0;
+            // SAFETY: It was mapped above, and is not used again.
+            unsafe { bindings::memunmap(word.cast()) };
+            kept
         })
     }
 
@@ -280,7 +270,7 @@ mod tests {
     #[test]
     fn ram_is_refused() {
         // SAFETY: It only computes an address.
-        let ram = unsafe { shim::pageinit_kernel_data_pfn() } as u64 * PAGE_SIZE;
+        let ram = unsafe { shim::pageinit_init_task_pfn() } as u64 * PAGE_SIZE;
         assert_eq!(
             cause(Claim::at(ram..ram + SECTION, false, false)),
             Some(Cause::Busy)

@@ -8,8 +8,10 @@
 #include <linux/errno.h>
 #include <linux/ftrace.h>
 #include <linux/kbuild.h>
+#include <linux/kprobes.h>
 #include <linux/memremap.h>
 #include <linux/mm.h>
+#include <linux/sched/isolation.h>
 #include <linux/version.h>
 
 #if !defined(CONFIG_X86_64) && !defined(CONFIG_ARM64)
@@ -22,30 +24,59 @@
 /* The offset of a field that is configured out. */
 #define ABSENT (-1L)
 
+#ifdef WITHOUT_FIELDS
+#define VALUE(name, value) DEFINE(name, 0)
+#else
+#define VALUE(name, value) DEFINE(name, value)
+#endif
+#define FIELD(name, type, member) VALUE(name, offsetof(struct type, member))
+
+/* What `slow` knows about struct page. All are 0 if any of them does not compile. */
+static void __used fields(void)
+{
+	VALUE(FIELDS_KNOWN, 1);
+	FIELD(FLAGS, page, flags);
+	FIELD(LRU, page, lru);
+	FIELD(COMPOUND_INFO, page, compound_info);
+	FIELD(PGMAP, folio, pgmap);
+	FIELD(ZONE_DEVICE_DATA, page, zone_device_data);
+	FIELD(MAPPING, page, mapping);
+	FIELD(MAPCOUNT, page, _mapcount);
+	FIELD(REFCOUNT, page, _refcount);
+#if !defined(CONFIG_NUMA_BALANCING)
+	VALUE(CPUPID, ABSENT);
+	VALUE(CPUPID_RESET, 0);
+#elif defined(LAST_CPUPID_NOT_IN_PAGE_FLAGS)
+	FIELD(CPUPID, page, _last_cpupid);
+	VALUE(CPUPID_RESET, LAST_CPUPID_MASK);
+#else
+	VALUE(CPUPID, ABSENT);
+	VALUE(CPUPID_RESET, LAST_CPUPID_MASK << LAST_CPUPID_PGSHIFT);
+#endif
+	VALUE(TAIL_POISON, (unsigned long)TAIL_MAPPING);
+	VALUE(TAIL_MASK, compound_info_has_mask());
+
+	FIELD(FOLIO_ORDER, folio, _flags_1);
+#ifdef NR_PAGES_IN_LARGE_FOLIO
+	FIELD(FOLIO_NR_PAGES, folio, _nr_pages);
+#else
+	VALUE(FOLIO_NR_PAGES, ABSENT);
+#endif
+	FIELD(FOLIO_LARGE_MAPCOUNT, folio, _large_mapcount);
+	FIELD(FOLIO_NR_PAGES_MAPPED, folio, _nr_pages_mapped);
+	FIELD(FOLIO_ENTIRE_MAPCOUNT, folio, _entire_mapcount);
+	FIELD(FOLIO_PINCOUNT, folio, _pincount);
+	FIELD(FOLIO_MM_IDS, folio, _mm_ids);
+	FIELD(FOLIO_MM_ID_MAPCOUNT, folio, _mm_id_mapcount);
+	FIELD(FOLIO_DEFERRED_LIST, folio, _deferred_list);
+}
+
 static void __used constants(void)
 {
 	DEFINE(NO_FIELD, ABSENT);
-	DEFINE(DESCRIPTOR_SIZE, sizeof(struct page));
+	DEFINE(STRUCT_PAGE_SIZE, sizeof(struct page));
 	DEFINE(FOLIO_SIZE, sizeof(struct folio));
 
-	OFFSET(FLAGS, page, flags);
-	OFFSET(LRU, page, lru);
-	OFFSET(COMPOUND_INFO, page, compound_info);
-	OFFSET(PGMAP, folio, pgmap);
-	OFFSET(ZONE_DEVICE_DATA, page, zone_device_data);
-	OFFSET(MAPPING, page, mapping);
-	OFFSET(MAPCOUNT, page, _mapcount);
-	OFFSET(REFCOUNT, page, _refcount);
-#if !defined(CONFIG_NUMA_BALANCING)
-	DEFINE(CPUPID, ABSENT);
-	DEFINE(CPUPID_RESET, 0);
-#elif defined(LAST_CPUPID_NOT_IN_PAGE_FLAGS)
-	OFFSET(CPUPID, page, _last_cpupid);
-	DEFINE(CPUPID_RESET, LAST_CPUPID_MASK);
-#else
-	DEFINE(CPUPID, ABSENT);
-	DEFINE(CPUPID_RESET, LAST_CPUPID_MASK << LAST_CPUPID_PGSHIFT);
-#endif
 	DEFINE(ZONE_MASK, ZONES_MASK);
 	DEFINE(ZONE_SHIFT, ZONES_PGSHIFT);
 	DEFINE(NODE_MASK, NODES_MASK);
@@ -53,27 +84,10 @@ static void __used constants(void)
 	DEFINE(RESERVED_BIT, PG_reserved);
 	DEFINE(REFERENCED_BIT, PG_referenced);
 	DEFINE(HEAD_BIT, PG_head);
-	DEFINE(TAIL_POISON, (unsigned long)TAIL_MAPPING);
-	DEFINE(TAIL_MASK, compound_info_has_mask());
-
-	OFFSET(FOLIO_ORDER, folio, _flags_1);
-#ifdef NR_PAGES_IN_LARGE_FOLIO
-	OFFSET(FOLIO_NR_PAGES, folio, _nr_pages);
-#else
-	DEFINE(FOLIO_NR_PAGES, ABSENT);
-#endif
-	OFFSET(FOLIO_LARGE_MAPCOUNT, folio, _large_mapcount);
-	OFFSET(FOLIO_NR_PAGES_MAPPED, folio, _nr_pages_mapped);
-	OFFSET(FOLIO_ENTIRE_MAPCOUNT, folio, _entire_mapcount);
-	OFFSET(FOLIO_PINCOUNT, folio, _pincount);
-	OFFSET(FOLIO_MM_IDS, folio, _mm_ids);
-	OFFSET(FOLIO_MM_ID_MAPCOUNT, folio, _mm_id_mapcount);
-	OFFSET(FOLIO_DEFERRED_LIST, folio, _deferred_list);
 	DEFINE(FOLIO_MAX_ORDER, MAX_FOLIO_ORDER);
 
 	DEFINE(VERSION_MAJOR, LINUX_VERSION_MAJOR);
 	DEFINE(VERSION_PATCHLEVEL, LINUX_VERSION_PATCHLEVEL);
-	DEFINE(NODES, MAX_NUMNODES);
 	DEFINE(SECTION_PAGES, PAGES_PER_SECTION);
 	DEFINE(TABLE_ENTRIES, PTRS_PER_PTE);
 	DEFINE(BLOCK_ORDER, pageblock_order);
@@ -81,9 +95,23 @@ static void __used constants(void)
 	DEFINE(BLOCK_TYPE_MASK, PAGEBLOCK_MIGRATETYPE_MASK | PAGEBLOCK_ISO_MASK);
 	DEFINE(SIGBUS_FAULT, (__force int)VM_FAULT_SIGBUS);
 	DEFINE(NOT_SUPPORTED, EOPNOTSUPP);
+	DEFINE(HK_DOMAIN, HK_TYPE_DOMAIN);
+	DEFINE(HK_NOISE, HK_TYPE_KERNEL_NOISE);
 #ifdef CONFIG_DYNAMIC_FTRACE_WITH_ARGS
 	DEFINE(PATCH_SITE_SIZE, MCOUNT_INSN_SIZE);
+	DEFINE(FTRACE_PERMANENT, FTRACE_OPS_FL_PERMANENT);
+	DEFINE(FTRACE_IPMODIFY, FTRACE_OPS_FL_IPMODIFY);
+	DEFINE(KPROBE_SIZE, sizeof(struct kprobe));
 #else
 	DEFINE(PATCH_SITE_SIZE, 0);
+#endif
+#ifdef CONFIG_X86_64
+	DEFINE(FEATURE_AVX2, X86_FEATURE_AVX2);
+	DEFINE(FEATURE_AVX512, X86_FEATURE_AVX512F);
+	DEFINE(FEATURE_CLZERO, X86_FEATURE_CLZERO);
+	DEFINE(FEATURE_CLFLUSHOPT, X86_FEATURE_CLFLUSHOPT);
+	DEFINE(XFEATURES_AVX2, XFEATURE_MASK_YMM);
+	DEFINE(XFEATURES_AVX512, XFEATURE_MASK_AVX512);
+	DEFINE(CR4_PGE, X86_CR4_PGE);
 #endif
 }

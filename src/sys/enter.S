@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 
 /*
- * pageinit_enter(a, b, c, d, address) continues at `address` with the first four
+ * pageinit_enter(nine arguments, address) continues at `address` with those
  * arguments, and the function there returns to our caller.
  *
  * The address lies just past a function's ftrace site, where there is no landing
@@ -16,11 +16,12 @@
 	.text
 SYM_FUNC_START(pageinit_enter)
 #ifdef CONFIG_X86_64
-	push	%r8
+	push	32(%rsp)
 	UNWIND_HINT_FUNC
 	RET
 #else
-	ret	x4
+	ldr	x16, [sp, #8]
+	ret	x16
 #endif
 SYM_FUNC_END(pageinit_enter)
 

@@ -1,32 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finds, calls and replaces `memmap_init_zone_device()`, which is not exported.
+//! Redirects kernel functions, exported or not, and calls them past the redirection.
+//!
+//! To hook one more, implement [`Target`] for it, and add an [`Entry`] to a set.
 
-use super::{bind::Bind, constants::PATCH_SITE_SIZE, machine, shim};
+use super::{constants::PATCH_SITE_SIZE, machine};
 use crate::memmap::text::{named, Named};
 use core::ptr::null_mut;
 use kernel::{
-    bindings,
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, Full, Relaxed, Release},
         Arc,
     },
+    time::{delay::fsleep, Delta},
 };
-
-/// The routine's ftrace site, once a call has passed it.
-static SITE: Atomic<usize> = Atomic::new(0);
-
-/// The handler of the one [`Redirect`].
-static HANDLER: Atomic<*mut c_void> = Atomic::new(null_mut());
-
-/// Calls that were redirected, and those of them that have finished.
-static ENTERED: Atomic<u64> = Atomic::new(0);
-static FINISHED: Atomic<u64> = Atomic::new(0);
 
 named! {
     /// Why ftrace cannot be used.
-    pub(crate) enum Obstacle {
+    pub(crate) enum FtraceError {
         Absent = "no-ftrace",
         NotTraceable = "not-traceable",
         Busy = "ftrace-busy",
@@ -35,260 +27,367 @@ named! {
     }
 }
 
-/// What stands in the way of tracing the routine, if anything does.
-pub(crate) fn obstacle() -> Option<Obstacle> {
-    ops::Ops::new(locate, false).err()
-}
+/// The arguments of a call, as machine words. Those that the function lacks, and the
+/// upper bits of narrow ones, are junk.
+pub(super) type Arguments = [usize; 9];
 
-/// How many calls have been redirected so far.
-pub(crate) fn redirected() -> u64 {
-    ENTERED.load(Relaxed)
-}
-
-/// The kernel's routine, entered past its ftrace site and so past any redirection.
+/// A kernel function of up to nine integer or pointer arguments.
 ///
 /// # Invariants
 ///
-/// The address follows the site in the routine's text.
+/// `site` is zero or the function's ftrace site. `context` is null, or the context of
+/// the one [`Redirects`] that has the function, which outlives `running` calls.
+pub(super) struct Function {
+    name: &'static CStr,
+    /// Its symbol's address, once it has been looked up.
+    address: Atomic<usize>,
+    site: Atomic<usize>,
+    context: Atomic<*mut c_void>,
+    running: Atomic<usize>,
+}
+
+// SAFETY: All that changes is atomic, and contexts are `Sync`.
+unsafe impl Sync for Function {}
+
+impl Function {
+    pub(super) const fn new(name: &'static CStr) -> Self {
+        Self {
+            name,
+            address: Atomic::new(0),
+            site: Atomic::new(0),
+            context: Atomic::new(null_mut()),
+            running: Atomic::new(0),
+        }
+    }
+
+    /// A way to call it, if a call of it has been seen.
+    pub(super) fn original(&self) -> Option<Original> {
+        match self.site.load(Relaxed) {
+            0 => None,
+            // INVARIANT: By that of `site`.
+            site => Some(Original(site + PATCH_SITE_SIZE as usize)),
+        }
+    }
+}
+
+/// A function, entered past its ftrace site and so past any redirection.
+///
+/// # Invariants
+///
+/// The address follows the site in the function's text.
 #[derive(Clone, Copy)]
 pub(crate) struct Original(usize);
 
 impl Original {
-    /// The routine, if a call of it has been seen.
-    pub(crate) fn get() -> Option<Self> {
-        let site = SITE.load(Relaxed);
-        // INVARIANT: Only callbacks that are filtered to the routine set `SITE`.
-        (site != 0).then_some(Self(site + PATCH_SITE_SIZE as usize))
-    }
-
-    /// Runs `work`, and learns where the routine is if `work` calls it.
-    pub(super) fn locate_during<T>(work: impl FnOnce() -> T) -> T {
-        let _watch = Self::get()
-            .is_none()
-            .then(|| ops::Ops::new(locate, false).and_then(ops::Ops::register));
-        work()
-    }
-
     /// # Safety
     ///
-    /// As for the routine: the range is mapped and nobody uses its descriptors,
-    /// `zone` is its zone, and `pgmap` outlives the descriptors' pointers to it.
-    pub(super) unsafe fn call(
-        self,
-        zone: *mut c_void,
-        pfn: u64,
-        pages: u64,
-        pgmap: *mut bindings::dev_pagemap,
-    ) {
-        // SAFETY: The site precedes the prologue, so entering after it is a call.
-        unsafe {
-            shim::pageinit_enter(zone, pfn as c_ulong, pages as c_ulong, pgmap.cast(), self.0)
+    /// `arguments` are what the function requires, and it may be called here.
+    pub(super) unsafe fn call(self, arguments: &[usize]) -> usize {
+        #[rustfmt::skip]
+        extern "C" {
+            fn pageinit_enter(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize,
+                g: usize, h: usize, i: usize, address: usize) -> usize;
+        }
+        let [a, b, c, d, e, f, g, h, i] =
+            core::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+        // SAFETY: The site precedes the prologue, so entering after it is a call. The
+        // caller cleans up the stack, so arguments that the function lacks do no harm.
+        unsafe { pageinit_enter(a, b, c, d, e, f, g, h, i, self.0) }
+    }
+}
+
+/// What runs in place of one function.
+///
+/// # Safety
+///
+/// [`Target::replace`] does all that the function's callers rely on.
+pub(super) unsafe trait Target {
+    /// What the targets of a set share.
+    type Context: Send + Sync;
+
+    /// The function.
+    fn function() -> &'static Function;
+
+    /// Whether to replace the call that has these first six arguments. If not, it goes
+    /// on as if nothing were hooked. This runs in any context, and must not sleep.
+    fn wants(_: &Self::Context, _: [usize; 6]) -> bool {
+        true
+    }
+
+    /// Does the function's work, and returns its value if it has one.
+    ///
+    /// # Safety
+    ///
+    /// It is called in place of the function, with that call's arguments.
+    unsafe fn replace(context: &Self::Context, original: Original, arguments: Arguments) -> usize;
+}
+
+/// One [`Target`] in a set whose context is a `C`.
+pub(super) struct Entry<C> {
+    function: fn() -> &'static Function,
+    wants: fn(&C, [usize; 6]) -> bool,
+    #[rustfmt::skip]
+    replacement: unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize, usize) -> usize,
+}
+
+impl<C> Entry<C> {
+    pub(super) const fn of<T: Target<Context = C>>() -> Self {
+        Self {
+            function: T::function,
+            wants: T::wants,
+            replacement: replacement::<T>,
         }
     }
 }
 
-/// Does the routine's work.
-pub(crate) trait Handler: Send + Sync + 'static {
-    /// Called in the binding task, which may sleep. It must leave the descriptors
-    /// as the kernel would have.
-    fn handle(&self, bind: Bind<'_>);
+/// # Safety
+///
+/// It runs in place of `T`'s function, and has been counted in its `running`.
+#[rustfmt::skip]
+unsafe extern "C" fn replacement<T: Target>(
+    a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize, h: usize, i: usize,
+) -> usize {
+    let function = T::function();
+    // INVARIANT: The callback that sent us here has stored the site.
+    let original = Original(function.site.load(Relaxed) + PATCH_SITE_SIZE as usize);
+    // SAFETY: By the function's invariant, since this call is still counted.
+    let context = unsafe { &*function.context.load(Relaxed).cast() };
+    // SAFETY: These are the arguments of the call that was redirected.
+    let result = unsafe { T::replace(context, original, [a, b, c, d, e, f, g, h, i]) };
+    function.running.fetch_sub(1, Release);
+    result
 }
 
-/// Sends every call of the routine to a handler, until it is dropped.
+/// Redirects a set of functions, all or none, until it is dropped.
 ///
 /// # Invariants
 ///
-/// `HANDLER` points to `*handler`, and no other `Redirect` exists.
-pub(crate) struct Redirect<H: Handler> {
+/// The functions of `claimed` point to `*_context`. `ops` traces only those.
+pub(crate) struct Redirects<C: 'static> {
     ops: Option<ops::Ops>,
-    _handler: Arc<H>,
+    claimed: &'static [Entry<C>],
+    _context: Arc<C>,
 }
 
-impl<H: Handler> Redirect<H> {
-    /// Starts redirecting.
-    pub(crate) fn new(handler: Arc<H>) -> Result<Self, Obstacle> {
-        let pointer = Arc::as_ptr(&handler).cast_mut().cast();
-        if HANDLER.cmpxchg(null_mut(), pointer, Full).is_err() {
-            return Err(Obstacle::Busy);
-        }
-        // INVARIANT: We have just claimed `HANDLER`.
+impl<C> Redirects<C> {
+    pub(super) fn new(set: &'static [Entry<C>], context: Arc<C>) -> Result<Self, FtraceError> {
+        let pointer = Arc::as_ptr(&context).cast_mut().cast();
+        let claim = |it: &&Entry<C>| {
+            (it.function)()
+                .context
+                .cmpxchg(null_mut(), pointer, Full)
+                .is_ok()
+        };
+        // INVARIANT: Each is claimed here.
         let mut this = Self {
             ops: None,
-            _handler: handler,
+            claimed: &set[..set.iter().take_while(claim).count()],
+            _context: context,
         };
-        this.ops = Some(ops::Ops::new(redirect::<H>, true)?.register()?);
+        if this.claimed.len() < set.len() {
+            return Err(FtraceError::Busy);
+        }
+        this.ops = Some(ops::Ops::new(set, true)?.register()?);
         Ok(this)
     }
 }
 
-impl<H: Handler> Drop for Redirect<H> {
+impl<C> Drop for Redirects<C> {
     fn drop(&mut self) {
-        if let Some(ops) = self.ops.take() {
-            // This waits for callbacks, so `ENTERED` is final afterwards. It does
-            // not wait for replacements, which sleep.
-            drop(ops);
-            while FINISHED.load(Acquire) != ENTERED.load(Relaxed) {
-                // SAFETY: A task may sleep here.
-                unsafe { bindings::msleep(1) };
+        // This waits for callbacks, so no replacement starts afterwards.
+        let was_registered = self.ops.take().is_some();
+        for function in self.claimed.iter().map(|entry| (entry.function)()) {
+            while function.running.load(Acquire) != 0 {
+                fsleep(Delta::from_millis(1));
             }
-            // The last replacement may have counted itself and not yet returned.
-            ops::await_stragglers();
+            function.context.store(null_mut(), Release);
         }
-        HANDLER.store(null_mut(), Release);
+        if was_registered {
+            // The last replacement may have counted itself out and not yet returned.
+            ops::synchronize_rcu_tasks();
+        }
     }
 }
 
-/// # Safety
-///
-/// Only ftrace calls it, at the routine's site.
-unsafe extern "C" fn locate(site: c_ulong, _: c_ulong, _: *mut ops::Raw, _: *mut ops::Regs) {
-    SITE.store(site, Relaxed);
+/// What stands in the way of tracing `set`, if anything does.
+pub(super) fn ftrace_error<C>(set: &'static [Entry<C>]) -> Option<FtraceError> {
+    ops::Ops::new(set, false).err()
 }
 
-/// # Safety
-///
-/// Only ftrace calls it, at the routine's site, for a `Redirect<H>`.
-unsafe extern "C" fn redirect<H: Handler>(
-    site: c_ulong,
-    _: c_ulong,
-    _: *mut ops::Raw,
-    regs: *mut ops::Regs,
-) {
-    SITE.store(site, Relaxed);
-    ENTERED.add(1, Relaxed);
-    // SAFETY: `regs` are ftrace's, and the replacement has the routine's signature.
-    unsafe { ops::resume_at(regs, replacement::<H> as usize) };
-}
-
-/// # Safety
-///
-/// It runs in place of the routine, sent here by [`redirect`].
-unsafe extern "C" fn replacement<H: Handler>(
-    zone: *mut c_void,
-    pfn: c_ulong,
-    pages: c_ulong,
-    pgmap: *mut bindings::dev_pagemap,
-) {
-    // INVARIANT: `redirect` has just stored the site.
-    let original = Original(SITE.load(Relaxed) + PATCH_SITE_SIZE as usize);
-    // SAFETY: The `Redirect<H>` keeps its handler until this call is counted as
-    // finished. The arguments are those of a call of the routine.
-    unsafe {
-        let handler = &*HANDLER.load(Acquire).cast::<H>();
-        handler.handle(Bind::new(original, zone, pfn as u64, pages as u64, pgmap));
+/// Runs `work`, after which the functions of `set` that it called have an [`Original`].
+pub(super) fn locate_during<C, T>(set: &'static [Entry<C>], work: impl FnOnce() -> T) -> T {
+    if set.iter().all(|it| (it.function)().original().is_some()) {
+        return work();
     }
-    FINISHED.fetch_add(1, Release);
+    let _watch = ops::Ops::new(set, false).and_then(ops::Ops::register);
+    work()
 }
 
 #[cfg(CONFIG_DYNAMIC_FTRACE_WITH_ARGS)]
 mod ops {
     use super::*;
-    use kernel::types::Opaque;
+    use crate::sys::{constants, shim};
+    use kernel::{bindings, types::Opaque};
 
-    pub(super) type Raw = bindings::ftrace_ops;
-    pub(super) type Regs = bindings::ftrace_regs;
-    type Callback = unsafe extern "C" fn(c_ulong, c_ulong, *mut Raw, *mut Regs);
+    /// The furthest that an ftrace site lies from its symbol.
+    const SITE_REACH: usize = 16;
 
-    const NAME: &[u8; 24] = b"memmap_init_zone_device\0";
-
-    /// An address by which ftrace knows the routine, or 0. Given only a name, it
-    /// looks up every traceable function, which takes as long as a large bind.
-    fn address() -> usize {
-        static ENTRY: Atomic<usize> = Atomic::new(0);
-        match (SITE.load(Relaxed), ENTRY.load(Relaxed)) {
-            (0, 0) => {
-                // SAFETY: The name is a C string, and a task may sleep here.
-                let entry = unsafe { shim::pageinit_lookup(NAME.as_ptr()) };
-                ENTRY.store(entry, Relaxed);
-                entry
+    /// The address of `function`, or 0. Given only a name, ftrace looks up every traceable
+    /// function, which takes as long as a large bind.
+    fn address(function: &Function) -> usize {
+        if function.address.load(Relaxed) == 0 {
+            // A probe that is never armed is the exported way to ask kallsyms.
+            let mut room = [0u64; constants::KPROBE_SIZE.div_ceil(8) as usize];
+            let probe = room.as_mut_ptr().cast();
+            // SAFETY: There is room for a `struct kprobe`, and the name is static.
+            unsafe { shim::pageinit_init_kprobe(probe, function.name.as_char_ptr()) };
+            // SAFETY: It is initialized, and unregistered before it goes out of scope.
+            if unsafe { shim::pageinit_register_kprobe(probe) } == 0 {
+                // SAFETY: It has just been registered.
+                unsafe { shim::pageinit_unregister_kprobe(probe) };
+                // SAFETY: Registering has filled it in.
+                let address = unsafe { shim::pageinit_kprobe_address(probe) };
+                function.address.store(address, Relaxed);
             }
-            (0, known) | (known, _) => known,
+        }
+        function.address.load(Relaxed)
+    }
+
+    #[repr(C)]
+    struct Raw {
+        /// First, so that its address is ours.
+        ops: Opaque<bindings::ftrace_ops>,
+        /// A `&'static [Entry<C>]`, for the `C` of its callback.
+        set: (*const c_void, usize),
+        redirects: bool,
+    }
+
+    /// # Safety
+    ///
+    /// Only ftrace calls it, for an [`Ops`] that was made from a set of `Entry<C>`.
+    unsafe extern "C" fn callback<C: 'static>(
+        site: c_ulong,
+        _: c_ulong,
+        ops: *mut bindings::ftrace_ops,
+        regs: *mut bindings::ftrace_regs,
+    ) {
+        // SAFETY: `ops` is the first field of a `Raw`, which outlives its callbacks.
+        let raw = unsafe { &*ops.cast::<Raw>() };
+        // SAFETY: These are the parts of such a slice.
+        let set = unsafe { core::slice::from_raw_parts(raw.set.0.cast::<Entry<C>>(), raw.set.1) };
+        let is_hit = |it: &&Entry<C>| {
+            set.len() == 1 || site.wrapping_sub((it.function)().address.load(Relaxed)) < SITE_REACH
+        };
+        let Some(entry) = set.iter().find(is_hit) else {
+            return;
+        };
+        let function = (entry.function)();
+        // INVARIANT: The callback runs only at the sites of the set.
+        function.site.store(site, Relaxed);
+        if !raw.redirects {
+            return;
+        }
+        // SAFETY: Both architectures pass six arguments in registers, which `regs` hold.
+        let argument = |index| unsafe { shim::pageinit_get_argument(regs, index as u32) };
+        // SAFETY: The `Redirects` of this `Ops` has claimed the function for its `C`.
+        let context = unsafe { &*function.context.load(Relaxed).cast() };
+        if (entry.wants)(context, core::array::from_fn(argument)) {
+            function.running.add(1, Relaxed);
+            // SAFETY: The `Ops` may redirect, and the replacement takes any arguments.
+            unsafe { shim::pageinit_set_instruction_pointer(regs, entry.replacement as usize) };
         }
     }
 
-    /// An `ftrace_ops` for the routine.
+    /// An `ftrace_ops` that is filtered to a set.
     ///
     /// # Invariants
     ///
-    /// It is registered exactly if `registered`, and then filtered to the routine.
+    /// It is registered exactly if `registered`.
     pub(super) struct Ops {
-        raw: KBox<Opaque<Raw>>,
+        raw: KBox<Raw>,
         registered: bool,
     }
 
     // SAFETY: ftrace does its own locking, and cares for no particular task.
     unsafe impl Send for Ops {}
 
+    fn check(status: c_int, otherwise: FtraceError) -> Result<(), FtraceError> {
+        match status {
+            0 => Ok(()),
+            _ if status == ENOMEM.to_errno() => Err(FtraceError::NoMemory),
+            _ => Err(otherwise),
+        }
+    }
+
     impl Ops {
-        pub(super) fn new(callback: Callback, redirects: bool) -> Result<Self, Obstacle> {
+        pub(super) fn new<C>(
+            set: &'static [Entry<C>],
+            redirects: bool,
+        ) -> Result<Self, FtraceError> {
             if machine::tracing_locked_down() {
-                return Err(Obstacle::Lockdown);
+                return Err(FtraceError::Lockdown);
             }
-            let raw = KBox::new(Opaque::zeroed(), GFP_KERNEL).map_err(|_| Obstacle::NoMemory)?;
+            let modify = if redirects {
+                constants::FTRACE_IPMODIFY
+            } else {
+                0
+            };
+            let ops = Opaque::new(bindings::ftrace_ops {
+                func: Some(callback::<C>),
+                flags: (constants::FTRACE_PERMANENT | modify) as c_ulong,
+                ..Default::default()
+            });
+            let raw = Raw {
+                ops,
+                set: (set.as_ptr().cast(), set.len()),
+                redirects,
+            };
             let this = Self {
-                raw,
+                raw: KBox::new(raw, GFP_KERNEL).map_err(|_| FtraceError::NoMemory)?,
                 registered: false,
             };
-            let (raw, address) = (this.raw.get(), address());
-            // ftrace parses a pattern in place.
-            let mut name = *NAME;
-            // SAFETY: Zeros are an idle `ftrace_ops`, and this one is ours alone.
-            let status = unsafe {
-                (*raw).func = Some(callback);
-                (*raw).flags = shim::pageinit_ftrace_flags(redirects);
-                match address {
-                    0 => bindings::ftrace_set_filter(
-                        raw,
-                        name.as_mut_ptr(),
-                        NAME.len() as c_int - 1,
-                        1,
-                    ),
-                    _ => bindings::ftrace_set_filter_ip(raw, address, 0, 1),
-                }
-            };
-            match status {
-                0 => Ok(this),
-                _ if status == ENOMEM.to_errno() => Err(Obstacle::NoMemory),
-                _ => Err(Obstacle::NotTraceable),
+            let ops = this.raw.ops.get();
+            for function in set.iter().map(|entry| (entry.function)()) {
+                // ftrace parses a name in place.
+                let (mut name, text) = ([0; 64], function.name.to_bytes());
+                name[..text.len()].copy_from_slice(text);
+                let status = match address(function) {
+                    0 if set.len() > 1 => return Err(FtraceError::NotTraceable),
+                    // SAFETY: The `ftrace_ops` is idle and ours, and the name has this length.
+                    0 => unsafe {
+                        bindings::ftrace_set_filter(ops, name.as_mut_ptr(), text.len() as c_int, 0)
+                    },
+                    // SAFETY: The `ftrace_ops` is idle and ours, and ftrace checks the address.
+                    address => unsafe { bindings::ftrace_set_filter_ip(ops, address, 0, 0) },
+                };
+                check(status, FtraceError::NotTraceable)?;
             }
+            Ok(this)
         }
 
-        pub(super) fn register(mut self) -> Result<Self, Obstacle> {
+        /// It is busy if `kernel.ftrace_enabled` is off, or a live patch has a function.
+        pub(super) fn register(mut self) -> Result<Self, FtraceError> {
             // SAFETY: It is filtered and idle, and unregistered before it is freed.
-            match unsafe { bindings::register_ftrace_function(self.raw.get()) } {
-                0 => self.registered = true,
-                status if status == ENOMEM.to_errno() => return Err(Obstacle::NoMemory),
-                // `kernel.ftrace_enabled` is off, or a live patch has the routine.
-                _ => return Err(Obstacle::Busy),
-            }
+            let status = unsafe { bindings::register_ftrace_function(self.raw.ops.get()) };
+            check(status, FtraceError::Busy)?;
+            self.registered = true;
             Ok(self)
         }
     }
 
     impl Drop for Ops {
         fn drop(&mut self) {
-            // SAFETY: By the invariant. Unregistering a heap `ftrace_ops` waits
-            // until no task is in its callback.
-            unsafe {
-                if self.registered {
-                    bindings::unregister_ftrace_function(self.raw.get());
-                }
-                bindings::ftrace_free_filter(self.raw.get());
+            if self.registered {
+                // SAFETY: By the invariant. For one on the heap, this waits for callbacks.
+                unsafe { bindings::unregister_ftrace_function(self.raw.ops.get()) };
             }
+            // SAFETY: It is idle.
+            unsafe { bindings::ftrace_free_filter(self.raw.ops.get()) };
         }
     }
 
-    /// # Safety
-    ///
-    /// `regs` were given to a callback that may redirect, and `address` is a
-    /// function with the traced one's signature.
-    pub(super) unsafe fn resume_at(regs: *mut Regs, address: usize) {
-        // SAFETY: As the caller promises.
-        unsafe { shim::pageinit_set_instruction_pointer(regs.cast(), address) }
-    }
-
     /// Waits until every task has slept or been in user space.
-    pub(super) fn await_stragglers() {
+    pub(super) fn synchronize_rcu_tasks() {
         // SAFETY: A task may sleep here.
         unsafe { shim::pageinit_synchronize_rcu_tasks() }
     }
@@ -299,28 +398,20 @@ mod ops {
 mod ops {
     use super::*;
 
-    pub(super) enum Raw {}
-    pub(super) enum Regs {}
     pub(super) enum Ops {}
-    type Callback = unsafe extern "C" fn(c_ulong, c_ulong, *mut Raw, *mut Regs);
 
     impl Ops {
-        pub(super) fn new(_: Callback, _: bool) -> Result<Self, Obstacle> {
-            Err(match machine::tracing_locked_down() {
-                true => Obstacle::Lockdown,
-                false => Obstacle::Absent,
-            })
+        pub(super) fn new<C>(_: &[Entry<C>], _: bool) -> Result<Self, FtraceError> {
+            if machine::tracing_locked_down() {
+                return Err(FtraceError::Lockdown);
+            }
+            Err(FtraceError::Absent)
         }
 
-        pub(super) fn register(self) -> Result<Self, Obstacle> {
+        pub(super) fn register(self) -> Result<Self, FtraceError> {
             match self {}
         }
     }
 
-    /// # Safety
-    ///
-    /// None: it is never reached.
-    pub(super) unsafe fn resume_at(_: *mut Regs, _: usize) {}
-
-    pub(super) fn await_stragglers() {}
+    pub(super) fn synchronize_rcu_tasks() {}
 }

@@ -7,14 +7,14 @@ use crate::memmap::{
     layout::{Bits, Folio},
     recipe::LEAD,
     sections::Sections,
-    Layout,
+    PageOffsets,
 };
 use kernel::{bindings, prelude::*};
 
 /// Bytes in a page.
 pub(crate) const PAGE_SIZE: u64 = kernel::page::PAGE_SIZE as u64;
-/// Bytes in a descriptor.
-pub(crate) const DESCRIPTOR_SIZE: u64 = c::DESCRIPTOR_SIZE;
+/// Bytes in a `struct page`.
+pub(crate) const STRUCT_PAGE_SIZE: u64 = c::STRUCT_PAGE_SIZE;
 /// Pages in a section.
 pub(crate) const SECTION_PAGES: u64 = c::SECTION_PAGES;
 /// Entries in a page table.
@@ -22,7 +22,7 @@ pub(crate) const TABLE_ENTRIES: u64 = c::TABLE_ENTRIES;
 /// Sections, and their vmemmap. That has huge pages only where base pages are 4 KiB.
 pub(crate) const SECTIONS: Sections = Sections {
     size: SECTION_PAGES * PAGE_SIZE,
-    vmemmap: SECTION_PAGES * DESCRIPTOR_SIZE,
+    vmemmap: SECTION_PAGES * STRUCT_PAGE_SIZE,
     vmemmap_page: match PAGE_SIZE {
         4096 => TABLE_ENTRIES * PAGE_SIZE,
         _ => PAGE_SIZE,
@@ -31,24 +31,24 @@ pub(crate) const SECTIONS: Sections = Sections {
 /// Pages in a pageblock.
 pub(crate) const BLOCK_PAGES: u64 = 1 << c::BLOCK_ORDER;
 /// The largest order of a compound page.
-pub(crate) const MAX_ORDER: u32 = c::FOLIO_MAX_ORDER as u32;
+pub(crate) const MAX_FOLIO_ORDER: u32 = c::FOLIO_MAX_ORDER as u32;
 /// The zone of plain RAM.
 pub(crate) const ZONE_NORMAL: u64 = bindings::zone_type_ZONE_NORMAL as u64;
 /// The zone of device memory.
 pub(super) const ZONE_DEVICE: u64 = bindings::zone_type_ZONE_DEVICE as u64;
 /// Whether the kernel maps one page of tails many times, where there is no altmap.
 pub(crate) const SHARES_TAILS: bool =
-    cfg!(CONFIG_ARCH_WANT_OPTIMIZE_DAX_VMEMMAP) && DESCRIPTOR_SIZE.is_power_of_two();
+    cfg!(CONFIG_ARCH_WANT_OPTIMIZE_DAX_VMEMMAP) && STRUCT_PAGE_SIZE.is_power_of_two();
 
-/// A descriptor.
-pub(crate) type Page = [u64; DESCRIPTOR_SIZE as usize / 8];
+/// A `struct page`.
+pub(crate) type RawPage = [u64; STRUCT_PAGE_SIZE as usize / 8];
 /// A range of them.
-pub(crate) type Span<'a> = crate::memmap::Span<'a, Page>;
+pub(crate) type Span<'a> = crate::memmap::Span<'a, RawPage>;
 /// What they hold.
-pub(crate) type Recipe = crate::memmap::Recipe<Page>;
+pub(crate) type Recipe = crate::memmap::Recipe<RawPage>;
 
-static_assert!(size_of::<Page>() as u64 == DESCRIPTOR_SIZE);
-static_assert!(c::FOLIO_SIZE <= LEAD * DESCRIPTOR_SIZE);
+static_assert!(size_of::<RawPage>() as u64 == STRUCT_PAGE_SIZE);
+static_assert!(c::FOLIO_SIZE <= LEAD * STRUCT_PAGE_SIZE);
 
 const fn field(offset: u64, configured: bool) -> Option<usize> {
     if configured && offset != c::NO_FIELD {
@@ -58,8 +58,9 @@ const fn field(offset: u64, configured: bool) -> Option<usize> {
     }
 }
 
-/// The fields of a descriptor.
-pub(crate) const LAYOUT: Layout = Layout {
+/// The fields of a `struct page`.
+pub(crate) const OFFSETS: PageOffsets = PageOffsets {
+    known: c::FIELDS_KNOWN != 0,
     flags: c::FLAGS as usize,
     lru: c::LRU as usize,
     compound_info: c::COMPOUND_INFO as usize,
@@ -96,8 +97,8 @@ pub(crate) const LAYOUT: Layout = Layout {
     },
 };
 
-/// Where the descriptor of `pfn` is, or would be.
-pub(super) fn descriptor(pfn: u64) -> *mut Page {
+/// Where the `struct page` of `pfn` is, or would be.
+pub(super) fn pfn_to_page(pfn: u64) -> *mut RawPage {
     // SAFETY: With a virtual memmap, which `ZONE_DEVICE` needs, this only adds.
     unsafe { shim::pageinit_pfn_to_page(pfn as c_ulong) }.cast()
 }

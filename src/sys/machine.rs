@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Facts about the running system, and the calling task's manners.
+//! The running system: its CPUs, tasks, memory and clock.
 
 use super::{
-    constants,
+    compat, constants,
     layout::{PAGE_SIZE, ZONE_NORMAL},
     shim,
 };
@@ -33,11 +33,9 @@ macro_rules! queries {
 
 queries! {
     /// Lets other tasks run.
-    pub(crate) fn relax() = pageinit_cond_resched;
-    /// Pauses within a spin loop.
-    pub(crate) fn spin() = pageinit_cpu_relax;
+    pub(crate) fn cond_resched() = pageinit_cond_resched;
     /// How many CPUs are online.
-    pub(crate) fn cpus() -> u32 = pageinit_online_cpus;
+    pub(crate) fn cpus() -> u32 = pageinit_num_online_cpus;
     /// Whether this is known to be a virtual machine.
     pub(crate) fn in_guest() -> bool = pageinit_in_guest;
     /// Whether the `page_ref_set` tracepoint is on.
@@ -46,28 +44,31 @@ queries! {
     pub(crate) fn debugfs_locked_down() -> bool = pageinit_debugfs_locked_down;
     /// Whether lockdown forbids tracing.
     pub(crate) fn tracing_locked_down() -> bool = pageinit_tracing_locked_down;
-    /// The CPU that the caller was just on.
-    pub(super) fn this_cpu() -> u32 = pageinit_this_cpu;
+    fn nodes() -> u32 = pageinit_nr_node_ids;
 }
 
 /// Whether the CPU has `feature`, and the kernel has enabled it.
+#[cfg(CONFIG_X86_64)]
 pub(super) fn has(feature: Feature) -> bool {
-    // SAFETY: These only read the CPU's capabilities.
+    let (bit, state) = match feature {
+        Feature::Avx2 => (constants::FEATURE_AVX2, constants::XFEATURES_AVX2),
+        Feature::Avx512 => (constants::FEATURE_AVX512, constants::XFEATURES_AVX512),
+        Feature::Clzero => (constants::FEATURE_CLZERO, 0),
+        Feature::Clflushopt => (constants::FEATURE_CLFLUSHOPT, 0),
+        Feature::Neon => return false,
+    };
+    // SAFETY: Both only test bits that the kernel defines.
     unsafe {
-        match feature {
-            #[cfg(CONFIG_X86_64)]
-            Feature::Avx2 => shim::pageinit_has_avx2(),
-            #[cfg(CONFIG_X86_64)]
-            Feature::Avx512 => shim::pageinit_has_avx512(),
-            #[cfg(CONFIG_X86_64)]
-            Feature::Clzero => shim::pageinit_has_clzero(),
-            #[cfg(CONFIG_X86_64)]
-            Feature::Clflushopt => shim::pageinit_has_clflushopt(),
-            #[cfg(CONFIG_ARM64)]
-            Feature::Neon => shim::pageinit_has_neon(),
-            _ => false,
-        }
+        shim::pageinit_boot_cpu_has(bit as u32)
+            && shim::pageinit_cpu_has_xfeatures(state as c_ulong)
     }
+}
+
+/// Whether the CPU has `feature`, and the kernel has enabled it.
+#[cfg(CONFIG_ARM64)]
+pub(super) fn has(feature: Feature) -> bool {
+    // SAFETY: It only reads the CPU's capabilities.
+    feature == Feature::Neon && unsafe { shim::pageinit_kernel_fpu_available() }
 }
 
 /// The monotonic clock, in nanoseconds.
@@ -89,8 +90,11 @@ pub(crate) fn without_preemption<T>(work: impl FnOnce() -> T) -> T {
 /// Whether `task` has a signal that asks it to end, even one that it handles.
 pub(super) fn is_told_to_end(task: &Task) -> bool {
     use bindings::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
+    let task = task.as_ptr();
     // SAFETY: The task is alive, and its `signal` lives as long.
-    let pending = unsafe { shim::pageinit_pending_signals(task.as_ptr().cast()) };
+    let pending = unsafe { shim::pageinit_own_signals(task) | shim::pageinit_shared_signals(task) };
+    // SAFETY: The task is alive.
+    let pending = pending & !unsafe { shim::pageinit_blocked_signals(task) };
     [SIGKILL, SIGINT, SIGTERM, SIGHUP]
         .iter()
         .any(|signal| pending & (1 << (signal - 1)) != 0)
@@ -99,7 +103,7 @@ pub(super) fn is_told_to_end(task: &Task) -> bool {
 /// Whether the freezer is waiting for `task`.
 pub(super) fn is_freezing(task: &Task) -> bool {
     // SAFETY: The task is alive.
-    unsafe { shim::pageinit_freezing(task.as_ptr().cast()) }
+    unsafe { shim::pageinit_freezing(task.as_ptr()) }
 }
 
 /// About how many bytes `GFP_KERNEL` can get. The kernel's own estimate also counts
@@ -107,13 +111,13 @@ pub(super) fn is_freezing(task: &Task) -> bool {
 pub(crate) fn available_memory() -> u64 {
     // SAFETY: It only reads counters.
     let estimate = unsafe { bindings::si_mem_available() };
-    let nodes = (0..constants::NODES as c_int).filter(|&node| {
-        // SAFETY: The number is below `MAX_NUMNODES`.
+    let nodes = (0..nodes()).filter(|&node| {
+        // SAFETY: The number is below `nr_node_ids`.
         unsafe { shim::pageinit_node_online(node) }
     });
     let zones = nodes.flat_map(|node| {
         // SAFETY: An online node has every zone, for ever.
-        (0..=ZONE_NORMAL as u32).map(move |index| unsafe { shim::pageinit_zone(node, index) })
+        (0..=ZONE_NORMAL as u32).map(move |index| unsafe { shim::pageinit_node_zone(node, index) })
     });
     let unmovable: c_ulong = zones
         .map(|zone| {
@@ -134,12 +138,6 @@ pub(crate) fn available_memory() -> u64 {
     unmovable.min(estimate.try_into().unwrap_or(0)) as u64 * PAGE_SIZE
 }
 
-/// Whether the module's tests have passed on this series of Linux.
-pub(crate) fn is_tried() -> bool {
-    const TRIED: [(u64, u64); 2] = [(7, 2), (7, 3)];
-    TRIED.contains(&(constants::VERSION_MAJOR, constants::VERSION_PATCHLEVEL))
-}
-
 /// The kernel's release.
 pub(crate) fn release() -> &'static str {
     // SAFETY: The initial namespace's release is a C string that never changes.
@@ -157,8 +155,7 @@ pub(crate) fn errno(cause: Cause) -> Error {
         Cause::Full => ENOSPC,
         Cause::Busy => EBUSY,
         Cause::Missing => ENODEV,
-        // Linux 7.2's kernel crate has no name for it.
-        Cause::Unsupported => Error::from_errno(-(constants::NOT_SUPPORTED as c_int)),
+        Cause::Unsupported => compat::not_supported(),
         Cause::Forbidden => EPERM,
         Cause::Fault => EFAULT,
         Cause::Mismatch => EIO,

@@ -4,29 +4,29 @@
 //! used here, and with the stores in `memmap`, so is all of its `unsafe` code.
 
 pub(crate) mod bind;
+pub(crate) mod boot_pages;
 pub(crate) mod claim;
+pub(crate) mod compat;
 pub(crate) mod debugfs;
+#[cfg_attr(not(CONFIG_DYNAMIC_FTRACE_WITH_ARGS), allow(dead_code))]
 pub(crate) mod ftrace;
-pub(crate) mod host;
+pub(crate) mod gup;
 pub(crate) mod layout;
 pub(crate) mod machine;
 pub(crate) mod pageblock;
 pub(crate) mod pagemap;
-pub(crate) mod pin;
+pub(crate) mod runtime;
 #[cfg(CONFIG_X86_64)]
 mod share;
-pub(crate) mod specimen;
 pub(crate) mod tables;
+pub(crate) mod takeover;
 pub(crate) mod workers;
 
-/// The declarations of `shim.h`. Some exist on one architecture only.
-#[allow(
-    dead_code,
-    non_camel_case_types,
-    unreachable_pub,
-    clippy::undocumented_unsafe_blocks
-)]
+/// The helpers of `shim.h`. Some are used in one configuration only.
+#[allow(dead_code, improper_ctypes, unreachable_pub)]
 mod shim {
+    use kernel::bindings::*;
+
     include!(concat!(env!("PAGEINIT_GENERATED"), "/shim_generated.rs"));
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The migrate types of pageblocks, which live outside the descriptors.
+//! The migrate types of pageblocks, which live outside the `struct page`s.
 //!
 //! Their setter is not exported. They are packed into words that a neighbouring
 //! range may be changing, so each word is updated by compare-and-exchange.
@@ -49,19 +49,18 @@ impl Pageblocks<'_> {
         core::iter::from_fn(move || {
             let in_section = (start < end).then_some(start % BLOCKS_IN_SECTION)?;
             if in_section == 0 {
-                machine::relax();
+                machine::cond_resched();
             }
             let first = in_section % BLOCKS_IN_WORD;
             let count =
                 (end - start).min((BLOCKS_IN_WORD - first).min(BLOCKS_IN_SECTION - in_section));
             let ours =
                 (u64::MAX >> (u64::from(u64::BITS) - count * BLOCK_BITS)) << (first * BLOCK_BITS);
-            // SAFETY: The section is present, so it has a word for each of its
-            // blocks, and the kernel too only changes them atomically.
-            let word = unsafe {
-                let flags = shim::pageinit_pageblock_flags((start * BLOCK_PAGES) as c_ulong);
-                Atomic::from_ptr(flags.add((in_section / BLOCKS_IN_WORD) as usize).cast())
-            };
+            // SAFETY: By the invariant, the section is present.
+            let flags = unsafe { shim::pageinit_pageblock_flags((start * BLOCK_PAGES) as c_ulong) };
+            let word = flags.wrapping_add((in_section / BLOCKS_IN_WORD) as usize);
+            // SAFETY: It has a word for each of its blocks, which the kernel changes atomically too.
+            let word = unsafe { Atomic::from_ptr(word.cast()) };
             start += count;
             Some((word, ours & (BLOCK_TYPE_MASK * EACH_BLOCK)))
         })

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A real `dev_pagemap`, whose descriptors the module may rewrite.
+//! A real `dev_pagemap`, whose `struct page`s the module may rewrite.
 
 use super::{
+    bind,
     claim::Claim,
     constants::SIGBUS_FAULT,
-    ftrace::Original,
-    host::Node,
-    layout::{descriptor, Page, Span, LAYOUT, MAX_ORDER, PAGE_SIZE, SECTIONS, ZONE_DEVICE},
+    layout::{pfn_to_page, RawPage, Span, MAX_FOLIO_ORDER, PAGE_SIZE, SECTIONS, ZONE_DEVICE},
+    runtime::Node,
     shim,
     tables::{self, Extent},
 };
@@ -84,15 +84,15 @@ pub(crate) struct Spec {
     pub(crate) memory: MemoryType,
     /// The order of its pages.
     pub(crate) order: u32,
-    /// The pages at its start that hold the descriptors: none without an altmap.
+    /// The pages at its start that hold the `struct page`s: none without an altmap.
     pub(crate) altmap_pages: u64,
     /// A type to show the kernel's routine in place of `memory`.
     pub(crate) stand_in: Option<MemoryType>,
 }
 
-/// Which of its two `dev_pagemap`s the descriptors of a [`Pagemap`] point to.
+/// Which of its two `dev_pagemap`s the `struct page`s of a [`Pagemap`] point to.
 #[derive(Clone, Copy)]
-pub(crate) enum Face {
+pub(crate) enum Pgmap {
     /// The one that is mapped.
     Real,
     /// The stand-in, if there is one.
@@ -102,27 +102,27 @@ pub(crate) enum Face {
 type Raw = KBox<Opaque<bindings::dev_pagemap>>;
 
 fn allocate(spec: &Spec, memory: MemoryType) -> Result<Raw> {
-    let raw: Raw = KBox::new(Opaque::zeroed(), GFP_KERNEL)?;
-    let pgmap = raw.get();
-    // SAFETY: Zeros are a valid `dev_pagemap`, and nobody else has this one yet.
-    unsafe {
-        (*pgmap).type_ = memory.raw();
-        (*pgmap).vmemmap_shift = spec.order as c_ulong;
-        (*pgmap).nr_range = 1;
-        *(*pgmap).__bindgen_anon_1.range.as_mut() = bindings::range {
-            start: spec.bytes.start,
-            end: spec.bytes.end - 1,
-        };
-        (*pgmap).ops = &OPS;
-        (*pgmap).owner = pgmap.cast();
-        if spec.altmap_pages > 0 {
-            (*pgmap).flags = bindings::PGMAP_ALTMAP_VALID;
-            (*pgmap).altmap.base_pfn = (spec.bytes.start / PAGE_SIZE) as c_ulong;
-            (*pgmap).altmap.end_pfn = ((spec.bytes.end - 1) / PAGE_SIZE) as c_ulong;
-            (*pgmap).altmap.free = spec.altmap_pages as c_ulong;
-        }
+    let mut pgmap = bindings::dev_pagemap {
+        type_: memory.raw(),
+        vmemmap_shift: spec.order as c_ulong,
+        nr_range: 1,
+        ops: &OPS,
+        // Only compared, and device-private memory must have one.
+        owner: (&raw const OPS).cast_mut().cast(),
+        ..Default::default()
+    };
+    // SAFETY: With one range, this is the member of the union that is used.
+    *unsafe { pgmap.__bindgen_anon_1.range.as_mut() } = bindings::range {
+        start: spec.bytes.start,
+        end: spec.bytes.end - 1,
+    };
+    if spec.altmap_pages > 0 {
+        pgmap.flags = bindings::PGMAP_ALTMAP_VALID;
+        pgmap.altmap.base_pfn = (spec.bytes.start / PAGE_SIZE) as c_ulong;
+        pgmap.altmap.end_pfn = ((spec.bytes.end - 1) / PAGE_SIZE) as c_ulong;
+        pgmap.altmap.free = spec.altmap_pages as c_ulong;
     }
-    Ok(raw)
+    Ok(KBox::new(Opaque::new(pgmap), GFP_KERNEL)?)
 }
 
 /// A mapped range.
@@ -130,18 +130,18 @@ fn allocate(spec: &Spec, memory: MemoryType) -> Result<Raw> {
 /// # Invariants
 ///
 /// - `real` is mapped over `all`, within `_claim`, in `zone`. None of its pages is
-///   handed out, so the descriptors of `data` are this value's alone to write.
+///   handed out, so the `struct page`s of `data` are this value's alone to write.
 /// - `shape` says which of them are distinct and writable.
 /// - `first` is the first of them as it was mapped.
 pub(crate) struct Pagemap {
     real: Raw,
     stand_in: Option<(Raw, MemoryType)>,
     memory: MemoryType,
-    zone: *mut c_void,
+    zone: *mut bindings::zone,
     all: Range<u64>,
     data: Range<u64>,
     shape: Option<Shape>,
-    first: Page,
+    first: RawPage,
     _claim: Arc<Claim>,
 }
 
@@ -159,7 +159,7 @@ impl Pagemap {
         let sound = claim.bytes().start <= start
             && end <= claim.bytes().end
             && !data.is_empty()
-            && spec.order <= MAX_ORDER
+            && spec.order <= MAX_FOLIO_ORDER
             && (start | end) % SUBSECTION == 0
             && SECTIONS.check(&spec.bytes).is_ok()
             && (all.start | data.start | all.end) % (1 << spec.order) == 0
@@ -179,28 +179,32 @@ impl Pagemap {
             .stand_in
             .map(|shown| allocate(spec, shown).map(|raw| (raw, shown)));
         let stand_in = stand_in.transpose()?;
-        Original::locate_during(|| {
-            // SAFETY: The range is claimed, and `real` stays until `drop` unmaps it.
-            // A failed call has unwound.
-            from_err_ptr(unsafe { bindings::memremap_pages(real.get(), bindings::NUMA_NO_NODE) })
-        })?;
+        // SAFETY: The range is claimed, and `real` stays until `drop` unmaps it.
+        let map = || unsafe { bindings::memremap_pages(real.get(), bindings::NUMA_NO_NODE) };
+        let (mapped, was_hooked) = bind::watch(map);
+        from_err_ptr(mapped)?;
 
-        let first = descriptor(data.start);
-        // SAFETY: The descriptors have just been mapped and initialized.
-        // INVARIANT: Each is read from that mapping.
-        unsafe {
-            Ok(Self {
-                real,
-                stand_in,
-                memory: spec.memory,
-                zone: shim::pageinit_page_zone(first.cast()),
-                shape: tables::shape(data.start, spec.order),
-                first: first.read(),
-                all,
-                data,
-                _claim: claim,
-            })
+        let first = pfn_to_page(data.start);
+        // INVARIANT: Each is read from the `struct page`s that have just been mapped.
+        let mut this = Self {
+            real,
+            stand_in,
+            memory: spec.memory,
+            // SAFETY: It has just been mapped and initialized.
+            zone: unsafe { shim::pageinit_page_zone(first.cast()) },
+            // SAFETY: As above.
+            shape: unsafe { tables::shape(data.start, spec.order) },
+            // SAFETY: As above.
+            first: unsafe { first.read() },
+            all,
+            data,
+            _claim: claim,
+        };
+        if was_hooked {
+            // A reference must be the kernel's own work.
+            this.run_kernel(Pgmap::Real);
         }
+        Ok(this)
     }
 
     /// The PFNs after the altmap.
@@ -211,19 +215,19 @@ impl Pagemap {
     /// The node that it was added to.
     pub(crate) fn node(&self) -> Node {
         // SAFETY: Zones last for ever.
-        Node(unsafe { shim::pageinit_zone_node(self.zone) })
+        Node(unsafe { shim::pageinit_zone_to_nid(self.zone) })
     }
 
-    fn face(&self, face: Face) -> (*mut bindings::dev_pagemap, MemoryType) {
-        match (face, &self.stand_in) {
-            (Face::Shown, Some((raw, memory))) => (raw.get(), *memory),
+    fn which(&self, which: Pgmap) -> (*mut bindings::dev_pagemap, MemoryType) {
+        match (which, &self.stand_in) {
+            (Pgmap::Shown, Some((raw, memory))) => (raw.get(), *memory),
             _ => (self.real.get(), self.memory),
         }
     }
 
-    /// What `slow` needs to write its descriptors as the kernel would.
-    pub(crate) fn identity(&self, face: Face) -> Identity {
-        let (pgmap, memory) = self.face(face);
+    /// What `slow` needs to write its `struct page`s as the kernel would.
+    pub(crate) fn identity(&self, which: Pgmap) -> Identity {
+        let (pgmap, memory) = self.which(which);
         Identity {
             zone: ZONE_DEVICE,
             node: self.node().id(),
@@ -234,48 +238,53 @@ impl Pagemap {
         }
     }
 
-    /// Has the kernel initialize the descriptors again.
-    pub(crate) fn run_kernel(&mut self, original: Original, face: Face) {
-        let pages = self.all.end - self.all.start;
-        // SAFETY: The descriptors are ours. The routine reads only the type, order
-        // and altmap of a pagemap, and both of ours outlive the mapping.
-        unsafe { original.call(self.zone, self.all.start, pages, self.face(face).0) }
+    /// Has the kernel initialize the `struct page`s again, if its function has been found.
+    pub(crate) fn run_kernel(&mut self, which: Pgmap) {
+        let (pfn, pages) = (
+            self.all.start as usize,
+            (self.all.end - self.all.start) as usize,
+        );
+        let arguments = [self.zone as usize, pfn, pages, self.which(which).0 as usize];
+        if let Some(original) = bind::original() {
+            // SAFETY: The `struct page`s are ours. The function reads only the type, order
+            // and altmap of a pagemap, and both of ours outlive the mapping.
+            unsafe { original.call(&arguments) };
+        }
     }
 
-    /// Its descriptors, unless the kernel shares them in a way that is not known.
+    /// Its `struct page`s, unless the kernel shares them in a way that is not known.
     pub(crate) fn span(&mut self) -> Option<Span<'_>> {
         self.span_with(self.shape?)
     }
 
-    /// Its descriptors, grouped as the tails of compound pages of `order`.
+    /// Its `struct page`s, grouped as the tails of compound pages of `order`.
     pub(crate) fn tails(&mut self, order: u32) -> Option<Span<'_>> {
-        (self.shape? == Shape::whole(0)).then(|| self.span_with(Shape::tails(order)))?
+        self.shape.filter(|&shape| shape == Shape::whole(0))?;
+        self.span_with(Shape::tails(order))
     }
 
-    /// `shape` selects no descriptor that `self.shape` does not.
+    /// `shape` selects no `struct page` that `self.shape` does not.
     fn span_with(&mut self, shape: Shape) -> Option<Span<'_>> {
         // SAFETY: By the invariants, and `self` stays borrowed.
-        unsafe { Span::new(descriptor(self.data.start), self.pfns(), shape) }
+        unsafe { Span::new(pfn_to_page(self.data.start), self.pfns(), shape) }
     }
 
-    /// A descriptor anywhere in the range, the altmap's own included.
-    pub(crate) fn peek(&self, pfn: u64) -> Option<Page> {
+    /// A `struct page` anywhere in the range, the altmap's own included.
+    pub(crate) fn peek(&self, pfn: u64) -> Option<RawPage> {
         // SAFETY: They are mapped, and no span can be writing while we are borrowed.
-        (self.all.contains(&pfn)).then(|| unsafe { descriptor(pfn).read_volatile() })
+        (self.all.contains(&pfn)).then(|| unsafe { pfn_to_page(pfn).read_volatile() })
     }
 
-    /// Inverts a byte of the reference count of `pfn`, if that is in the range.
+    /// Inverts the last byte of the `struct page` of `pfn`, if that is in the range.
     pub(crate) fn flip(&mut self, pfn: u64) {
         if self.all.contains(&pfn) {
-            let byte = descriptor(pfn)
-                .cast::<u8>()
-                .wrapping_add(LAYOUT.refcount + 1);
-            // SAFETY: It is mapped, and nobody counts references to our pages.
+            let byte = pfn_to_page(pfn + 1).cast::<u8>().wrapping_sub(1);
+            // SAFETY: It is mapped, and none of our pages is handed out.
             unsafe { byte.write_volatile(!byte.read_volatile()) };
         }
     }
 
-    /// How all of its descriptors are mapped.
+    /// How all of its `struct page`s are mapped.
     pub(crate) fn extents(&self) -> impl Iterator<Item = Extent> + '_ {
         // SAFETY: They stay mapped while `self` is borrowed.
         unsafe { tables::extents(self.all.clone()) }
@@ -305,12 +314,11 @@ impl Pagemap {
 
 impl Drop for Pagemap {
     fn drop(&mut self) {
-        // SAFETY: Unmapping finds the zone through the first descriptor, which is
-        // ours to put back whatever a span did to it. No page is in use.
-        unsafe {
-            descriptor(self.data.start).write(self.first);
-            bindings::memunmap_pages(self.real.get());
-        }
+        // SAFETY: Unmapping finds the zone through the first `struct page`, which is
+        // ours to put back whatever a span did to it.
+        unsafe { pfn_to_page(self.data.start).write(self.first) };
+        // SAFETY: It is mapped, and no page is in use.
+        unsafe { bindings::memunmap_pages(self.real.get()) };
     }
 }
 
@@ -320,8 +328,8 @@ mod tests {
     use crate::{
         memmap::{fill, verify, Plan},
         sys::{
-            host::Kernel,
-            layout::{Recipe, DESCRIPTOR_SIZE},
+            layout::{Recipe, STRUCT_PAGE_SIZE},
+            runtime::Kernel,
         },
     };
 
@@ -339,18 +347,18 @@ mod tests {
 
     #[test]
     fn slow_writes_what_the_kernel_wrote() -> Result {
-        let (mut pagemap, host) = (small(0)?, Kernel::steadfast());
-        let identity = pagemap.identity(Face::Real);
+        let (mut pagemap, runtime) = (small(0)?, Kernel::uninterruptible());
+        let identity = pagemap.identity(Pgmap::Real);
         let mut span = pagemap.span().ok_or(EINVAL)?;
         let kernels = Recipe::learn(&span);
-        assert!(span.corrupt(DESCRIPTOR_SIZE + 3));
-        let found = verify::written(&host, &span, &kernels).map_err(|_| EINTR)?;
+        assert!(span.corrupt(STRUCT_PAGE_SIZE + 3));
+        let found = verify::written(&runtime, &span, &kernels).map_err(|_| EINTR)?;
         assert_eq!(
             found.map(|it| (it.pfn, it.offset)),
             Some((span.pfns().start + 1, 3))
         );
-        fill::initialize(&host, &mut span, &identity, Plan::Slow.on(1)).map_err(|_| EINTR)?;
-        assert_eq!(verify::written(&host, &span, &kernels), Ok(None));
+        fill::initialize(&runtime, &mut span, &identity, Plan::Slow.on(1)).map_err(|_| EINTR)?;
+        assert_eq!(verify::written(&runtime, &span, &kernels), Ok(None));
         Ok(())
     }
 

@@ -7,16 +7,42 @@
 //! match, so that it frees everything exactly once and nothing is ever unshared.
 
 use super::{
-    layout::{descriptor, DESCRIPTOR_SIZE, PAGE_SIZE, TABLE_ENTRIES},
+    constants::CR4_PGE,
+    layout::{pfn_to_page, PAGE_SIZE, STRUCT_PAGE_SIZE, TABLE_ENTRIES},
     machine, shim,
-    tables::{table_of, walk, Path},
+    tables::{references, table_of, walk, Path},
 };
-use core::ops::Range;
+use core::{arch::asm, ops::Range, ptr::null_mut};
 use kernel::{bindings, prelude::*};
 
+/// `__flush_tlb_all()` is KVM's alone. Toggling PGE drops every entry of every PCID.
+///
+/// # Safety
+///
+/// Interrupts are off.
+unsafe extern "C" fn flush_tlb(_: *mut c_void) {
+    // SAFETY: CR4 is as before when this ends, and nothing can run in between.
+    unsafe {
+        asm!("mov {0}, cr4", "xor {0}, {pge}", "mov cr4, {0}", "xor {0}, {pge}", "mov cr4, {0}",
+            out(reg) _, pge = const CR4_PGE, options(nostack))
+    }
+}
+
+/// # Safety
+///
+/// `pfn` is a page that we hold, and keeps at least one reference.
+unsafe fn add_references(pfn: u64, count: i64) {
+    // SAFETY: The page cannot be freed by this or meanwhile.
+    unsafe { shim::pageinit_page_ref_add(pfn_to_page(pfn).cast(), count as c_int) };
+}
+
 /// Pages that no table leads to any more, but that a TLB may still know.
+///
+/// # Invariants
+///
+/// We hold the one reference to each of the first `len` pages.
 struct Orphans {
-    pfns: [c_ulong; 64],
+    pfns: [u64; 64],
     len: usize,
 }
 
@@ -24,9 +50,9 @@ impl Orphans {
     /// # Safety
     ///
     /// No table leads to the page, and its `references` are all that it has.
-    unsafe fn add(&mut self, pfn: c_ulong, references: u64) {
+    unsafe fn add(&mut self, pfn: u64, references: u64) {
         // SAFETY: One reference remains, for `free`.
-        unsafe { shim::pageinit_page_ref_add(pfn, 1 - references as c_int) };
+        unsafe { add_references(pfn, 1 - references as i64) };
         self.pfns[self.len] = pfn;
         self.len += 1;
         if self.len == self.pfns.len() {
@@ -35,56 +61,50 @@ impl Orphans {
     }
 
     fn free(&mut self) {
-        // SAFETY: After the flush no CPU can reach these pages, and we hold the
-        // one reference to each.
-        unsafe {
-            shim::pageinit_flush_tlb_everywhere();
-            for &pfn in &self.pfns[..core::mem::take(&mut self.len)] {
-                bindings::__free_pages(descriptor(pfn as u64).cast(), 0);
-            }
+        // SAFETY: It calls the function with interrupts off, and waits for every CPU.
+        unsafe { shim::pageinit_on_each_cpu(Some(flush_tlb), null_mut()) };
+        for &pfn in &self.pfns[..core::mem::take(&mut self.len)] {
+            // SAFETY: By the invariant, and after the flush no CPU can reach the page.
+            unsafe { bindings::__free_pages(pfn_to_page(pfn).cast(), 0) };
         }
-        machine::relax();
+        machine::cond_resched();
     }
 }
 
 /// The vmemmap of one compound page.
+///
+/// # Invariants
+///
+/// It stays mapped, to pages of RAM, while this value exists.
 struct Unit {
     address: u64,
     pages: u64,
 }
 
 impl Unit {
-    /// # Safety
-    ///
-    /// The unit is mapped.
-    unsafe fn path(&self, page: u64) -> Path {
-        // SAFETY: As the caller promises.
-        unsafe { walk(self.address + page * PAGE_SIZE) }.unwrap_or_default()
+    /// The mapping of one of its pages, if that has a PTE.
+    fn path(&self, page: u64) -> Option<(Path, *mut bindings::pte_t)> {
+        // SAFETY: By the invariant.
+        let path = unsafe { walk(self.address + page.min(self.pages - 1) * PAGE_SIZE) }?;
+        path.pte.map(|pte| (path, pte))
     }
 
-    /// The first pages of the tables that map nothing but tails.
-    fn tail_tables(&self) -> impl Iterator<Item = u64> {
-        (TABLE_ENTRIES..self.pages).step_by(TABLE_ENTRIES as usize)
+    /// The PMD entries that map nothing but tails, each with its table.
+    fn tail_tables(&self) -> impl Iterator<Item = (*mut bindings::pmd_t, u64)> + '_ {
+        let pages = (TABLE_ENTRIES..self.pages).step_by(TABLE_ENTRIES as usize);
+        (pages.filter_map(|page| self.path(page))).map(|(path, pte)| (path.pmd, table_of(pte)))
     }
 
-    /// Whether it is mapped and counted just as this file assumes.
-    ///
-    /// # Safety
-    ///
-    /// The unit is mapped.
-    unsafe fn is_as_expected(&self) -> bool {
-        // SAFETY: As the caller promises; and the pages that map it are RAM.
-        unsafe {
-            let tails = self.path(1).pfn;
-            let references = |pfn| shim::pageinit_plain_page_refs(pfn) as u64;
-            self.address.checked_rem(self.pages * PAGE_SIZE) == Some(0)
-                && (1..self.pages)
-                    .map(|page| self.path(page))
-                    .all(|it| !it.pte.is_null() && it.pfn == tails)
-                && references(tails) == self.pages - 1
-                && (self.tail_tables())
-                    .all(|page| references(table_of(self.path(page).pte) as c_ulong) == 1)
-        }
+    /// Its page of tails, if it is mapped and counted just as this file assumes.
+    fn tails(&self) -> Option<u64> {
+        let tails = self.path(1)?.0.pfn;
+        // SAFETY: By the invariant its pages are RAM, and so are page tables.
+        let references = |pfn| unsafe { references(pfn) };
+        let is_as_expected = self.address.checked_rem(self.pages * PAGE_SIZE) == Some(0)
+            && (1..self.pages).all(|page| self.path(page).is_some_and(|it| it.0.pfn == tails))
+            && references(tails) == self.pages - 1
+            && self.tail_tables().all(|(_, table)| references(table) == 1);
+        is_as_expected.then_some(tails)
     }
 }
 
@@ -95,62 +115,48 @@ impl Unit {
 /// # Safety
 ///
 /// `pfns` are whole compound pages of `order`, mapped without an altmap, whose
-/// descriptors nobody else uses. Their vmemmap is at least two pages each.
+/// `struct page`s nobody else uses. Their vmemmap is at least two pages each.
 pub(super) unsafe fn share(pfns: Range<u64>, order: u32) -> bool {
+    // INVARIANT: Each entry goes straight from one valid target to another.
     let unit = |pfn| Unit {
-        address: descriptor(pfn) as u64,
-        pages: (DESCRIPTOR_SIZE << order) / PAGE_SIZE,
+        address: pfn_to_page(pfn) as u64,
+        pages: (STRUCT_PAGE_SIZE << order) / PAGE_SIZE,
     };
-    let units = || {
-        pfns.clone()
-            .step_by(1 << order)
-            .map(unit)
-            .inspect(|_| machine::relax())
-    };
-    // SAFETY: The caller's units are mapped.
-    if !units().all(|unit| unsafe { unit.is_as_expected() }) {
-        return false;
-    }
-
+    let heads = pfns.clone().step_by(1 << order);
+    let units = heads.map(unit).inspect(|_| machine::cond_resched());
     let first = unit(pfns.start);
+    let (Some(tails), true) = (first.tails(), units.clone().all(|it| it.tails().is_some())) else {
+        return false;
+    };
+    let table = first.tail_tables().next().map_or(0, |(_, table)| table);
     let mut orphans = Orphans {
         pfns: [0; 64],
         len: 0,
     };
-    // SAFETY: The units are mapped throughout, since each entry goes straight from
-    // one valid target to another with the same contents. The check above shows
-    // that the entries changed here hold every reference to what they led to.
-    unsafe {
-        let tails = first.path(1).pfn;
-        let table =
-            (first.tail_tables().next()).map(|page| table_of(first.path(page).pte) as c_ulong);
-        for unit in units() {
-            let own = unit.path(1).pfn;
-            if own != tails {
-                for page in 1..unit.pages.min(TABLE_ENTRIES) {
-                    shim::pageinit_page_ref_add(tails, 1);
-                    shim::pageinit_set_pte(unit.path(page).pte, tails);
-                }
+    for unit in units {
+        let own = unit.path(1).map_or(tails, |(path, _)| path.pfn);
+        let pages = (1..unit.pages.min(TABLE_ENTRIES)).filter(|_| own != tails);
+        for (_, pte) in pages.filter_map(|page| unit.path(page)) {
+            // SAFETY: The first unit's entries hold the page.
+            unsafe { add_references(tails, 1) };
+            // SAFETY: The entry is the caller's, and the new page has the same contents.
+            unsafe { shim::pageinit_set_pte(pte, tails as c_ulong) };
+        }
+        for (pmd, old) in unit.tail_tables().filter(|&(_, old)| old != table) {
+            // SAFETY: The first unit's entry holds the table.
+            unsafe { add_references(table, 1) };
+            // SAFETY: The entry is the caller's, and both tables map only tails.
+            unsafe { shim::pageinit_set_pmd_table(pmd, table as c_ulong) };
+            // SAFETY: `Unit::tails` showed that this entry held the only reference.
+            unsafe { orphans.add(old, 1) };
+            if own == tails {
+                // SAFETY: These were the old table's, and other entries keep the page.
+                unsafe { add_references(tails, -(TABLE_ENTRIES as i64)) };
             }
-            for (path, table) in unit
-                .tail_tables()
-                .filter_map(|page| Some((unit.path(page), table?)))
-            {
-                let old = table_of(path.pte) as c_ulong;
-                if old == table {
-                    continue;
-                }
-                shim::pageinit_page_ref_add(table, 1);
-                shim::pageinit_set_pmd(path.pmd, table);
-                orphans.add(old, 1);
-                if own == tails {
-                    // Its other entries keep this page.
-                    shim::pageinit_page_ref_add(tails, -(TABLE_ENTRIES as c_int));
-                }
-            }
-            if own != tails {
-                orphans.add(own, unit.pages - 1);
-            }
+        }
+        if own != tails {
+            // SAFETY: `Unit::tails` showed that the entries changed above held them all.
+            unsafe { orphans.add(own, unit.pages - 1) };
         }
     }
     orphans.free();

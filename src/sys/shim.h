@@ -1,85 +1,109 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 
 /*
- * The kernel's macros and inline functions, as functions that Rust can call.
- * Only scalars and opaque pointers appear, so bindgen needs no kernel header.
+ * The kernel's macros and inline functions that Rust needs, one line each: type,
+ * name, parameters, body. bindgen reads this file as declarations, for which it
+ * needs no kernel header, and shim.c reads it as definitions.
  */
 
-#ifndef PAGEINIT_SHIM_H
-#define PAGEINIT_SHIM_H
+#ifndef HELPER
+#define HELPER(type, name, parameters, ...) type pageinit_##name parameters;
+#define bool _Bool
+struct folio; struct ftrace_regs; struct page; struct task_struct; struct vmem_altmap;
+struct work_struct; struct workqueue_struct; struct zone;
+typedef struct pgd_t pgd_t; typedef struct p4d_t p4d_t; typedef struct pud_t pud_t;
+typedef struct pmd_t pmd_t; typedef struct pte_t pte_t;
+#endif
 
 /* Tasks and CPUs. */
-void pageinit_cond_resched(void);
-void pageinit_cpu_relax(void);
-void pageinit_preempt_disable(void);
-void pageinit_preempt_enable(void);
-unsigned long pageinit_pending_signals(void *task);
-_Bool pageinit_freezing(void *task);
-_Bool pageinit_is_housekeeping(unsigned int cpu);
-_Bool pageinit_node_online(int node);
-void *pageinit_zone(int node, unsigned int index);
-unsigned long pageinit_zone_page_state(void *zone, unsigned int item);
-unsigned long pageinit_zone_reserve(void *zone);
-unsigned long pageinit_zone_cma_pages(void *zone);
-unsigned int pageinit_this_cpu(void);
-unsigned int pageinit_online_cpus(void);
-int pageinit_nth_cpu(unsigned int index, int node);
-void *pageinit_alloc_workqueue(void);
-void pageinit_init_work(void *work, void *function);
-void pageinit_fpu_begin(void);
-void pageinit_fpu_end(void);
-_Bool pageinit_has_avx2(void);
-_Bool pageinit_has_avx512(void);
-_Bool pageinit_has_clzero(void);
-_Bool pageinit_has_clflushopt(void);
-_Bool pageinit_has_neon(void);
-_Bool pageinit_in_guest(void);
-const char *pageinit_release(void);
-_Bool pageinit_debugfs_locked_down(void);
-_Bool pageinit_tracing_locked_down(void);
+HELPER(void, cond_resched, (void), cond_resched())
+HELPER(void, preempt_disable, (void), preempt_disable())
+HELPER(void, preempt_enable, (void), preempt_enable())
+HELPER(unsigned long, own_signals, (struct task_struct *task), return task->pending.signal.sig[0])
+HELPER(unsigned long, shared_signals, (struct task_struct *task), return task->signal->shared_pending.signal.sig[0])
+HELPER(unsigned long, blocked_signals, (struct task_struct *task), return task->blocked.sig[0])
+HELPER(bool, freezing, (struct task_struct *task), return freezing(task))
+HELPER(unsigned int, num_online_cpus, (void), return num_online_cpus())
+HELPER(bool, cpus_read_trylock, (void), return cpus_read_trylock())
+HELPER(void, cpus_read_unlock, (void), cpus_read_unlock())
+HELPER(unsigned int, cpumask_local_spread, (unsigned int index, int node), return cpumask_local_spread(index, node))
+HELPER(bool, housekeeping_cpu, (unsigned int cpu, unsigned int type), return housekeeping_cpu(cpu, type))
+HELPER(struct workqueue_struct *, alloc_workqueue, (void), return alloc_workqueue("pageinit", WQ_PERCPU | WQ_CPU_INTENSIVE, 0))
+HELPER(void, init_work, (struct work_struct *work, void (*function)(struct work_struct *)), INIT_WORK(work, function))
+HELPER(void, kernel_fpu_begin, (void), kernel_fpu_begin())
+HELPER(void, kernel_fpu_end, (void), kernel_fpu_end())
+HELPER(const char *, release, (void), return init_utsname()->release)
+HELPER(bool, debugfs_locked_down, (void), return security_locked_down(LOCKDOWN_DEBUGFS))
+HELPER(bool, tracing_locked_down, (void), return security_locked_down(LOCKDOWN_TRACEFS))
 
-/* Descriptors and sections. */
-void *pageinit_pfn_to_page(unsigned long pfn);
-void *pageinit_page_zone(void *page);
-unsigned int pageinit_zone_index(void *zone);
-int pageinit_zone_node(void *zone);
-_Bool pageinit_section_valid(unsigned long pfn);
-unsigned long *pageinit_pageblock_flags(unsigned long pfn);
-unsigned long pageinit_altmap_offset(void *altmap);
-unsigned long pageinit_kernel_data_pfn(void);
-unsigned int pageinit_hugetlb_order(void *page);
-_Bool pageinit_tracing_ref_set(void);
-void pageinit_trace_ref_set(void *page, int count);
-void pageinit_memcpy_flushcache(void *to, const void *from, unsigned long bytes);
+/* Zones. */
+HELPER(unsigned int, nr_node_ids, (void), return nr_node_ids)
+HELPER(bool, node_online, (unsigned int node), return node_online(node))
+HELPER(struct zone *, node_zone, (unsigned int node, unsigned int index), return &NODE_DATA(node)->node_zones[index])
+HELPER(unsigned int, zone_idx, (struct zone *zone), return zone_idx(zone))
+HELPER(int, zone_to_nid, (struct zone *zone), return zone_to_nid(zone))
+HELPER(unsigned long, zone_page_state, (struct zone *zone, unsigned int item), return zone_page_state(zone, item))
+HELPER(unsigned long, zone_cma_pages, (struct zone *zone), return zone_cma_pages(zone))
+HELPER(unsigned long, zone_reserve, (struct zone *zone), return high_wmark_pages(zone) + zone->lowmem_reserve[ZONE_NORMAL])
 
-/* How a kernel address is mapped. `pte` is null under a huge PMD. */
-struct pageinit_path {
-	void *pmd;
-	void *pte;
-	unsigned long pfn;
-	_Bool writable;
-};
+/* Pages and sections. */
+HELPER(struct page *, pfn_to_page, (unsigned long pfn), return pfn_to_page(pfn))
+HELPER(struct zone *, page_zone, (struct page *page), return page_zone(page))
+HELPER(bool, page_is_plain, (struct page *page), return !PageReserved(page) && !PageCompound(page) && !page_has_type(page))
+HELPER(int, page_ref_count, (struct page *page), return page_ref_count(page))
+HELPER(void, page_ref_add, (struct page *page, int count), page_ref_add(page, count))
+HELPER(bool, folio_test_hugetlb, (struct folio *folio), return folio_test_hugetlb(folio))
+HELPER(unsigned int, folio_order, (struct folio *folio), return folio_order(folio))
+HELPER(bool, valid_section, (unsigned long pfn), return valid_section(__pfn_to_section(pfn)))
+HELPER(unsigned long *, pageblock_flags, (unsigned long pfn), return __pfn_to_section(pfn)->usage->pageblock_flags)
+HELPER(unsigned long, vmem_altmap_offset, (struct vmem_altmap *altmap), return vmem_altmap_offset(altmap))
+HELPER(unsigned long, init_task_pfn, (void), return PHYS_PFN(__pa_symbol(&init_task)))
+HELPER(unsigned long, virt_to_pfn, (void *address), return PHYS_PFN(__pa(address)))
+HELPER(bool, tracing_ref_set, (void), return page_ref_tracepoint_active(page_ref_set))
+HELPER(void, trace_ref_set, (struct page *page, int count), __page_ref_set(page, count))
+HELPER(void, memcpy_flushcache, (void *to, const void *from, unsigned long bytes), memcpy_flushcache(to, from, bytes))
+#ifdef CONFIG_HUGETLB_PAGE
+HELPER(bool, folio_has_hvo, (struct folio *folio), return folio_test_hugetlb_vmemmap_optimized(folio))
+#else
+HELPER(bool, folio_has_hvo, (struct folio *folio), return false)
+#endif
 
-_Bool pageinit_walk(unsigned long address, struct pageinit_path *path);
-unsigned long pageinit_table_pfn(void *entry);
+/* Page tables. */
+HELPER(pgd_t *, pgd_offset, (pgd_t *root, unsigned long address), return pgd_offset_pgd(root, address))
+HELPER(p4d_t *, p4d_offset, (pgd_t *pgd, unsigned long address), return pgd_none(*pgd) ? NULL : p4d_offset(pgd, address))
+HELPER(pud_t *, pud_offset, (p4d_t *p4d, unsigned long address), return p4d_none(*p4d) ? NULL : pud_offset(p4d, address))
+HELPER(pmd_t *, pmd_offset, (pud_t *pud, unsigned long address), return pud_none(*pud) || pud_leaf(*pud) ? NULL : pmd_offset(pud, address))
+HELPER(pte_t *, pte_offset, (pmd_t *pmd, unsigned long address), return pte_offset_kernel(pmd, address))
+HELPER(bool, pmd_present, (pmd_t *pmd), return pmd_present(pmdp_get(pmd)))
+HELPER(bool, pmd_leaf, (pmd_t *pmd), return pmd_leaf(*pmd))
+HELPER(bool, pmd_write, (pmd_t *pmd), return pmd_write(*pmd))
+HELPER(unsigned long, pmd_pfn, (pmd_t *pmd), return pmd_pfn(*pmd))
+HELPER(bool, pte_present, (pte_t *pte), return pte_present(READ_ONCE(*pte)))
+HELPER(bool, pte_write, (pte_t *pte), return pte_write(*pte))
+HELPER(unsigned long, pte_pfn, (pte_t *pte), return pte_pfn(*pte))
 
-/* Changing the page tables, on x86-64. */
-void pageinit_set_pte(void *pte, unsigned long pfn);
-void pageinit_set_pmd(void *pmd, unsigned long table_pfn);
-void pageinit_flush_tlb_everywhere(void);
-int pageinit_plain_page_refs(unsigned long pfn);
-void pageinit_page_ref_add(unsigned long pfn, int count);
+#ifdef CONFIG_X86_64
+/* init_mm is not exported, but every address space has the kernel's half. */
+HELPER(pgd_t *, kernel_pgd, (void), return __va(read_cr3_pa()))
+HELPER(void, set_pte, (pte_t *pte, unsigned long pfn), set_pte(pte, pfn_pte(pfn, PAGE_KERNEL)))
+HELPER(void, set_pmd_table, (pmd_t *pmd, unsigned long pfn), set_pmd(pmd, __pmd(PFN_PHYS(pfn) | _PAGE_TABLE)))
+HELPER(void, on_each_cpu, (void (*function)(void *), void *data), on_each_cpu(function, data, 1))
+HELPER(bool, boot_cpu_has, (unsigned int feature), return boot_cpu_has(feature))
+HELPER(bool, cpu_has_xfeatures, (unsigned long mask), return cpu_has_xfeatures(mask, NULL))
+HELPER(bool, in_guest, (void), return boot_cpu_has(X86_FEATURE_HYPERVISOR))
+#else
+HELPER(pgd_t *, kernel_pgd, (void), return __va(read_sysreg(ttbr1_el1) & GENMASK(47, PAGE_SHIFT)))
+HELPER(bool, kernel_fpu_available, (void), return kernel_fpu_available())
+HELPER(bool, in_guest, (void), return of_machine_is_compatible("linux,dummy-virt") || dmi_match(DMI_SYS_VENDOR, "QEMU"))
+#endif
 
-/* The address of a kernel function, or 0 without CONFIG_KPROBES. */
-unsigned long pageinit_lookup(const char *name);
-
-/* ftrace, with CONFIG_DYNAMIC_FTRACE_WITH_ARGS. */
-unsigned long pageinit_ftrace_flags(_Bool redirects);
-void pageinit_set_instruction_pointer(void *regs, unsigned long ip);
-void pageinit_synchronize_rcu_tasks(void);
-
-/* In enter.S. */
-void pageinit_enter(void *zone, unsigned long pfn, unsigned long pages, void *pgmap,
-		    unsigned long address);
-
+/* ftrace. Rust has no struct kprobe, so it provides KPROBE_SIZE bytes for one. */
+#ifdef CONFIG_DYNAMIC_FTRACE_WITH_ARGS
+HELPER(void, set_instruction_pointer, (struct ftrace_regs *regs, unsigned long ip), ftrace_regs_set_instruction_pointer(regs, ip))
+HELPER(unsigned long, get_argument, (struct ftrace_regs *regs, unsigned int index), return ftrace_regs_get_argument(regs, index))
+HELPER(void, synchronize_rcu_tasks, (void), synchronize_rcu_tasks())
+HELPER(void, init_kprobe, (void *probe, const char *name), *(struct kprobe *)probe = (struct kprobe){ .symbol_name = name, .flags = KPROBE_FLAG_DISABLED })
+HELPER(int, register_kprobe, (void *probe), return register_kprobe(probe))
+HELPER(void, unregister_kprobe, (void *probe), unregister_kprobe(probe))
+HELPER(unsigned long, kprobe_address, (void *probe), return (unsigned long)((struct kprobe *)probe)->addr)
 #endif

@@ -5,13 +5,17 @@
 //! A helper runs each step with preemption off, and holds nothing between steps.
 //! So a helper that a real-time task keeps from its CPU delays nobody.
 
-use super::{machine, shim};
-use crate::memmap::host::Step;
+use super::{
+    constants::{HK_DOMAIN, HK_NOISE},
+    machine, shim,
+};
+use crate::memmap::runtime::Step;
 use core::ptr::{self, NonNull};
 use kernel::{
     bindings,
     cpu::nr_cpu_ids,
     prelude::*,
+    processor::cpu_relax,
     sync::atomic::{Acquire, Atomic, Relaxed, Release},
     types::Opaque,
 };
@@ -60,7 +64,7 @@ impl Helper {
             if self.offer.cmpxchg(offer, 0, Acquire).is_ok() {
                 return offer & WORKED != 0;
             }
-            machine::spin();
+            cpu_relax();
         }
     }
 }
@@ -73,7 +77,7 @@ unsafe extern "C" fn help(work: *mut bindings::work_struct) {
     // after draining the queue.
     let helper = unsafe { &*work.cast::<Helper>() };
     while machine::without_preemption(|| helper.step()) {
-        machine::relax();
+        machine::cond_resched();
     }
 }
 
@@ -105,10 +109,10 @@ impl WorkerPool {
         }
         for helper in &helpers {
             // SAFETY: The work is unused, and the vector does not grow again.
-            unsafe { shim::pageinit_init_work(helper.work.get().cast(), help as *mut c_void) };
+            unsafe { shim::pageinit_init_work(helper.work.get(), Some(help)) };
         }
         // SAFETY: It may be called from any task.
-        let queue = NonNull::new(unsafe { shim::pageinit_alloc_workqueue() }.cast());
+        let queue = NonNull::new(unsafe { shim::pageinit_alloc_workqueue() });
         // INVARIANT: As set up above.
         Ok(Self {
             queue: queue.ok_or(ENOMEM)?,
@@ -154,13 +158,22 @@ impl Drop for WorkerPool {
 /// The online CPUs that are not isolated, nearest to `node` first. While CPUs are
 /// being plugged, some may be missing.
 pub(super) fn cpus_near(node: c_int) -> impl Iterator<Item = u32> {
-    // SAFETY: Callers pass the node of a zone, or `NUMA_NO_NODE`.
-    let nth = move |index| unsafe { shim::pageinit_nth_cpu(index, node) };
-    let cpus = (0..machine::cpus()).filter_map(move |index| u32::try_from(nth(index)).ok());
-    cpus.filter(|&cpu| {
+    let nth = move |index| {
+        // SAFETY: A task may try it. `cpumask_local_spread()` warns without it.
+        if !unsafe { shim::pageinit_cpus_read_trylock() } {
+            return None;
+        }
+        // SAFETY: Callers pass the node of a zone, or `NUMA_NO_NODE`.
+        let cpu = unsafe { shim::pageinit_cpumask_local_spread(index, node) };
+        // SAFETY: It was taken above.
+        unsafe { shim::pageinit_cpus_read_unlock() };
+        Some(cpu)
+    };
+    (0..machine::cpus()).filter_map(nth).filter(|&cpu| {
         let _rcu = kernel::sync::rcu::read_lock();
         // SAFETY: The CPU exists, and RCU keeps the housekeeping masks.
-        unsafe { shim::pageinit_is_housekeeping(cpu) }
+        let does = |work| unsafe { shim::pageinit_housekeeping_cpu(cpu, work as u32) };
+        cpu < nr_cpu_ids() && does(HK_DOMAIN) && does(HK_NOISE)
     })
 }
 

@@ -6,7 +6,7 @@
 //! vector registers at all. Each loads its line and step once, and then runs
 //! from registers alone.
 
-use super::{Filler, Host, Lines, Motion, Store, LINE};
+use super::{Filler, Lines, Motion, Runtime, Store, LINE};
 use core::arch::asm;
 
 /// Orders this CPU's non-temporal stores before its later stores.
@@ -28,7 +28,7 @@ pub(crate) fn drain() {
 ///
 /// `word` is readable.
 #[inline]
-pub(crate) unsafe fn evict(_host: &impl Host, word: *const u64) {
+pub(crate) unsafe fn evict(_host: &impl Runtime, word: *const u64) {
     // SAFETY: Cleaning and invalidating a readable line changes no data.
     unsafe { asm!("dc civac, {}", in(reg) word, options(nostack, preserves_flags)) }
 }
@@ -145,7 +145,7 @@ fn dczid() -> usize {
 }
 
 /// Whether this CPU has `filler`, which is not a [`Store`].
-pub(super) fn has_filler(filler: Filler, _host: &impl Host) -> bool {
+pub(super) fn has_filler(filler: Filler, _host: &impl Runtime) -> bool {
     const PROHIBITED: usize = 1 << 4;
     filler == Filler::DcZva && dczid() & PROHIBITED == 0
 }

@@ -6,7 +6,7 @@
 //! vector registers at all. Each loads its line and step once, and then runs
 //! from registers alone.
 
-use super::{Feature, Filler, Host, Lines, Motion, Store, LINE};
+use super::{Feature, Filler, Lines, Motion, Runtime, Store, LINE};
 use core::arch::asm;
 
 /// Orders this CPU's non-temporal stores before its later stores.
@@ -28,12 +28,13 @@ pub(crate) fn drain() {
 ///
 /// `word` is readable.
 #[inline]
-pub(crate) unsafe fn evict(host: &impl Host, word: *const u64) {
+pub(crate) unsafe fn evict(runtime: &impl Runtime, word: *const u64) {
     // SAFETY: Flushing a readable line changes no data.
     unsafe {
-        match host.has(Feature::Clflushopt) {
-            true => asm!("clflushopt [{}]", in(reg) word, options(nostack, preserves_flags)),
-            false => asm!("clflush [{}]", in(reg) word, options(nostack, preserves_flags)),
+        if runtime.has(Feature::Clflushopt) {
+            asm!("clflushopt [{}]", in(reg) word, options(nostack, preserves_flags))
+        } else {
+            asm!("clflush [{}]", in(reg) word, options(nostack, preserves_flags))
         }
     }
 }
@@ -173,8 +174,8 @@ pub(super) unsafe fn write_vectors(store: Store, lines: Lines<'_>) {
 }
 
 /// Whether this CPU has `filler`, which is not a [`Store`].
-pub(super) fn has_filler(filler: Filler, host: &impl Host) -> bool {
-    filler == Filler::RepStosb || (filler == Filler::Clzero && host.has(Feature::Clzero))
+pub(super) fn has_filler(filler: Filler, runtime: &impl Runtime) -> bool {
+    filler == Filler::RepStosb || (filler == Filler::Clzero && runtime.has(Feature::Clzero))
 }
 
 /// The alignment that [`fill`] needs.

@@ -96,11 +96,11 @@ fn impossible_geometries() {
         // Too small for its own descriptors and one page more.
         (
             "mode=devdax size=2M align=2M map=dev base=256G overwrite=yes",
-            "descriptors",
+            "struct pages",
         ),
         (
             "mode=devdax size=1G align=1G map=dev base=256G overwrite=yes",
-            "descriptors",
+            "struct pages",
         ),
     ];
     all_refused("namespace", EINVAL, &table);

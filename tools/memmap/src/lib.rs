@@ -9,7 +9,7 @@ extern crate alloc;
 #[path = "../../../src/memmap/mod.rs"]
 mod memmap;
 
-use alloc::string::String as Sentence;
+use alloc::string::String as Message;
 use core::sync::atomic::{AtomicU64, Ordering};
 pub use memmap::*;
 

@@ -105,9 +105,9 @@ fn any_jumble_is_accepted_soundly_or_refused_in_one_printable_line() {
             PinRequest::parse(bytes, 4096).err(),
             parse_clear(bytes).err(),
         ];
-        for sentence in refusals.iter().flatten().map(Refusal::to_string) {
+        for message in refusals.iter().flatten().map(Refusal::to_string) {
             prop_assert!(
-                !sentence.is_empty() && sentence.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+                !message.is_empty() && message.bytes().all(|byte| (b' '..=b'~').contains(&byte))
             );
         }
         Ok(())

@@ -6,23 +6,23 @@ use pageinit_memmap::sections::Sections;
 
 const MIB: u64 = 1 << 20;
 
-fn x86(descriptor: u64) -> Sections {
+fn x86(pfn_to_page: u64) -> Sections {
     Sections {
         size: 128 * MIB,
-        vmemmap: 32768 * descriptor,
+        vmemmap: 32768 * pfn_to_page,
         vmemmap_page: 2 * MIB,
     }
 }
 
 #[test]
 fn an_island_fills_its_huge_pages() {
-    let islands = [56, 64, 80, 96, 128].map(|descriptor| x86(descriptor).island() / MIB);
+    let islands = [56, 64, 80, 96, 128].map(|pfn_to_page| x86(pfn_to_page).exclusive() / MIB);
     assert_eq!(islands, [1024, 128, 512, 256, 128]);
     let base_pages = Sections {
         vmemmap_page: 4096,
         ..x86(80)
     };
-    assert_eq!(base_pages.island(), 128 * MIB);
+    assert_eq!(base_pages.exclusive(), 128 * MIB);
 }
 
 #[test]
@@ -37,8 +37,8 @@ fn whole_and_partial_sections_mix_only_at_64_bytes() {
     ] {
         let bytes = start * MIB..end * MIB;
         assert!(x86(64).check(&bytes).is_ok());
-        for descriptor in [56, 80, 96] {
-            let refusal = x86(descriptor).check(&bytes).err();
+        for pfn_to_page in [56, 80, 96] {
+            let refusal = x86(pfn_to_page).check(&bytes).err();
             assert_eq!(refusal.is_some(), mixed, "{start}M to {end}M");
             assert!(refusal.is_none_or(|it| it.to_string().ends_with("multiples of 128M")));
         }

@@ -7,16 +7,16 @@ use memmap2::{Advice, MmapMut, MmapOptions, UncheckedAdvice};
 use pageinit_memmap::{span::Shape, Cause, Refusal, Span};
 use std::io;
 
-/// A descriptor.
-pub(crate) type Page = [u64; 8];
+/// A `struct page`.
+pub(crate) type RawPage = [u64; 8];
 
-/// Descriptors start on this boundary, as those of a gigantic page do.
+/// `struct page`s start on this boundary, as those of a gigantic page do.
 const ALIGNMENT: usize = 16 << 20;
 
-/// The PFN of the first descriptor: that of 1 TiB.
+/// The PFN of the first `struct page`: that of 1 TiB.
 const FIRST_PFN: u64 = 1 << 28;
 
-/// Room for the descriptors of one range.
+/// Room for the `struct page`s of one range.
 pub(crate) struct Arena {
     memory: MmapMut,
     pages: usize,
@@ -26,7 +26,7 @@ pub(crate) struct Arena {
 fn failed(what: &str, error: io::Error) -> Refusal {
     Refusal::new(
         Cause::Fault,
-        format_args!("cannot {what} the descriptors: {error}"),
+        format_args!("cannot {what} the struct pages: {error}"),
     )
 }
 
@@ -43,10 +43,10 @@ fn available() -> Option<u64> {
 }
 
 impl Arena {
-    /// Refuses descriptors that would not fit in free memory.
+    /// Refuses `struct page`s that would not fit in free memory.
     pub(crate) fn check(size: u64, shape: Shape, backing: Backing) -> Result<(), Refusal> {
-        let unit = shape.unit() * size_of::<Page>() as u64;
-        let written = shape.depth * size_of::<Page>() as u64;
+        let unit = shape.unit() * size_of::<RawPage>() as u64;
+        let written = shape.depth * size_of::<RawPage>() as u64;
         let touched = match backing {
             Backing::Huge => written.max(unit.min(2 << 20)),
             Backing::Small => written,
@@ -56,7 +56,7 @@ impl Arena {
             Some(available) if needed > available - available / 16 => Err(Refusal::new(
                 Cause::NoMemory,
                 format_args!(
-                    "the descriptors will not fit in free memory: {} MiB are needed, {} MiB available",
+                    "the struct pages will not fit in free memory: {} MiB are needed, {} MiB available",
                     needed >> 20,
                     available >> 20
                 ),
@@ -65,10 +65,10 @@ impl Arena {
         }
     }
 
-    /// Maps the descriptors of `size` bytes, untouched.
+    /// Maps the `struct page`s of `size` bytes, untouched.
     pub(crate) fn new(size: u64, shape: Shape, backing: Backing) -> Result<Self, Refusal> {
         let pages = (size / PAGE_SIZE) as usize;
-        let length = pages * size_of::<Page>() + 2 * ALIGNMENT;
+        let length = pages * size_of::<RawPage>() + 2 * ALIGNMENT;
         let memory = MmapOptions::new().len(length).no_reserve_swap().map_anon();
         let memory = memory.map_err(|error| failed("map", error))?;
         // A kernel without transparent huge pages refuses both, and has small ones.
@@ -90,11 +90,11 @@ impl Arena {
         advised.map_err(|error| failed("release", error))
     }
 
-    /// The descriptors.
-    pub(crate) fn span(&mut self) -> Result<Span<'_, Page>, Refusal> {
+    /// The `struct page`s.
+    pub(crate) fn span(&mut self) -> Result<Span<'_, RawPage>, Refusal> {
         let start = self.memory.as_ptr().align_offset(ALIGNMENT);
         // SAFETY: Any bytes are valid words.
-        let (_, pages, _) = unsafe { self.memory[start..].align_to_mut::<Page>() };
+        let (_, pages, _) = unsafe { self.memory[start..].align_to_mut::<RawPage>() };
         Span::over(&mut pages[..self.pages], FIRST_PFN, self.shape).ok_or_else(|| {
             Refusal::new(
                 Cause::Invalid,

@@ -3,7 +3,7 @@
 //! The module's own fills, on this CPU and in user space.
 
 mod arena;
-pub mod host;
+pub mod runtime;
 pub mod model;
 mod options;
 mod rounds;
@@ -33,7 +33,7 @@ pub fn measure(options: &Options, progress: &mut dyn FnMut(u64, u64) -> bool) ->
         notes: vec![DIFFERENCES.into()],
         ..Run::default()
     };
-    let total = (job.geometries.len() * job.entrants.len()) as u64 * u64::from(job.rounds);
+    let total = (job.geometries.len() * job.candidates.len()) as u64 * u64::from(job.rounds);
     let mut done = 0;
     run.partial = !progress(done, total);
     for geometry in &job.geometries {

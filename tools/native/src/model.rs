@@ -1,24 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Descriptors to write where there are no kernel headers to ask.
+//! `struct page`s to write where there are no kernel headers to ask.
 
 use pageinit_memmap::{
     layout::{Bits, Folio},
     span::Shape,
-    Geometry, Identity, Kind, Layout, Map, Mode,
+    Geometry, Identity, Kind, PageOffsets, Map, Mode,
 };
 
 /// Bytes in a page.
 pub const PAGE_SIZE: u64 = 4096;
 
-/// The layout of Debian's x86-64 kernel, for descriptors of `words` words.
+/// The layout of Debian's x86-64 kernel, for `struct page`s of `words` words.
 ///
 /// Seven words is that kernel without memory cgroups, and more than eight is one
 /// whose last CPU and PID did not fit in the flags.
-pub const fn layout(words: usize, tail_mask: bool) -> Layout {
+pub const fn layout(words: usize, tail_mask: bool) -> PageOffsets {
     const CPUPID: u64 = (1 << 21) - 1;
     let tail = words * 8;
-    Layout {
+    PageOffsets {
+        known: true,
         flags: 0,
         lru: 8,
         compound_info: 8,
@@ -53,7 +54,7 @@ pub const fn layout(words: usize, tail_mask: bool) -> Layout {
     }
 }
 
-/// What the descriptors of `mode` are made from.
+/// What the `struct page`s of `mode` are made from.
 pub fn identity(mode: Mode) -> Identity {
     const ZONE_NORMAL: u64 = 2;
     const ZONE_DEVICE: u64 = 4;
@@ -73,7 +74,7 @@ pub fn identity(mode: Mode) -> Identity {
     }
 }
 
-/// Which 64-byte descriptors an x86-64 kernel writes for `geometry`.
+/// Which 64-byte `struct page`s an x86-64 kernel writes for `geometry`.
 pub fn shape(geometry: &Geometry) -> Shape {
     match (geometry.mode, geometry.order(PAGE_SIZE), geometry.map) {
         (Mode::Hugetlb, order, _) => Shape::tails(order),

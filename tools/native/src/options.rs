@@ -4,7 +4,7 @@
 
 use crate::{
     arena::Arena,
-    host::User,
+    runtime::User,
     model::{self, PAGE_SIZE},
 };
 use clap::{Args, ValueEnum};
@@ -16,7 +16,7 @@ use pageinit_memmap::{
 };
 use std::collections::BTreeMap;
 
-/// The pages under the descriptors.
+/// The pages under the `struct page`s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Backing {
     /// 2 MiB, as the vmemmap usually has
@@ -40,7 +40,7 @@ pub struct Options {
     /// fsdax, devdax, private, hugetlb or ordinary; or a list of them
     #[arg(long, value_name = "A,B", default_value = "fsdax", value_parser = |it: &str| names::<Mode>("mode", it))]
     mode: List<Mode>,
-    /// Memory whose descriptors are written; they take a 64th of it
+    /// Memory whose `struct page`s are written; they take a 64th of it
     #[arg(long, default_value = "100G", value_parser = |it: &str| text::size("size", it))]
     size: u64,
     /// 4K, 2M or 1G [default: 4K; hugetlb: 1G]
@@ -67,13 +67,13 @@ pub struct Options {
     /// Where a round finds it: cold or warm [default: as --before leaves it]
     #[arg(long, value_name = "STATE", value_parser = |it: &str| Cache::parse("cache", it))]
     cache: Option<Cache>,
-    /// The pages under the descriptors
+    /// The pages under the `struct page`s
     #[arg(long, value_enum, default_value = "huge")]
     backing: Backing,
     /// Whether each round is the first to touch its memory
     #[arg(long, value_enum, default_value = "steady")]
     touch: Touch,
-    /// Have another thread check the last descriptors the moment that a fill ends
+    /// Have another thread check the last `struct page`s the moment that a fill ends
     #[arg(long)]
     reader: bool,
     /// Leave out the fence, and count the rounds in which the reader saw stale bytes
@@ -86,7 +86,7 @@ pub struct Options {
 
 /// A method, as one row measures it.
 #[derive(Clone, Copy)]
-pub(crate) struct Entrant {
+pub(crate) struct Candidate {
     pub(crate) method: Method,
     pub(crate) threads: Option<u32>,
     pub(crate) store: Option<Store>,
@@ -97,7 +97,7 @@ pub(crate) struct Entrant {
 /// Options that have been checked.
 pub(crate) struct Job {
     pub(crate) geometries: Vec<Geometry>,
-    pub(crate) entrants: Vec<Entrant>,
+    pub(crate) candidates: Vec<Candidate>,
     pub(crate) rounds: u32,
     pub(crate) before: Before,
     pub(crate) cache: Option<Cache>,
@@ -108,8 +108,8 @@ pub(crate) struct Job {
     pub(crate) corrupt: Option<u64>,
 }
 
-fn refuse<T>(cause: Cause, sentence: &str) -> Result<T, Refusal> {
-    Err(Refusal::new(cause, format_args!("{sentence}")))
+fn refuse<T>(cause: Cause, message: &str) -> Result<T, Refusal> {
+    Err(Refusal::new(cause, format_args!("{message}")))
 }
 
 /// Each of the values named, or else `None` once.
@@ -141,8 +141,8 @@ impl Options {
         Ok(geometry)
     }
 
-    fn entrants(&self) -> Result<Vec<Entrant>, Refusal> {
-        let mut entrants = Vec::new();
+    fn candidates(&self) -> Result<Vec<Candidate>, Refusal> {
+        let mut candidates = Vec::new();
         for &method in self.method.as_deref().unwrap_or(Method::ALL) {
             let stores = match method {
                 Method::Kernel | Method::FloorNonzero if self.method.is_none() => continue,
@@ -163,7 +163,7 @@ impl Options {
                     );
                 }
                 let counts = each(&self.threads).into_iter();
-                entrants.extend(counts.map(|threads| Entrant {
+                candidates.extend(counts.map(|threads| Candidate {
                     method,
                     threads,
                     store,
@@ -172,19 +172,19 @@ impl Options {
             }
         }
         let find = |method| {
-            entrants
+            candidates
                 .iter()
-                .find(|it: &&Entrant| it.method == method)
+                .find(|it: &&Candidate| it.method == method)
                 .copied()
         };
         if let (Some(floor), None) = (find(Method::Floor), find(Method::FloorNonzero)) {
-            entrants.push(Entrant {
+            candidates.push(Candidate {
                 method: Method::FloorNonzero,
                 unlisted: true,
                 ..floor
             });
         }
-        Ok(entrants)
+        Ok(candidates)
     }
 
     pub(crate) fn job(&self) -> Result<Job, Refusal> {
@@ -203,7 +203,7 @@ impl Options {
                 .iter()
                 .map(|&mode| self.geometry(mode))
                 .collect::<Result<_, _>>()?,
-            entrants: self.entrants()?,
+            candidates: self.candidates()?,
             rounds: self.rounds,
             before: self.before.unwrap_or(Before::Poison),
             cache: self.cache,
@@ -218,9 +218,9 @@ impl Options {
 
 impl Job {
     /// The settings of a row that are not the defaults.
-    pub(crate) fn controls(&self, entrant: &Entrant) -> BTreeMap<String, String> {
+    pub(crate) fn controls(&self, candidate: &Candidate) -> BTreeMap<String, String> {
         let when = |on: bool, value: &str| on.then(|| value.to_owned());
-        let limit = entrant.threads.filter(|_| entrant.method == Method::Auto);
+        let limit = candidate.threads.filter(|_| candidate.method == Method::Auto);
         let controls = [
             (
                 "before",
@@ -231,7 +231,7 @@ impl Job {
             ("touch", when(self.touch == Touch::First, "first")),
             ("reader", when(self.reader, "yes")),
             ("fence", when(self.unfenced, "no")),
-            ("store", entrant.store.map(|store| store.to_string())),
+            ("store", candidate.store.map(|store| store.to_string())),
             ("max_threads", limit.map(|threads| threads.to_string())),
         ];
         (controls.into_iter())

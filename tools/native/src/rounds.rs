@@ -3,18 +3,18 @@
 //! Interleaved rounds over one geometry.
 
 use crate::{
-    arena::{self, Arena, Page},
-    host::User,
+    arena::{self, Arena, RawPage},
+    runtime::User,
     model,
-    options::{Backing, Entrant, Job, Touch},
+    options::{Backing, Candidate, Job, Touch},
     shortcut::zero_shortcut,
 };
 use pageinit_memmap::{
-    auto::{Rehearsal, Rules},
+    auto::Rules,
     fill,
     request::MAX_THREADS,
-    round::{Before, Start},
-    store, verify, Cause, Choice, Geometry, Host, Identity, Plan, Recipe, Refusal, Span, Store,
+    round::{Check, Controls, Round},
+    verify, Cause, Choice, Geometry, Identity, Method, Plan, Recipe, Refusal, Store,
 };
 use pageinit_results::{Row, Run, Verify};
 
@@ -28,11 +28,11 @@ pub(crate) fn cpus() -> u32 {
 /// What all rounds over one geometry share.
 struct Bench<'a> {
     job: &'a Job,
-    host: User,
+    runtime: User,
     arena: Arena,
     identity: Identity,
     /// What `slow` wrote.
-    reference: Recipe<Page>,
+    reference: Recipe<RawPage>,
 }
 
 /// Adds the rows of `geometry` to `run`. Returns whether all rounds were made.
@@ -43,7 +43,7 @@ pub(crate) fn run(
     advance: &mut dyn FnMut() -> bool,
 ) -> Result<bool, Refusal> {
     let note =
-        "This kernel gives no transparent huge pages, so the descriptors lie in 4 KiB pages.";
+        "This kernel gives no transparent huge pages, so the struct pages lie in 4 KiB pages.";
     if job.backing == Backing::Huge
         && !arena::has_huge_pages()
         && !run.notes.iter().any(|it| it == note)
@@ -52,9 +52,9 @@ pub(crate) fn run(
     }
     let mut bench = Bench::new(job, geometry)?;
     let mut rows = Vec::new();
-    for entrant in &job.entrants {
-        let choice = bench.choose(entrant)?;
-        rows.push((choice, bench.row(geometry, entrant, choice)?, 0));
+    for candidate in &job.candidates {
+        let choice = bench.choose(candidate)?;
+        rows.push((choice, bench.row(geometry, candidate, choice)?, 0));
     }
     let mut complete = true;
     'rounds: for _ in 0..job.rounds {
@@ -70,8 +70,8 @@ pub(crate) fn run(
     run.notes.extend(zero_shortcut(
         &rows.iter().map(|(_, row, _)| row).collect::<Vec<_>>(),
     ));
-    for ((choice, mut row, stale), entrant) in rows.into_iter().zip(&job.entrants) {
-        if entrant.unlisted {
+    for ((choice, mut row, stale), candidate) in rows.into_iter().zip(&job.candidates) {
+        if candidate.unlisted {
             continue;
         }
         if row.threads < choice.threads.into() {
@@ -89,19 +89,19 @@ pub(crate) fn run(
 
 impl<'a> Bench<'a> {
     fn new(job: &'a Job, geometry: &Geometry) -> Result<Self, Refusal> {
-        let (host, identity) = (User::new(!job.unfenced), model::identity(geometry.mode));
+        let (runtime, identity) = (User::new(!job.unfenced), model::identity(geometry.mode));
         let mut arena = Arena::new(geometry.size, model::shape(geometry), job.backing)?;
         let mut span = arena.span()?;
         if job.corrupt.is_some_and(|offset| offset >= span.bytes()) {
             let bytes = span.bytes();
             return Err(Refusal::new(
                 Cause::Range,
-                format_args!("--corrupt lies beyond the {bytes} bytes of descriptors"),
+                format_args!("--corrupt lies beyond the {bytes} bytes of struct pages"),
             ));
         }
-        fill::initialize(&host, &mut span, &identity, Plan::Slow.on(cpus()))?;
+        fill::initialize(&runtime, &mut span, &identity, Plan::Slow.on(cpus()))?;
         let reference = Recipe::learn(&span);
-        if let Some(at) = verify::written(&host, &span, &reference)? {
+        if let Some(at) = verify::written(&runtime, &span, &reference)? {
             return Err(Refusal::new(
                 Cause::Fault,
                 format_args!("slow left its own pattern at {at}"),
@@ -109,117 +109,74 @@ impl<'a> Bench<'a> {
         }
         Ok(Self {
             job,
-            host,
+            runtime,
             arena,
             identity,
             reference,
         })
     }
 
-    fn choose(&mut self, entrant: &Entrant) -> Result<Choice, Refusal> {
-        let store = entrant.store.unwrap_or(Store::widest(&self.host, 0));
-        if let Some(plan) = entrant.method.plan(store) {
-            return Ok(plan.on(entrant.threads.unwrap_or(1)));
-        }
-        let mut rehearsal = Rehearsal {
-            host: &self.host,
-            span: &mut self.arena.span()?,
-            identity: &self.identity,
-            start: &start(self.job, &self.host, &self.reference),
-        };
-        let rules = |threads| Rules {
-            threads: entrant.threads.unwrap_or(threads),
+    fn open(&mut self) -> Result<Round<'_, User>, Refusal> {
+        Ok(Round {
+            runtime: &self.runtime,
+            span: self.arena.span()?,
+            identity: self.identity,
+            reference: Some(&self.reference),
+            controls: Controls {
+                before: (self.job.touch == Touch::Steady).then_some(self.job.before),
+                cache: self.job.cache,
+                store: Store::widest(&self.runtime, 0),
+                reader: self.job.reader,
+                corrupt: self.job.corrupt,
+            },
+        })
+    }
+
+    fn choose(&mut self, candidate: &Candidate) -> Result<Choice, Refusal> {
+        let store = candidate.store.unwrap_or(Store::widest(&self.runtime, 0));
+        let most = if candidate.method == Method::Auto { cpus() } else { 1 };
+        let rules = Rules {
+            threads: candidate.threads.unwrap_or(most),
             instrumented: false,
         };
-        Ok(match entrant.method.floor() {
-            Some(byte) => rehearsal.floor(&rules(1), byte)?,
-            None => rehearsal.auto(&rules(cpus()))?,
-        })
+        Ok(self.open()?.choose(candidate.method, store, &rules)?)
     }
 
     fn row(
         &mut self,
         geometry: &Geometry,
-        entrant: &Entrant,
+        candidate: &Candidate,
         choice: Choice,
     ) -> Result<Row, Refusal> {
         let span = self.arena.span()?;
-        let unchecked = match (entrant.method.floor(), self.job.before) {
-            (Some(_), _) => "floor",
-            (_, Before::Untouched) => "untouched",
-            _ => "",
-        };
         Ok(Row {
             mode: geometry.mode.to_string(),
             size: geometry.size,
             align: geometry.align,
             map: geometry.map.to_string(),
-            controls: self.job.controls(entrant),
-            method: entrant.method.to_string(),
+            controls: self.job.controls(candidate),
+            method: candidate.method.to_string(),
             ran: choice.plan.to_string(),
             pages: span.pages(),
-            descriptors: span.descriptors(),
-            verify: if unchecked.is_empty() {
-                Verify::Pass
-            } else {
-                Verify::Skipped
-            },
-            reason: unchecked.into(),
+            descriptors: span.struct_pages(),
             ..Row::default()
         })
     }
 
     /// Adds one sample to `row`. Returns whether the reader saw stale bytes.
     fn round(&mut self, choice: Choice, row: &mut Row) -> Result<bool, Refusal> {
-        let Self {
-            job,
-            host,
-            arena,
-            identity,
-            reference,
-        } = self;
-        match job.touch {
-            Touch::First => arena.forget()?,
-            Touch::Steady => {
-                start(job, host, reference).prepare(host, &mut arena.span()?, identity)?
-            }
+        if self.job.touch == Touch::First {
+            self.arena.forget()?;
         }
-        store::fence();
-        let mut span = arena.span()?;
-        let is_floor = matches!(choice.plan, Plan::Floor(..));
-        let write = |span: &mut Span<'_, Page>| {
-            let began = host.now();
-            fill::initialize(host, span, identity, choice)
-                .map(|threads| (host.now() - began, threads))
+        let measured = self.open()?.run(choice)?;
+        row.samples.push(measured.ns as f64);
+        row.threads = row.threads.max(measured.threads.into());
+        let stale = measured.stale.filter(|_| !self.job.unfenced);
+        (row.verify, row.reason) = match stale.map_or(measured.check, Check::Fail) {
+            Check::Pass => (Verify::Pass, String::new()),
+            Check::Fail(at) => (Verify::Fail, at.to_string()),
+            Check::Skipped(why) => (Verify::Skipped, why.to_string()),
         };
-        let (ns, stale) = match job.reader && !is_floor {
-            true => verify::watched(host, &mut span, reference, write),
-            false => (write(&mut span), None),
-        };
-        store::fence();
-        let (ns, threads) = ns?;
-        row.threads = row.threads.max(threads.into());
-        row.samples.push(ns as f64);
-        if is_floor {
-            return Ok(false);
-        }
-        if let Some(offset) = job.corrupt {
-            span.corrupt(offset);
-        }
-        if let Some(at) =
-            verify::written(host, &span, reference)?.or(stale.filter(|_| !job.unfenced))
-        {
-            (row.verify, row.reason) = (Verify::Fail, at.to_string());
-        }
-        Ok(stale.is_some())
-    }
-}
-
-fn start<'a>(job: &Job, host: &User, reference: &'a Recipe<Page>) -> Start<'a, Page> {
-    Start {
-        before: job.before,
-        cache: job.cache,
-        store: Store::widest(host, 0),
-        reference: Some(reference),
+        Ok(measured.stale.is_some())
     }
 }

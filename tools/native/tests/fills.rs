@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Seeded properties of the module's fills, for descriptors of 56 to 96 bytes.
+//! Seeded properties of the module's fills, for `struct page`s of 56 to 96 bytes.
 
 use pageinit_memmap::{
     fill,
-    host::Page,
-    round::{Before, Cache, Start},
+    runtime::RawPage,
+    round::{Before, Cache, Controls, Round},
     span::Shape,
-    verify, Filler, Host, Identity, Mode, Named, Plan, Recipe, Span, Store,
+    verify, Filler, Runtime, Identity, Mode, Named, Plan, Recipe, Span, Store,
 };
-use pageinit_native::{host::User, model};
+use pageinit_native::{runtime::User, model};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
@@ -24,7 +24,7 @@ struct Case {
     shape: Shape,
     pfn: u64,
     pages: usize,
-    /// Words by which the descriptors are off a cache line.
+    /// Words by which the `struct page`s are off a cache line.
     skew: usize,
     threads: u32,
 }
@@ -76,7 +76,7 @@ fn cases() -> impl Strategy<Value = Case> {
         )
 }
 
-/// Descriptors between guards, always at the same address.
+/// `struct page`s between guards, always at the same address.
 struct Memory {
     words: Vec<u64>,
     start: usize,
@@ -94,8 +94,8 @@ impl Memory {
         }
     }
 
-    fn span<P: Page>(&mut self) -> Span<'_, P> {
-        // SAFETY: A descriptor is an array of words.
+    fn span<P: RawPage>(&mut self) -> Span<'_, P> {
+        // SAFETY: A `struct page` is an array of words.
         let (_, pages, _) = unsafe { self.words[self.start..].align_to_mut::<P>() };
         Span::over(
             &mut pages[..self.case.pages],
@@ -106,10 +106,10 @@ impl Memory {
     }
 
     /// Everything, guards included, after `plan` has run over untouched memory.
-    fn after<H: Host>(&mut self, host: &H, plan: Plan, threads: u32) -> Vec<u64> {
+    fn after<H: Runtime>(&mut self, runtime: &H, plan: Plan, threads: u32) -> Vec<u64> {
         self.words.fill(UNTOUCHED);
         let identity = self.case.identity;
-        fill::initialize(host, &mut self.span(), &identity, plan.on(threads)).unwrap();
+        fill::initialize(runtime, &mut self.span(), &identity, plan.on(threads)).unwrap();
         self.words.clone()
     }
 
@@ -131,11 +131,11 @@ impl Memory {
     }
 }
 
-fn check<H: Host>(host: &H, case: &Case, flip: u64) -> Result<(), TestCaseError> {
-    let each = H::Page::WORDS;
+fn check<H: Runtime>(runtime: &H, case: &Case, flip: u64) -> Result<(), TestCaseError> {
+    let each = H::RawPage::WORDS;
     let mut memory = Memory::new(case, each);
-    let slow = memory.after(host, Plan::Slow, 1);
-    let reference = Recipe::learn(&memory.span::<H::Page>());
+    let slow = memory.after(runtime, Plan::Slow, 1);
+    let reference = Recipe::learn(&memory.span::<H::RawPage>());
     let due: Vec<bool> = (0..slow.len())
         .map(|index| memory.is_due(index, each))
         .collect();
@@ -144,7 +144,7 @@ fn check<H: Host>(host: &H, case: &Case, flip: u64) -> Result<(), TestCaseError>
         .zip(&due)
         .all(|(&word, &due)| (word != UNTOUCHED) == due));
     let written = due.iter().filter(|&&due| due).count() / each;
-    prop_assert_eq!(memory.span::<H::Page>().descriptors(), written as u64);
+    prop_assert_eq!(memory.span::<H::RawPage>().struct_pages(), written as u64);
 
     let streams = Store::ALL.iter().map(|&store| Plan::Stream(store));
     for plan in streams.chain([
@@ -154,17 +154,17 @@ fn check<H: Host>(host: &H, case: &Case, flip: u64) -> Result<(), TestCaseError>
         Plan::TemplateFlushcache,
     ]) {
         prop_assert!(
-            memory.after(host, plan, case.threads) == slow,
+            memory.after(runtime, plan, case.threads) == slow,
             "{plan} differs from slow"
         );
     }
 
     // Verification passes, and then finds any one byte.
-    let mut span = memory.span::<H::Page>();
-    prop_assert_eq!(verify::written(host, &span, &reference), Ok(None));
+    let mut span = memory.span::<H::RawPage>();
+    prop_assert_eq!(verify::written(runtime, &span, &reference), Ok(None));
     prop_assert!(!span.corrupt(span.bytes()));
     prop_assert!(span.corrupt(flip % span.bytes()));
-    let found = verify::written(host, &span, &reference).unwrap().unwrap();
+    let found = verify::written(runtime, &span, &reference).unwrap().unwrap();
     let word = memory
         .words
         .iter()
@@ -182,19 +182,19 @@ fn check<H: Host>(host: &H, case: &Case, flip: u64) -> Result<(), TestCaseError>
     );
 
     // Poison differs in every word, links no tail to a head, and strays no more than a fill does.
-    let start = Start {
-        before: Before::Poison,
+    let controls = Controls {
+        before: Some(Before::Poison),
         cache: Some(if flip % 2 == 0 {
             Cache::Cold
         } else {
             Cache::Warm
         }),
-        store: Store::widest(host, 0),
-        reference: Some(&reference),
+        store: Store::widest(runtime, 0),
+        reader: false,
+        corrupt: None,
     };
-    start
-        .prepare(host, &mut memory.span(), &case.identity)
-        .unwrap();
+    let mut round = Round { runtime, span: memory.span(), identity: case.identity, reference: Some(&reference), controls };
+    round.prepare().unwrap();
     let only_due = |words: &[u64], wanted: &dyn Fn(u64) -> u64| {
         (words.iter().zip(&slow).zip(&due))
             .all(|((&now, &was), &due)| now == if due { wanted(was) } else { was })
@@ -209,8 +209,8 @@ fn check<H: Host>(host: &H, case: &Case, flip: u64) -> Result<(), TestCaseError>
     }
 
     for byte in [0, 0x5a] {
-        for filler in Filler::all().filter(|filler| filler.can_write(byte, host)) {
-            let filled = memory.after(host, Plan::Floor(filler, byte), case.threads);
+        for filler in Filler::all().filter(|filler| filler.can_write(byte, runtime)) {
+            let filled = memory.after(runtime, Plan::Floor(filler, byte), case.threads);
             prop_assert!(
                 only_due(&filled, &|_| u64::from_ne_bytes([byte; 8])),
                 "{filler} wrote other bytes"
@@ -220,18 +220,18 @@ fn check<H: Host>(host: &H, case: &Case, flip: u64) -> Result<(), TestCaseError>
     Ok(())
 }
 
-fn holds_for<H: Host>(host: H) {
+fn holds_for<H: Runtime>(runtime: H) {
     let config = Config {
         cases: 96,
         failure_persistence: None,
         ..Config::default()
     };
-    let seed = [H::Page::WORDS as u8; 32];
+    let seed = [H::RawPage::WORDS as u8; 32];
     let mut runner =
         TestRunner::new_with_rng(config, TestRng::from_seed(RngAlgorithm::ChaCha, &seed));
     runner
         .run(&(cases(), any::<u64>()), |(case, flip)| {
-            check(&host, &case, flip)
+            check(&runtime, &case, flip)
         })
         .unwrap();
 }
@@ -256,10 +256,10 @@ sizes! {
 }
 
 /// A kernel with `page->virtual` has a word that follows the PFN and is no pointer
-/// into the descriptors. No layout that `slow` knows has one.
+/// into the `struct page`s. No layout that `slow` knows has one.
 #[test]
 fn a_recipe_follows_any_word_that_steps_with_the_pfn() {
-    let (host, identity) = (<User>::new(true), model::identity(Mode::Fsdax));
+    let (runtime, identity) = (<User>::new(true), model::identity(Mode::Fsdax));
     for order in [0, 4] {
         let wanted: Vec<[u64; 8]> = (64..320)
             .map(|pfn| [1, 2, 3, 4, 5, 6, pfn << 12, !pfn])
@@ -270,10 +270,10 @@ fn a_recipe_follows_any_word_that_steps_with_the_pfn() {
         for plan in streams.chain([Plan::Template, Plan::TemplateNt]) {
             let mut words = vec![0u64; 257 * 8];
             let aligned = words.as_ptr().align_offset(64);
-            // SAFETY: A descriptor is an array of words.
+            // SAFETY: A `struct page` is an array of words.
             let pages = &mut unsafe { words[aligned..].align_to_mut::<[u64; 8]>() }.1[..256];
             let mut span = Span::over(pages, 64, Shape::whole(order)).unwrap();
-            fill::write(&host, &mut span, &identity, &recipe, plan.on(1)).unwrap();
+            fill::write(&runtime, &mut span, &identity, &recipe, plan.on(1)).unwrap();
             assert_eq!(pages, &wanted[..], "{plan} at order {order}");
         }
     }

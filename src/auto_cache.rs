@@ -13,11 +13,11 @@ use crate::{
 };
 use kernel::{alloc::AllocError, new_mutex, prelude::*, sync::Mutex};
 
-/// Size classes: more than the descriptors of the largest range need.
+/// Size classes: more than the `struct page`s of the largest range need.
 const CLASSES: usize = 48;
 
 #[derive(Clone, Copy)]
-struct Verdict {
+struct CachedChoice {
     rules: Rules,
     ran: Ran,
     threads: u32,
@@ -25,12 +25,12 @@ struct Verdict {
 
 /// The latest choice in each class.
 #[pin_data]
-pub(crate) struct Verdicts {
+pub(crate) struct AutoCache {
     #[pin]
-    classes: Mutex<[Option<Verdict>; CLASSES]>,
+    classes: Mutex<[Option<CachedChoice>; CLASSES]>,
 }
 
-impl Verdicts {
+impl AutoCache {
     /// None yet.
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self { classes <- new_mutex!([None; CLASSES]) })
@@ -39,7 +39,7 @@ impl Verdicts {
     /// Notes what won under `rules`.
     pub(crate) fn record(&self, class: u32, rules: Rules, ran: Ran, threads: u32) {
         if let Some(slot) = self.classes.lock().get_mut(class as usize) {
-            *slot = Some(Verdict {
+            *slot = Some(CachedChoice {
                 rules,
                 ran,
                 threads,
@@ -49,14 +49,14 @@ impl Verdicts {
 
     /// What won under the same `rules`, and on how many threads.
     pub(crate) fn get(&self, class: u32, rules: Rules) -> Option<(Ran, u32)> {
-        let verdict = (*self.classes.lock().get(class as usize)?)?;
-        (verdict.rules == rules).then_some((verdict.ran, verdict.threads))
+        let cached = (*self.classes.lock().get(class as usize)?)?;
+        (cached.rules == rules).then_some((cached.ran, cached.threads))
     }
 
     /// Prints them for `info`.
     pub(crate) fn show(&self, owner: &str, out: &Output<'_>) {
-        for (class, verdict) in self.classes.lock().iter().enumerate() {
-            if let Some(Verdict { ran, threads, .. }) = verdict {
+        for (class, cached) in self.classes.lock().iter().enumerate() {
+            if let Some(CachedChoice { ran, threads, .. }) = cached {
                 writeln!(
                     out,
                     "auto={owner} bytes={} ran={ran} threads={threads}",
@@ -67,14 +67,14 @@ impl Verdicts {
     }
 }
 
-/// All that a rehearsal on one namespace depends on.
+/// All that a calibration on one namespace depends on.
 pub(crate) type Conditions = (Method, Rules, Before, Option<Cache>);
 
 /// The choices of `auto` and `floor` on one namespace.
 #[derive(Default)]
-pub(crate) struct Rehearsed(KVec<(Conditions, Choice)>);
+pub(crate) struct Calibrations(KVec<(Conditions, Choice)>);
 
-impl Rehearsed {
+impl Calibrations {
     /// What won under `conditions`.
     pub(crate) fn get(&self, conditions: Conditions) -> Option<Choice> {
         let found = self.0.iter().find(|(under, _)| *under == conditions);

@@ -4,16 +4,16 @@
 
 use crate::model;
 use pageinit_memmap::{
-    host::{Page, Step},
+    runtime::{RawPage, Step},
     store::{self, Feature},
-    Host, Layout,
+    Runtime, PageOffsets,
 };
 use std::{
     sync::atomic::{AtomicU32, Ordering},
     time::Instant,
 };
 
-/// Runs fills over descriptors of `WORDS` words, whose tails hold a mask if `MASK`.
+/// Runs fills over `struct page`s of `WORDS` words, whose tails hold a mask if `MASK`.
 pub struct User<const WORDS: usize = 8, const MASK: bool = true> {
     epoch: Instant,
     fenced: bool,
@@ -66,13 +66,13 @@ unsafe fn copy_any_length(to: *mut u64, from: &[u64]) {
 //   those that it only has with more.
 // - `has` asks the CPU, and user space may always use the vector registers.
 // - In `in_parallel`, the scope waits for its threads.
-unsafe impl<const WORDS: usize, const MASK: bool> Host for User<WORDS, MASK>
+unsafe impl<const WORDS: usize, const MASK: bool> Runtime for User<WORDS, MASK>
 where
-    [u64; WORDS]: Page,
+    [u64; WORDS]: RawPage,
 {
-    type Page = [u64; WORDS];
+    type RawPage = [u64; WORDS];
 
-    const LAYOUT: Layout = model::layout(WORDS, MASK);
+    const OFFSETS: PageOffsets = model::layout(WORDS, MASK);
 
     const POISON_FLAG: u64 = 1 << 2;
 
@@ -91,11 +91,11 @@ where
     }
 
     #[inline(always)]
-    fn with_vectors(&self, work: impl FnOnce()) {
+    unsafe fn with_vectors(&self, work: impl FnOnce()) {
         work();
     }
 
-    fn relax(&self) {}
+    fn cond_resched(&self) {}
 
     fn stopped(&self) -> bool {
         false
@@ -129,8 +129,8 @@ where
     }
 
     #[inline(always)]
-    unsafe fn copy_flushcache(to: *mut Self::Page, from: &Self::Page) {
-        // SAFETY: `to` is valid for one descriptor.
+    unsafe fn copy_flushcache(to: *mut Self::RawPage, from: &Self::RawPage) {
+        // SAFETY: `to` is valid for one `struct page`.
         unsafe { copy_any_length(to.cast(), std::hint::black_box(from.as_slice())) }
     }
 }

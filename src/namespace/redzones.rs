@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Watches the descriptors next to a namespace, since KASAN does not see vmemmap.
+//! Watches the `struct page`s next to a namespace, since KASAN does not see vmemmap.
 
 use super::plan::{not_mapped, Mapping};
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     },
     sys::{
         claim::Claim,
-        layout::{Page, SECTIONS},
+        layout::{RawPage, SECTIONS},
         pagemap::{Pagemap, Spec},
     },
 };
@@ -22,14 +22,14 @@ use kernel::{
     sync::Arc,
 };
 
-/// Descriptors watched on each side: more than one turn of any unrolled loop.
+/// `struct page`s watched on each side: more than one turn of any unrolled loop.
 const WATCHED: u64 = 32;
 
-/// Copies of the neighbouring descriptors, and the pagemaps that provide them.
+/// Copies of the neighbouring `struct page`s, and the pagemaps that provide them.
 #[derive(Default)]
-pub(super) struct Guards {
+pub(super) struct Redzones {
     neighbours: KVec<Pagemap>,
-    copies: KVec<(u64, Page)>,
+    copies: KVec<(u64, RawPage)>,
 }
 
 /// The least that can be mapped on each side of `spec`, where there is room. This
@@ -40,9 +40,10 @@ pub(super) fn claim_neighbours(
     spec: &Spec,
 ) -> Result<KVec<(Arc<Claim>, Spec)>, Refusal> {
     let mut neighbours = KVec::new();
-    let width = match SECTIONS.must_be_whole(&spec.bytes) {
-        true => SECTIONS.size,
-        false => SUBSECTION,
+    let width = if SECTIONS.must_be_whole(&spec.bytes) {
+        SECTIONS.size
+    } else {
+        SUBSECTION
     };
     for start in [spec.bytes.start.saturating_sub(width), spec.bytes.end] {
         let neighbour = Spec {
@@ -61,25 +62,25 @@ pub(super) fn claim_neighbours(
     Ok(neighbours)
 }
 
-impl Guards {
-    /// Maps `neighbours`. With an altmap, its own descriptors are the ones below.
+impl Redzones {
+    /// Maps `neighbours`. With an altmap, its own `struct page`s are the ones below.
     #[inline(never)]
     pub(super) fn new(
         neighbours: KVec<(Arc<Claim>, Spec)>,
         guarded: &Pagemap,
     ) -> Result<Self, Refusal> {
-        let mut guards = Self::default();
+        let mut redzones = Self::default();
         for (claim, spec) in neighbours {
             let neighbour = Pagemap::new(claim, &spec).map_err(not_mapped)?;
-            guards.neighbours.push(neighbour, GFP_KERNEL)?;
+            redzones.neighbours.push(neighbour, GFP_KERNEL)?;
         }
         let (start, end) = (guarded.pfns().start, guarded.pfns().end);
         for pfn in (start.saturating_sub(WATCHED)..start).chain(end..end + WATCHED) {
-            if let Some(page) = guards.peek(guarded, pfn) {
-                guards.copies.push((pfn, page), GFP_KERNEL)?;
+            if let Some(page) = redzones.peek(guarded, pfn) {
+                redzones.copies.push((pfn, page), GFP_KERNEL)?;
             }
         }
-        Ok(guards)
+        Ok(redzones)
     }
 
     /// Whether anything is watched.
@@ -87,7 +88,7 @@ impl Guards {
         !self.copies.is_empty()
     }
 
-    fn peek(&self, guarded: &Pagemap, pfn: u64) -> Option<Page> {
+    fn peek(&self, guarded: &Pagemap, pfn: u64) -> Option<RawPage> {
         (self.neighbours.iter().chain([guarded])).find_map(|pagemap| pagemap.peek(pfn))
     }
 

@@ -4,11 +4,11 @@
 
 use super::{
     constants,
-    layout::{Page, LAYOUT},
+    layout::{RawPage, OFFSETS},
     machine, shim,
     workers::{self, WorkerPool},
 };
-use crate::memmap::{host::Step, store::Feature, Host, Layout};
+use crate::memmap::{runtime::Step, store::Feature, PageOffsets, Runtime};
 use kernel::{prelude::*, sync::aref::ARef, task::Task};
 
 /// A NUMA node that has a zone, or none in particular.
@@ -31,7 +31,7 @@ pub(crate) struct Kernel<'a> {
 
 impl<'a> Kernel<'a> {
     /// One thread, which finishes whatever happens to its task.
-    pub(crate) fn steadfast() -> Self {
+    pub(crate) fn uninterruptible() -> Self {
         Self {
             watched: None,
             helpers: None,
@@ -39,7 +39,7 @@ impl<'a> Kernel<'a> {
     }
 
     /// One thread, which stops when its task is told to end, or has to freeze.
-    pub(crate) fn killable() -> Self {
+    pub(crate) fn interruptible() -> Self {
         let task: &Task = current!();
         Self {
             watched: Some(task.into()),
@@ -58,18 +58,18 @@ impl<'a> Kernel<'a> {
 
 // SAFETY:
 // - The offsets are the compiler's, of `struct page` and `struct folio`, and
-//   `layout` asserts that a folio is no larger than `LEAD` descriptors.
+//   `layout` asserts that a folio is no larger than `LEAD` `struct page`s.
 // - `has` asks the kernel, and `with_vectors` takes the FPU from user space.
 // - `WorkerPool::run` waits for every step that has begun.
-unsafe impl Host for Kernel<'_> {
-    type Page = Page;
+unsafe impl Runtime for Kernel<'_> {
+    type RawPage = RawPage;
 
-    const LAYOUT: Layout = LAYOUT;
+    const OFFSETS: PageOffsets = OFFSETS;
 
     const POISON_FLAG: u64 = 1 << constants::REFERENCED_BIT;
 
     // Saving and restoring a task's vector state costs about what a few hundred
-    // descriptors do.
+    // `struct page`s do.
     const VECTOR_THRESHOLD: u64 = 64 << 10;
 
     fn has(&self, feature: Feature) -> bool {
@@ -77,16 +77,16 @@ unsafe impl Host for Kernel<'_> {
     }
 
     #[inline]
-    fn with_vectors(&self, work: impl FnOnce()) {
-        // SAFETY: Fills run in task context, outside any other FPU section.
-        unsafe { shim::pageinit_fpu_begin() };
+    unsafe fn with_vectors(&self, work: impl FnOnce()) {
+        // SAFETY: The caller is in task context, outside any other FPU section.
+        unsafe { shim::pageinit_kernel_fpu_begin() };
         work();
-        // SAFETY: It pairs with the call above.
-        unsafe { shim::pageinit_fpu_end() };
+        // SAFETY: It pairs with the call above, and `work` did not sleep.
+        unsafe { shim::pageinit_kernel_fpu_end() };
     }
 
-    fn relax(&self) {
-        machine::relax();
+    fn cond_resched(&self) {
+        machine::cond_resched();
     }
 
     fn stopped(&self) -> bool {
@@ -100,7 +100,7 @@ unsafe impl Host for Kernel<'_> {
             own();
             return 0;
         };
-        let here = machine::this_cpu();
+        let here = kernel::cpu::CpuId::current().as_u32();
         let others = workers::cpus_near(node.0).filter(|&cpu| cpu != here);
         pool.run(others, helpers, step, own)
     }
@@ -114,16 +114,16 @@ unsafe impl Host for Kernel<'_> {
         cfg!(CONFIG_DEBUG_PAGE_REF) && machine::tracing()
     }
 
-    unsafe fn trace_ref_set(page: *mut Page, count: i32) {
-        // SAFETY: The caller passes a descriptor, which the tracepoint only reads.
+    unsafe fn trace_ref_set(page: *mut RawPage, count: i32) {
+        // SAFETY: The caller passes a `struct page`, which the tracepoint only reads.
         unsafe { shim::pageinit_trace_ref_set(page.cast(), count) }
     }
 
     #[inline]
-    unsafe fn copy_flushcache(to: *mut Page, from: &Page) {
-        // SAFETY: Both are valid for one descriptor.
+    unsafe fn copy_flushcache(to: *mut RawPage, from: &RawPage) {
+        // SAFETY: Both are valid for one `struct page`.
         unsafe {
-            shim::pageinit_memcpy_flushcache(to.cast(), from.as_ptr().cast(), size_of::<Page>())
+            shim::pageinit_memcpy_flushcache(to.cast(), from.as_ptr().cast(), size_of::<RawPage>())
         }
     }
 }

@@ -71,7 +71,7 @@ impl Drop for Pins {
     fn drop(&mut self) {
         while !self.pages.is_empty() {
             self.unpin_batch(1 << 16);
-            machine::relax();
+            machine::cond_resched();
         }
     }
 }

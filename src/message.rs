@@ -9,16 +9,16 @@ use kernel::{alloc::AllocError, prelude::*};
 
 /// A string whose growth can fail.
 #[derive(Default)]
-pub(crate) struct Sentence(KVec<u8>);
+pub(crate) struct Message(KVec<u8>);
 
-impl Sentence {
+impl Message {
     /// What has been written.
     pub(crate) fn as_str(&self) -> &str {
         core::str::from_utf8(&self.0).unwrap_or_default()
     }
 }
 
-impl fmt::Write for Sentence {
+impl fmt::Write for Message {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         const USUAL: usize = 128;
         let room = USUAL.saturating_sub(self.0.len());

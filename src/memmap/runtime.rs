@@ -3,13 +3,13 @@
 //! What the fills need from the kernel or from user space.
 
 use super::{
-    layout::Layout,
+    layout::PageOffsets,
     refusal::{refusal, Cause, Refusal},
     store::Feature,
 };
 
-/// The words of one descriptor.
-pub trait Page: Copy + Default + Send + Sync + AsRef<[u64]> + AsMut<[u64]> + Sealed {
+/// The words of one `struct page`.
+pub trait RawPage: Copy + Default + Send + Sync + AsRef<[u64]> + AsMut<[u64]> + Sealed {
     /// Its size in words.
     const WORDS: usize = size_of::<Self>() / 8;
     /// Its size in bytes.
@@ -24,7 +24,7 @@ pub trait Page: Copy + Default + Send + Sync + AsRef<[u64]> + AsMut<[u64]> + Sea
         self
     }
 
-    /// This descriptor after `times` of `step`.
+    /// This `struct page` after `times` of `step`.
     #[inline(always)]
     fn advanced(self, step: &Self, times: u64) -> Self {
         self.zip(step, |word, by| word.wrapping_add(by.wrapping_mul(times)))
@@ -40,12 +40,12 @@ pub trait Page: Copy + Default + Send + Sync + AsRef<[u64]> + AsMut<[u64]> + Sea
 use sealed::Sealed;
 
 mod sealed {
-    /// Keeps [`Page`](super::Page) to arrays of words, as the fills assume.
+    /// Keeps [`RawPage`](super::RawPage) to arrays of words, as the fills assume.
     pub trait Sealed {}
     impl<const N: usize> Sealed for [u64; N] {}
 }
 
-impl<const N: usize> Page for [u64; N] where Self: Default {}
+impl<const N: usize> RawPage for [u64; N] where Self: Default {}
 
 /// The work was cut short by a signal to its caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,33 +64,36 @@ pub type Step<'a> = dyn Fn() -> bool + Sync + 'a;
 ///
 /// # Safety
 ///
-/// - Every field of [`Host::LAYOUT`] is aligned and lies within one
-///   [`Host::Page`], and those of its folio within [`LEAD`](super::recipe::LEAD).
-/// - [`Host::has`] is true only if the CPU can execute the feature, within
-///   [`Host::with_vectors`] if it is a vector extension.
-/// - [`Host::in_parallel`] returns only after all calls of `step` have.
-pub unsafe trait Host: Sync {
-    /// A descriptor.
-    type Page: Page;
+/// - Every field of [`Runtime::OFFSETS`] is aligned and lies within one
+///   [`Runtime::RawPage`], and those of its folio within [`LEAD`](super::recipe::LEAD).
+/// - [`Runtime::has`] is true only if the CPU can execute the feature, within
+///   [`Runtime::with_vectors`] if it is a vector extension.
+/// - [`Runtime::in_parallel`] returns only after all calls of `step` have.
+pub unsafe trait Runtime: Sync {
+    /// A `struct page`.
+    type RawPage: RawPage;
 
     /// Its fields.
-    const LAYOUT: Layout;
+    const OFFSETS: PageOffsets;
 
     /// A page flag that means nothing on a page that is on no LRU list.
     const POISON_FLAG: u64;
 
-    /// The fewest bytes that repay [`Host::with_vectors`].
+    /// The fewest bytes that repay [`Runtime::with_vectors`].
     const VECTOR_THRESHOLD: u64;
 
     /// Whether this CPU has `feature`.
     fn has(&self, feature: Feature) -> bool;
 
-    /// Runs `work`, which must be short and must not sleep, with the vector
-    /// registers at its disposal.
-    fn with_vectors(&self, work: impl FnOnce());
+    /// Runs `work` with the vector registers at its disposal.
+    ///
+    /// # Safety
+    ///
+    /// The caller is a task, and not inside such a call. `work` does not sleep.
+    unsafe fn with_vectors(&self, work: impl FnOnce());
 
     /// Lets other tasks run.
-    fn relax(&self);
+    fn cond_resched(&self);
 
     /// Whether the calling thread should give up.
     fn stopped(&self) -> bool;
@@ -119,13 +122,13 @@ pub unsafe trait Host: Sync {
     ///
     /// # Safety
     ///
-    /// `page` points to a descriptor of a [`Span`](super::Span).
-    unsafe fn trace_ref_set(_page: *mut Self::Page, _count: i32) {}
+    /// `page` points to a `struct page` of a [`Span`](super::Span).
+    unsafe fn trace_ref_set(_page: *mut Self::RawPage, _count: i32) {}
 
-    /// Copies one descriptor as the out-of-line `memcpy_flushcache()` does.
+    /// Copies one `struct page` as the out-of-line `memcpy_flushcache()` does.
     ///
     /// # Safety
     ///
     /// `to` is aligned and valid for writes.
-    unsafe fn copy_flushcache(to: *mut Self::Page, from: &Self::Page);
+    unsafe fn copy_flushcache(to: *mut Self::RawPage, from: &Self::RawPage);
 }

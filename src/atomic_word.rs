@@ -2,7 +2,7 @@
 
 //! The one atomic type that `memmap` uses, since it cannot name the kernel's.
 
-use kernel::sync::atomic::{Acquire, Atomic, Relaxed, Release};
+use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
 
 /// A word that threads share.
 pub(crate) struct AtomicWord(Atomic<u64>);
@@ -29,8 +29,8 @@ impl AtomicWord {
         self.0.fetch_add(value, Relaxed)
     }
 
-    /// Replaces `old` by `new` with acquire ordering, or returns what it found.
+    /// Replaces `old` by `new` fully ordered, or returns what it found.
     pub(crate) fn cmpxchg(&self, old: u64, new: u64) -> Result<u64, u64> {
-        self.0.cmpxchg(old, new, Acquire)
+        self.0.cmpxchg(old, new, Full)
     }
 }

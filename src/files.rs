@@ -34,6 +34,7 @@ named! {
         Pin = "pin",
         Hook = "hook",
         Binds = "binds",
+        Lazy = "lazy",
         Error = "error",
     }
 }
@@ -55,10 +56,10 @@ pub(crate) struct State {
 
 impl State {
     /// Nothing mapped and nothing hooked.
-    pub(crate) fn new(bare_metal: bool) -> Result<Arc<Self>> {
+    pub(crate) fn new(bare_metal: bool, is_tried: bool) -> Result<Arc<Self>> {
         let pool = Arc::new(WorkerPool::new()?, GFP_KERNEL)?;
         let state = try_pin_init!(Self {
-            hook <- Hook::new(pool.clone()),
+            hook <- Hook::new(pool.clone(), is_tried),
             namespace <- Slot::new(bare_metal),
             bench <- Bench::new(pool),
             pinner <- Pinner::new(),
@@ -102,6 +103,7 @@ impl Files for State {
             File::Pin => self.pinner.samples.show(record, out),
             File::Hook => self.hook.show(out),
             File::Binds => self.hook.binds().show(record, out),
+            File::Lazy => self.hook.lazy().show(out),
             File::Error => {
                 if let Some((file, refusal)) = &*self.error.lock() {
                     writeln!(out, "{file}: {refusal}");

@@ -51,7 +51,8 @@ pub(crate) fn show(state: &State, out: &Output<'_>) {
         );
     };
     let no_ftrace = bind::ftrace_error().map(Named::name);
-    for &method in Method::ALL {
+    // These are the methods of `run`.
+    for &method in Method::ALL.iter().filter(|&&it| it != Method::Lazy) {
         let lack = match method {
             Method::Kernel => no_ftrace,
             Method::Slow if !OFFSETS.known => Some("unknown-fields"),
@@ -64,6 +65,8 @@ pub(crate) fn show(state: &State, out: &Output<'_>) {
         offer("store", store.name(), lacking.then_some("cpu"));
     }
     offer("feature", "hook", no_ftrace);
+    let untried = (!state.hook.lazy().is_tried).then_some("untried-kernel");
+    offer("feature", "lazy", no_ftrace.or(untried));
     let unshared = if STRUCT_PAGE_SIZE.is_power_of_two() {
         "architecture"
     } else {

@@ -11,6 +11,7 @@ mod files;
 mod footprint;
 mod hook;
 mod info;
+mod lazy;
 // User space builds this source as a library, and uses a little more of it.
 mod auto_cache;
 #[allow(dead_code, unreachable_pub, unused_imports)]
@@ -42,7 +43,7 @@ module! {
     params: {
         hook: u32 {
             default: 0,
-            description: "0: off, 1: method=auto, 2: observe, 3: method=stream",
+            description: "0: off, 1: method=auto, 2: observe, 3: method=stream, 4: method=lazy, 5: the same with overcommit=yes",
         },
         hook_threads: u32 {
             default: 0,
@@ -66,15 +67,18 @@ struct PageInit {
 impl kernel::Module for PageInit {
     fn init(_: &'static ThisModule) -> Result<Self> {
         let forced = parameter(module_parameters::bare_metal.value()) != 0;
-        let state = State::new(forced || !machine::in_guest())?;
-        state.hook.arm_at_load(
+        let is_tried = compat::is_tried() && parameter(module_parameters::untried.value()) == 0;
+        let request = hook::Hook::request_at_load(
             parameter(module_parameters::hook.value()),
             parameter(module_parameters::hook_threads.value()),
-            compat::is_tried() && parameter(module_parameters::untried.value()) == 0,
         )?;
+        let state = State::new(forced || !machine::in_guest(), is_tried)?;
+        // Nothing may fail from here on: neither an open file nor a lazy range can hold
+        // a module whose load fails.
+        let directory = Directory::new(c"pageinit", state.clone())?;
+        state.hook.arm_at_load(request);
         Ok(Self {
-            // Last, since an open file cannot hold a module whose load fails.
-            _directory: Directory::new(c"pageinit", state)?,
+            _directory: directory,
         })
     }
 }

@@ -24,6 +24,10 @@ named! {
         Unsupported = "unsupported",
         NoMemory = "no-memory",
         Mismatch = "mismatch",
+        Driver = "driver",
+        MapMem = "map-mem",
+        NotTraceable = "not-traceable",
+        Busy = "busy",
         UntriedKernel = "untried-kernel",
     }
 }
@@ -35,6 +39,8 @@ pub(crate) enum Ran {
     Kernel,
     /// Ours.
     Plan(Plan),
+    /// Ours, for the most part later.
+    Lazy,
 }
 
 impl fmt::Display for Ran {
@@ -42,6 +48,7 @@ impl fmt::Display for Ran {
         match self {
             Self::Kernel => Method::Kernel.fmt(f),
             Self::Plan(plan) => plan.fmt(f),
+            Self::Lazy => Method::Lazy.fmt(f),
         }
     }
 }

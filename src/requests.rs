@@ -11,7 +11,9 @@ use crate::{
     files::{File, State},
     memmap::{
         refusal::{ensure, refusal},
-        request::{self, parse_clear, HookRequest, NamespaceRequest, PinRequest, RunRequest},
+        request::{
+            self, parse_clear, HookRequest, LazyRequest, NamespaceRequest, PinRequest, RunRequest,
+        },
         text::{Words, MAX_REQUEST},
         Cause, Map, Refusal,
     },
@@ -147,6 +149,7 @@ impl Writer {
                 return (state.pinner).serve(PinRequest::parse(text, PAGE_SIZE)?, &mut self.run)
             }
             File::Results => return parse_clear(text).map(|()| state.bench.samples.clear()),
+            File::Lazy => return state.hook.lazy().serve(LazyRequest::from_text(text)?),
             File::Binds => return parse_clear(text).map(|()| state.hook.binds().clear()),
             File::Info | File::Footprint | File::Error => {
                 return Err(refusal!(Invalid, "this file is read-only"))

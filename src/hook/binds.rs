@@ -3,7 +3,7 @@
 //! The latest calls that the hook saw.
 
 use crate::{
-    memmap::{Map, Method, Named, Refusal},
+    memmap::{text::named, Map, Method, Named, Refusal},
     policy::{Ran, Reason, ReasonSuffix},
     sys::{bind::BindArgs, debugfs::Output, layout::PAGE_SIZE, machine},
 };
@@ -17,6 +17,35 @@ pub(crate) const MAX_BINDS: usize = 1024;
 const LOGGED: u32 = 32;
 const MINUTE: u64 = 60_000_000_000;
 
+named! {
+    /// When this kind of bind was compared with the kernel's result.
+    pub(super) enum Proved {
+        This = "this",
+        Earlier = "earlier",
+        Never = "none",
+    }
+}
+
+/// A device's name, cut short if need be.
+#[derive(Clone, Copy)]
+pub(super) struct DeviceName([u8; 24]);
+
+impl DeviceName {
+    pub(super) fn new(name: &CStr) -> Self {
+        let mut bytes = name
+            .to_bytes()
+            .iter()
+            .filter(|byte| byte.is_ascii_graphic());
+        Self(core::array::from_fn(|_| bytes.next().copied().unwrap_or(0)))
+    }
+
+    fn as_str(&self) -> &str {
+        core::str::from_utf8(&self.0)
+            .unwrap_or_default()
+            .trim_end_matches('\0')
+    }
+}
+
 /// How a call was served.
 #[derive(Clone, Copy)]
 pub(super) struct BindOutcome {
@@ -24,6 +53,7 @@ pub(super) struct BindOutcome {
     pub(super) threads: u32,
     /// Whether every byte was compared with the kernel's result.
     pub(super) verified: bool,
+    pub(super) proof: Proved,
     pub(super) reason: Option<Reason>,
 }
 
@@ -34,6 +64,7 @@ impl BindOutcome {
             ran: Ran::Kernel,
             threads: 1,
             verified: false,
+            proof: Proved::Never,
             reason,
         }
     }
@@ -46,6 +77,9 @@ pub(super) struct BindRecord {
     pub(super) method: Option<Method>,
     pub(super) work: BindOutcome,
     pub(super) ns: u64,
+    pub(super) device: Option<DeviceName>,
+    /// Seconds since 1970.
+    pub(super) time: i64,
 }
 
 impl fmt::Display for BindRecord {
@@ -55,7 +89,7 @@ impl fmt::Display for BindRecord {
         } = self;
         write!(
             f,
-            "mode={} pfn={:#x} node={} pages={} method={} ran={} ns={ns} threads={} align={} map={} verify={}{}",
+            "mode={} pfn={:#x} node={} pages={} method={} ran={} ns={ns} threads={} align={} map={} verify={}{} device={} time={} proof={}",
             asked.memory.map_or("unknown", Named::name),
             asked.pfns.start,
             asked.node.id(),
@@ -70,7 +104,10 @@ impl fmt::Display for BindRecord {
                 _ if work.verified => "pass",
                 _ => "skipped",
             },
-            ReasonSuffix(work.reason)
+            ReasonSuffix(work.reason),
+            self.device.as_ref().map_or("unknown", DeviceName::as_str),
+            self.time,
+            work.proof
         )
     }
 }

@@ -3,6 +3,8 @@
 //! Observes or replaces `memmap_init_zone_device()` on a running kernel.
 
 mod binds;
+mod calls;
+mod handler;
 mod proofs;
 mod schedule;
 mod takeover;
@@ -11,20 +13,16 @@ pub(crate) use binds::MAX_BINDS;
 
 use crate::{
     auto_cache::AutoCache,
+    lazy::Lazy,
     memmap::{
         request::{HookRequest, Replacement, MAX_THREADS},
         Method, Refusal,
     },
     policy::{self, Reason, ReasonSuffix},
-    sys::{
-        bind::{self, Bind, Handler},
-        debugfs::Output,
-        ftrace::Redirects,
-        machine,
-        workers::WorkerPool,
-    },
+    sys::{bind, debugfs::Output, ftrace::Redirects, workers::WorkerPool},
 };
-use binds::{BindOutcome, BindRecord, Binds};
+use binds::Binds;
+use calls::Calls;
 use kernel::{
     new_mutex,
     prelude::*,
@@ -50,53 +48,11 @@ struct Shared {
     proofs: Proofs,
     #[pin]
     auto_cache: AutoCache,
+    #[pin]
+    calls: Calls,
+    #[pin]
+    lazy: Lazy,
     pool: Arc<WorkerPool>,
-}
-
-impl Shared {
-    /// The redirection stays, since removing it waits for the caller. It now
-    /// passes every call straight on.
-    fn disarm(&self) {
-        *self.setting.lock() = Setting {
-            request: HookRequest::Off,
-            disarmed: Some(Reason::Mismatch),
-        };
-        self.proofs.forget();
-        pr_notice!("hook: off reason=mismatch\n");
-    }
-}
-
-impl Handler for Shared {
-    fn handle(&self, bind: &mut Bind) {
-        // A bind keeps the setting that it began with.
-        let request = self.setting.lock().request;
-        let began = machine::now();
-        let (method, work) = match request {
-            HookRequest::Off => return,
-            HookRequest::Observe => (None, Err(None)),
-            HookRequest::Replace(how) if how.method == Method::Kernel => {
-                (Some(how.method), Err(None))
-            }
-            HookRequest::Replace(how) => (
-                Some(how.method),
-                takeover::attempt(self, bind, &how).map_err(Some),
-            ),
-        };
-        let work = work.unwrap_or_else(|reason| {
-            bind.run_kernel();
-            BindOutcome::kernels(reason)
-        });
-        let ns = machine::now() - began;
-        if work.reason == Some(Reason::Mismatch) {
-            self.disarm();
-        }
-        self.binds.add(BindRecord {
-            asked: bind.asked().clone(),
-            method,
-            work,
-            ns,
-        });
-    }
 }
 
 /// The `hook` and `binds` files.
@@ -110,12 +66,14 @@ pub(crate) struct Hook {
 
 impl Hook {
     /// Off.
-    pub(crate) fn new(pool: Arc<WorkerPool>) -> impl PinInit<Self, Error> {
-        let shared = pin_init!(Shared {
+    pub(crate) fn new(pool: Arc<WorkerPool>, is_tried: bool) -> impl PinInit<Self, Error> {
+        let shared = try_pin_init!(Shared {
             setting <- new_mutex!(Setting { request: HookRequest::Off, disarmed: None }),
             binds <- Binds::new(),
             proofs <- Proofs::new(),
             auto_cache <- AutoCache::new(),
+            calls <- Calls::new(),
+            lazy <- Lazy::new(is_tried),
             pool,
         });
         try_pin_init!(Self {
@@ -124,7 +82,8 @@ impl Hook {
         })
     }
 
-    /// Changes the setting, and returns the old one. `off` waits for binds in progress.
+    /// Changes the setting, and returns the old one. `off` waits for binds in progress,
+    /// and any but `lazy` finishes the lazy ranges first.
     #[inline(never)]
     pub(crate) fn set(&self, request: HookRequest) -> Result<HookRequest, Refusal> {
         if let HookRequest::Replace(how) = request {
@@ -138,6 +97,9 @@ impl Hook {
             *redirect =
                 Some(new.map_err(|ftrace_error| policy::needs_ftrace("the hook", ftrace_error))?);
         }
+        // This can fail, so it comes while the setting is still the old one.
+        let is_lazy = matches!(request, HookRequest::Replace(how) if how.method == Method::Lazy);
+        self.shared.lazy.set_enabled(is_lazy)?;
         let setting = Setting {
             request,
             disarmed: None,
@@ -152,9 +114,8 @@ impl Hook {
         Ok(old.request)
     }
 
-    /// Applies the module parameters. A wrong value fails the load. A kernel that
-    /// cannot be hooked does not, since the rest of the module works there.
-    pub(crate) fn arm_at_load(&self, hook: u32, threads: u32, tried: bool) -> Result {
+    /// What the module parameters ask for. A wrong value fails the load.
+    pub(crate) fn request_at_load(hook: u32, threads: u32) -> Result<HookRequest> {
         if threads > MAX_THREADS {
             pr_err!(
                 "hook_threads={} is above the limit of {}\n",
@@ -166,24 +127,28 @@ impl Hook {
         let replace = |method| {
             HookRequest::Replace(Replacement {
                 threads: (threads > 0).then_some(threads),
+                overcommit: hook == 5,
                 ..Replacement::new(method)
             })
         };
-        let request = match hook {
-            0 => return Ok(()),
-            1 => replace(Method::Auto),
-            2 => HookRequest::Observe,
-            3 => replace(Method::Stream),
+        match hook {
+            0 => Ok(HookRequest::Off),
+            1 => Ok(replace(Method::Auto)),
+            2 => Ok(HookRequest::Observe),
+            3 => Ok(replace(Method::Stream)),
+            4 | 5 => Ok(replace(Method::Lazy)),
             _ => {
-                pr_err!(
-                    "hook={} is not 0 (off), 1 (auto), 2 (observe) or 3 (stream)\n",
-                    hook
-                );
-                return Err(EINVAL);
+                pr_err!("hook={} is not 0 (off), 1 (auto), 2 (observe), 3 (stream), 4 (lazy) or 5 (lazy with overcommit)\n", hook);
+                Err(EINVAL)
             }
-        };
+        }
+    }
+
+    /// Applies that. A kernel that cannot be hooked does not fail the load, since the rest
+    /// of the module works there.
+    pub(crate) fn arm_at_load(&self, request: HookRequest) {
         // Nobody watches a load at boot, and a new series may have changed what a bind does.
-        let untried = !tried && request != HookRequest::Observe;
+        let untried = !self.shared.lazy.is_tried && matches!(request, HookRequest::Replace(_));
         if let Err(why) = self.set(if untried {
             HookRequest::Observe
         } else {
@@ -197,7 +162,6 @@ impl Hook {
                  to replace the kernel's work anyway, write a method to the hook file\n"
             );
         }
-        Ok(())
     }
 
     /// Prints the `hook` file.
@@ -209,6 +173,11 @@ impl Hook {
     /// The calls that it has seen.
     pub(crate) fn binds(&self) -> &Binds {
         &self.shared.binds
+    }
+
+    /// The ranges that it has left unwritten.
+    pub(crate) fn lazy(&self) -> &Lazy {
+        &self.shared.lazy
     }
 
     /// What `auto` has chosen for them.

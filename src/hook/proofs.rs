@@ -19,6 +19,7 @@ pub(super) struct Case {
     altmap: bool,
     node: u64,
     plan: Plan,
+    is_lazy: bool,
 }
 
 impl Case {
@@ -29,6 +30,15 @@ impl Case {
             altmap: asked.altmap,
             node: asked.node.id(),
             plan,
+            is_lazy: false,
+        }
+    }
+
+    /// The same kind of bind, written lazily.
+    pub(super) fn lazy(self) -> Self {
+        Self {
+            is_lazy: true,
+            ..self
         }
     }
 }

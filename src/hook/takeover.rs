@@ -2,7 +2,11 @@
 
 //! Carries out the schedule of one bind.
 
-use super::{binds::BindOutcome, schedule::Schedule, Shared};
+use super::{
+    binds::{BindOutcome, Proved},
+    schedule::Schedule,
+    Shared,
+};
 use crate::{
     memmap::{
         auto::{self, Rules, Winner},
@@ -26,6 +30,10 @@ const SPOT_CHECK: u64 = 1024;
 impl From<Failure> for Reason {
     fn from(failure: Failure) -> Self {
         match failure {
+            Failure::Small => Self::Small,
+            Failure::Unaligned => Self::Unaligned,
+            Failure::NotTraceable => Self::NotTraceable,
+            Failure::Busy => Self::Busy,
             Failure::Unsupported => Self::Unsupported,
             Failure::NoMemory => Self::NoMemory,
             Failure::Mismatch => Self::Mismatch,
@@ -77,6 +85,11 @@ pub(super) fn attempt(
         threads: takeover.finish(choice)?,
         ran: Ran::Plan(choice.plan),
         verified: proved == asked.pfns.end,
+        proof: if proved > seeded {
+            Proved::This
+        } else {
+            Proved::Earlier
+        },
         reason: None,
     })
 }

@@ -9,7 +9,7 @@ use super::{
     runtime::{RawPage, Runtime, Stopped},
     slow,
     span::Span,
-    store::{Filler, Store},
+    store::{self, Filler, Store},
     stream, template,
 };
 use core::ops::Range;
@@ -48,6 +48,29 @@ pub fn zero<H: Runtime>(
         &Recipe::constant(0),
         Plan::Stream(store).on(1),
     )
+}
+
+/// Streams the `struct page`s of any `pfns` to `to`, which need not be where they are
+/// read: they may be parts of compound pages, in memory that is not mapped yet.
+///
+/// # Safety
+///
+/// `to` is aligned and valid for that many writes, and `store` may be executed here.
+pub unsafe fn stream_to<P: RawPage>(
+    to: *mut P,
+    pfns: Range<u64>,
+    recipe: &Recipe<P>,
+    store: Store,
+) {
+    let mut start = pfns.start;
+    while start < pfns.end {
+        let end = recipe.unit_end(start).min(pfns.end);
+        let to = to.wrapping_add((start - pfns.start) as usize);
+        // SAFETY: The run is in one unit and among the caller's, and is fenced below.
+        unsafe { stream::write(to, start..end, recipe, store) };
+        start = end;
+    }
+    store::fence();
 }
 
 /// Writes `span`: `slow` from `identity`, a floor with its byte, and the other
@@ -119,7 +142,7 @@ unsafe fn write_run<H: Runtime>(
             Plan::TemplateFlushcache => {
                 template::write::<H>(span, run, recipe, |to, from| H::copy_flushcache(to, from));
             }
-            Plan::Stream(store) => stream::write(span, run, recipe, store),
+            Plan::Stream(store) => stream::write(span.at(run.start), run, recipe, store),
             Plan::Floor(filler, byte) => {
                 let bytes = (run.end - run.start) * H::RawPage::BYTES;
                 filler.write(span.at(run.start).cast(), bytes as usize, byte);

@@ -29,6 +29,8 @@ named! {
         Floor = "floor",
         /// The same with a constant other than zero, for which some CPUs have a shortcut.
         FloorNonzero = "floor-nonzero",
+        /// For the hook only: each `struct page` is written when it is first used.
+        Lazy = "lazy",
     }
 }
 
@@ -60,7 +62,7 @@ impl Method {
             Self::TemplateFlushcache => Some(Plan::TemplateFlushcache),
             Self::TemplateNt => Some(Plan::TemplateNt),
             Self::Stream => Some(Plan::Stream(store)),
-            Self::Kernel | Self::Auto | Self::Floor | Self::FloorNonzero => None,
+            Self::Kernel | Self::Auto | Self::Floor | Self::FloorNonzero | Self::Lazy => None,
         }
     }
 }

@@ -14,6 +14,7 @@ pub mod auto;
 pub mod fill;
 pub mod geometry;
 pub mod layout;
+pub mod lazy;
 pub mod method;
 pub mod recipe;
 pub mod refusal;

@@ -154,6 +154,14 @@ impl<P: RawPage> Recipe<P> {
         }
     }
 
+    /// Where the run that starts at `pfn` must end: with its compound page, if it has one.
+    pub fn unit_end(&self, pfn: u64) -> u64 {
+        match self.order {
+            0 => u64::MAX,
+            order => ((pfn >> order) + 1) << order,
+        }
+    }
+
     /// Cuts a run, which lies in one unit, in two: `struct page`s with folio fields,
     /// and a stretch that repeats its first `struct page` with [`Recipe::step`].
     #[inline(always)]

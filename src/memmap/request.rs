@@ -222,6 +222,11 @@ impl RunRequest {
             }
             Ok(())
         })?;
+        ensure!(
+            !run.methods.is_some_and(|it| it.contains(&Method::Lazy)),
+            Invalid,
+            "method lazy needs a real bind; write it to the hook file"
+        );
         Ok(run)
     }
 }
@@ -251,6 +256,10 @@ pub struct Replacement {
     pub force: bool,
     /// The offset of a byte to flip in what is about to be compared.
     pub corrupt: Option<u64>,
+    /// For `lazy`: whether a worker writes what nobody has touched.
+    pub background: bool,
+    /// For `lazy`: whether vmemmap in RAM is allocated only when it is used.
+    pub overcommit: bool,
 }
 
 impl Replacement {
@@ -263,6 +272,8 @@ impl Replacement {
             verify: false,
             force: false,
             corrupt: None,
+            background: true,
+            overcommit: false,
         }
     }
 }
@@ -283,7 +294,8 @@ impl HookRequest {
     pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
         keys! {
             Method = "method", Threads = "threads", Store = "store", Verify = "verify",
-            Force = "force", Corrupt = "corrupt",
+            Force = "force", Corrupt = "corrupt", Background = "background",
+            Overcommit = "overcommit",
         }
         let words = Words::new(bytes)?;
         if words.is("off") {
@@ -292,6 +304,11 @@ impl HookRequest {
         if words.is("observe") {
             return Ok(Self::Observe);
         }
+        ensure!(
+            bytes.contains(&b'='),
+            Invalid,
+            "write off, observe or method=NAME, such as method=auto or method=lazy"
+        );
         let mut method = None;
         let mut how = Replacement::new(Method::Auto);
         words.each(|key: Key, value| {
@@ -303,6 +320,8 @@ impl HookRequest {
                 Key::Verify => how.verify = text::switch(name, value)?,
                 Key::Force => how.force = text::switch(name, value)?,
                 Key::Corrupt => how.corrupt = Some(text::size(name, value)?),
+                Key::Background => how.background = text::switch(name, value)?,
+                Key::Overcommit => how.overcommit = text::switch(name, value)?,
             }
             Ok(())
         })?;
@@ -312,6 +331,11 @@ impl HookRequest {
             how.method.floor().is_none(),
             Invalid,
             "method floor writes no struct pages, so it cannot serve a bind"
+        );
+        ensure!(
+            how.method == Method::Lazy || (how.background && !how.overcommit),
+            Invalid,
+            "background and overcommit are options of method=lazy"
         );
         Ok(Self::Replace(how))
     }
@@ -330,6 +354,12 @@ impl fmt::Display for HookRequest {
         }
         if let Some(store) = how.store {
             write!(f, " store={store}")?;
+        }
+        if !how.background {
+            f.write_str(" background=no")?;
+        }
+        if how.overcommit {
+            f.write_str(" overcommit=yes")?;
         }
         if how.verify {
             f.write_str(" verify=yes")?;
@@ -414,6 +444,27 @@ impl PinRequest {
     }
 }
 
+named! {
+    /// What can be done to the ranges that have unwritten parts.
+    pub enum LazyRequest {
+        /// Write them all.
+        Finish = "finish",
+        /// Read one unwritten `struct page` of each.
+        Touch = "touch",
+        /// The same on every CPU at once, in interrupt context.
+        Race = "race",
+    }
+}
+
+impl LazyRequest {
+    /// Reads a request.
+    pub fn from_text(bytes: &[u8]) -> Result<Self, Refusal> {
+        let words = Words::new(bytes)?;
+        let request = Self::ALL.iter().copied().find(|it| words.is(it.name()));
+        request.ok_or_else(|| refusal!(Invalid, "write finish, touch or race"))
+    }
+}
+
 /// Accepts only `clear`.
 pub fn parse_clear(bytes: &[u8]) -> Result<(), Refusal> {
     ensure!(
@@ -440,7 +491,7 @@ pub fn has_key(bytes: &[u8], key: &[u8]) -> bool {
 /// puts a key where no white space allows one.
 pub fn continues(earlier: &[u8], piece: &[u8]) -> bool {
     let is_command = |bytes| {
-        let commands = ["none", "off", "observe", "clear"];
+        let commands = ["none", "off", "observe", "clear", "finish", "touch", "race"];
         Words::new(bytes).is_ok_and(|words| commands.iter().any(|it| words.is(it)))
     };
     let first_word = piece.split(u8::is_ascii_whitespace).next();

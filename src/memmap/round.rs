@@ -7,7 +7,7 @@ use super::{
     layout::Identity,
     method::{Choice, Plan},
     recipe::Recipe,
-    runtime::{RawPage, Runtime, Stopped},
+    runtime::{Runtime, Stopped},
     span::Span,
     store::{self, Store, LINE},
     text::{named, Named},

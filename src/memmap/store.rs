@@ -6,7 +6,7 @@ use super::{
     runtime::Runtime,
     text::{named, Named},
 };
-use core::fmt;
+use core::{fmt, ops::Range};
 
 #[cfg_attr(target_arch = "x86_64", path = "store/x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "store/arm64.rs")]
@@ -108,21 +108,30 @@ impl Lines<'_> {
     #[inline(always)]
     fn each(&self, put: impl Fn(*mut u64, &Line)) {
         match self.motion() {
-            Motion::Still => self.each_moving::<0>(put),
-            Motion::LowHalf => self.each_moving::<4>(put),
-            Motion::Whole => self.each_moving::<8>(put),
+            Motion::Still => self.each_moving(0..0, put),
+            // A list head, which is all that moves in known kernels.
+            Motion::LowHalf if self.step[0] | self.step[3] == 0 => self.each_moving(1..3, put),
+            _ => self.each_moving(0..8, put),
         }
     }
 
     #[inline(always)]
-    fn each_moving<const WORDS: usize>(&self, put: impl Fn(*mut u64, &Line)) {
+    fn each_moving(&self, words: Range<usize>, put: impl Fn(*mut u64, &Line)) {
         let (mut to, mut line, step) = (self.to, *self.first, *self.step);
-        for _ in 0..self.count {
+        let mut next = |to: *mut Line| {
             put(to.cast(), &line);
-            to = to.wrapping_byte_add(self.stride);
-            for (word, by) in line.iter_mut().zip(step).take(WORDS) {
-                *word = word.wrapping_add(by);
+            for word in words.clone() {
+                line[word] = line[word].wrapping_add(step[word]);
             }
+        };
+        let (turns, left) = self.turns();
+        for _ in 0..turns {
+            (0..Self::UNROLL).for_each(|index| next(to.wrapping_add(index)));
+            to = to.wrapping_add(Self::UNROLL);
+        }
+        for _ in 0..left {
+            next(to);
+            to = to.wrapping_byte_add(self.stride);
         }
     }
 }

@@ -5,39 +5,39 @@
 use super::{
     recipe::Recipe,
     runtime::RawPage,
-    span::Span,
     store::{Line, Lines, Store, LINE},
     template,
 };
 use core::ops::Range;
 
-/// Writes one run of `span`.
+/// Writes one run, whose first `struct page` goes to `to`.
 ///
 /// # Safety
 ///
-/// `run` is a run of `span` that no other thread touches, `store` may be executed
-/// here, and the caller fences before the `struct page`s are read.
+/// `run` lies within one unit, `to` is aligned and valid for that many writes, `store`
+/// may be executed here, and the caller fences before the `struct page`s are read.
 #[inline(never)]
 pub(super) unsafe fn write<P: RawPage>(
-    span: &Span<'_, P>,
+    to: *mut P,
     run: Range<u64>,
     recipe: &Recipe<P>,
     store: Store,
 ) {
-    let (lead, stretch) = recipe.split(run);
-    // SAFETY: Both parts are within the run.
-    unsafe {
-        // These few all differ, so they go straight from general registers.
-        for pfn in lead {
-            if store.is_cached() || P::BYTES != LINE as u64 {
-                template::copy(span.at(pfn), &recipe.at(pfn))
-            } else {
-                template::copy_nt(span.at(pfn), &recipe.at(pfn))
-            }
+    let at = |pfn: u64| to.wrapping_add((pfn - run.start) as usize);
+    let (lead, stretch) = recipe.split(run.clone());
+    // These few all differ, so they go straight from general registers.
+    for pfn in lead {
+        if store.is_cached() || P::BYTES != LINE as u64 {
+            // SAFETY: It is within the run.
+            unsafe { template::copy(at(pfn), &recipe.at(pfn)) }
+        } else {
+            // SAFETY: It is within the run, and the caller fences.
+            unsafe { template::copy_nt(at(pfn), &recipe.at(pfn)) }
         }
-        let (to, count) = (span.at(stretch.start), stretch.end - stretch.start);
-        write_stretch(store, to, count, &recipe.at(stretch.start), recipe.step());
     }
+    let (first, count) = (recipe.at(stretch.start), stretch.end - stretch.start);
+    // SAFETY: The stretch is the rest of the run, under the same conditions.
+    unsafe { write_stretch(store, at(stretch.start), count, &first, recipe.step()) };
 }
 
 /// Writes `count` `struct page`s from `to` on: `first`, then each with `step` more.

@@ -5,10 +5,12 @@
 use super::{
     ftrace::{self, Arguments, Entry, FtraceError, Function, Original, Redirects, Target},
     layout::{pfn_to_page, Span, SECTION_PAGES, ZONE_DEVICE},
+    memremap::Memremap,
     pageblock::Pageblocks,
     pagemap::MemoryType,
     runtime::Node,
     shim, tables,
+    takeover::Failure,
 };
 use crate::memmap::{span::Shape, Identity, Kind};
 use core::{marker::PhantomData, ops::Range};
@@ -30,6 +32,10 @@ pub(crate) trait Handler: Send + Sync + 'static {
     /// Called in the binding task, which may sleep. Unless it completes a
     /// [`Takeover`](super::takeover::Takeover), the kernel does the work.
     fn handle(&self, bind: &mut Bind);
+
+    /// Called around that, for a driver that names its device. Unless it runs `call`, that
+    /// is done afterwards.
+    fn surround(&self, _call: &mut Memremap) {}
 }
 
 /// For tracing without redirecting.
@@ -41,6 +47,24 @@ struct InitZoneDevice<H>(PhantomData<H>);
 
 impl<H: Handler> InitZoneDevice<H> {
     const SET: &'static [Entry<H>] = &[Entry::of::<Self>()];
+    const WITH_DEVICE: &'static [Entry<H>] = &[Entry::of::<Self>(), Entry::of::<DevmMemremap<H>>()];
+}
+
+struct DevmMemremap<H>(PhantomData<H>);
+
+// SAFETY: The function itself gives the result.
+unsafe impl<H: Handler> Target for DevmMemremap<H> {
+    type Context = H;
+
+    fn function() -> &'static Function {
+        static FUNCTION: Function = Function::new(c"devm_memremap_pages");
+        &FUNCTION
+    }
+
+    unsafe fn replace(handler: &H, original: Original, arguments: Arguments) -> usize {
+        // SAFETY: These are the function's arguments.
+        unsafe { Memremap::lend(original, arguments, |call| handler.surround(call)) }
+    }
 }
 
 // SAFETY: Unless a `Takeover` has written the whole range, the function itself does.
@@ -65,7 +89,11 @@ unsafe impl<H: Handler> Target for InitZoneDevice<H> {
 
 /// Sends every bind to `handler`, until the result is dropped.
 pub(crate) fn redirect<H: Handler>(handler: Arc<H>) -> Result<Redirects<H>, FtraceError> {
-    Redirects::new(InitZoneDevice::SET, handler)
+    match Redirects::new(InitZoneDevice::WITH_DEVICE, handler.clone()) {
+        // A set of two needs kprobes to tell them apart.
+        Err(FtraceError::NotTraceable) => Redirects::new(InitZoneDevice::SET, handler),
+        result => result,
+    }
 }
 
 /// What stands in the way of that, if anything does.
@@ -211,6 +239,25 @@ impl Bind {
         // SAFETY: They are ours by the invariant, and stay borrowed with `self`.
         // The page tables show that those of `shape` are distinct and writable.
         unsafe { Span::new(pfn_to_page(pfns.start), pfns, shape) }
+    }
+
+    /// Calls `visit` for the spans that make up `pfns`.
+    pub(super) fn each_span(
+        &mut self,
+        mut pfns: Range<u64>,
+        mut visit: impl FnMut(&mut Span<'_>) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        while !pfns.is_empty() {
+            let mut span = self.span(pfns.clone()).ok_or(Failure::Unsupported)?;
+            visit(&mut span)?;
+            pfns.start = span.pfns().end;
+        }
+        Ok(())
+    }
+
+    /// The address of its pagemap, which tells it from other binds.
+    pub(crate) fn pgmap(&self) -> usize {
+        self.arguments[3]
     }
 
     /// How tails are shared at the start of `pfns`, if that is whole pages and known.

@@ -13,6 +13,9 @@
 #include <linux/mm.h>
 #include <linux/sched/isolation.h>
 #include <linux/version.h>
+#ifdef CONFIG_X86_64
+#include <asm/trap_pf.h>
+#endif
 
 #if !defined(CONFIG_X86_64) && !defined(CONFIG_ARM64)
 #error "pageinit supports x86-64 and arm64"
@@ -112,6 +115,7 @@ static void __used constants(void)
 	DEFINE(FEATURE_CLFLUSHOPT, X86_FEATURE_CLFLUSHOPT);
 	DEFINE(XFEATURES_AVX2, XFEATURE_MASK_YMM);
 	DEFINE(XFEATURES_AVX512, XFEATURE_MASK_AVX512);
+	DEFINE(NOT_A_PLAIN_MISS, X86_PF_PROT | X86_PF_USER | X86_PF_RSVD | X86_PF_INSTR);
 	DEFINE(CR4_PGE, X86_CR4_PGE);
 #endif
 }

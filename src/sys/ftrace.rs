@@ -204,10 +204,12 @@ impl<C> Drop for Redirects<C> {
         }
         if was_registered {
             // The last replacement may have counted itself out and not yet returned.
-            ops::synchronize_rcu_tasks();
+            synchronize_rcu_tasks();
         }
     }
 }
+
+pub(super) use ops::synchronize_rcu_tasks;
 
 /// What stands in the way of tracing `set`, if anything does.
 pub(super) fn ftrace_error<C>(set: &'static [Entry<C>]) -> Option<FtraceError> {
@@ -387,7 +389,7 @@ mod ops {
     }
 
     /// Waits until every task has slept or been in user space.
-    pub(super) fn synchronize_rcu_tasks() {
+    pub(crate) fn synchronize_rcu_tasks() {
         // SAFETY: A task may sleep here.
         unsafe { shim::pageinit_synchronize_rcu_tasks() }
     }
@@ -413,5 +415,5 @@ mod ops {
         }
     }
 
-    pub(super) fn synchronize_rcu_tasks() {}
+    pub(crate) fn synchronize_rcu_tasks() {}
 }

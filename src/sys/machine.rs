@@ -7,8 +7,8 @@ use super::{
     layout::{PAGE_SIZE, ZONE_NORMAL},
     shim,
 };
-use crate::memmap::{store::Feature, Cause};
-use kernel::{bindings, prelude::*, task::Task};
+use crate::memmap::{lazy, store::Feature, Cause};
+use kernel::{bindings, prelude::*, task::Task, types::NotThreadSafe};
 
 /// The architecture, as the command names it.
 pub(crate) const ARCH: &str = if cfg!(CONFIG_X86_64) {
@@ -75,6 +75,60 @@ pub(super) fn has(feature: Feature) -> bool {
 pub(crate) fn now() -> u64 {
     // SAFETY: It may be called from any task.
     unsafe { bindings::ktime_get() as u64 }
+}
+
+/// The same in any context, even an NMI. It may step back a little.
+pub(super) fn now_anywhere() -> u64 {
+    // SAFETY: It takes no lock.
+    unsafe { bindings::ktime_get_mono_fast_ns() }
+}
+
+/// Seconds since 1970.
+pub(crate) fn unix_time() -> i64 {
+    // SAFETY: It may be called from any task.
+    unsafe { bindings::ktime_get_real_seconds() }
+}
+
+/// This CPU, while its interrupts are off.
+pub(super) struct IrqsOff(c_ulong, NotThreadSafe);
+
+impl IrqsOff {
+    /// Runs `work`, which must not sleep, with interrupts off.
+    pub(super) fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
+        // SAFETY: It nests, and is undone below.
+        let off = Self(unsafe { shim::pageinit_local_irq_save() }, NotThreadSafe);
+        let result = work(&off);
+        // SAFETY: These are the flags from above.
+        unsafe { shim::pageinit_local_irq_restore(off.0) };
+        result
+    }
+}
+
+impl lazy::Cpu for IrqsOff {
+    fn id(&self) -> u32 {
+        kernel::cpu::CpuId::current().as_u32()
+    }
+
+    fn relax(&self) {
+        kernel::processor::cpu_relax();
+    }
+}
+
+/// Displays a kernel address as the name of its function.
+pub(crate) struct Symbol(pub(super) u64);
+
+impl core::fmt::Display for Symbol {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        let (mut name, format) = ([0u8; 64], c"%ps".as_char_ptr());
+        // SAFETY: The buffer has this size, and `%ps` takes any address.
+        unsafe { bindings::snprintf(name.as_mut_ptr(), name.len(), format, self.0 as usize) };
+        // A module's name follows after a space.
+        let name = name.split(|&byte| byte == 0 || byte == b' ').next();
+        match name.and_then(|name| core::str::from_utf8(name).ok()) {
+            Some(name) if !name.starts_with("0x") => f.write_str(name),
+            _ => f.write_str("unknown"),
+        }
+    }
 }
 
 /// Runs `work`, which must not sleep, without being switched out.

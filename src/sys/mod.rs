@@ -11,8 +11,11 @@ pub(crate) mod debugfs;
 #[cfg_attr(not(CONFIG_DYNAMIC_FTRACE_WITH_ARGS), allow(dead_code))]
 pub(crate) mod ftrace;
 pub(crate) mod gup;
+pub(crate) mod kthread;
 pub(crate) mod layout;
+pub(crate) mod lazy;
 pub(crate) mod machine;
+pub(crate) mod memremap;
 pub(crate) mod pageblock;
 pub(crate) mod pagemap;
 pub(crate) mod runtime;

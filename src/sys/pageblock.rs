@@ -43,50 +43,59 @@ impl Pageblocks<'_> {
         }
     }
 
-    /// Each word, with a mask of the type bits of our blocks in it.
-    fn words(&self) -> impl Iterator<Item = (&Atomic<u64>, u64)> {
-        let Range { mut start, end } = self.blocks;
-        core::iter::from_fn(move || {
-            let in_section = (start < end).then_some(start % BLOCKS_IN_SECTION)?;
-            if in_section == 0 {
+    /// Calls `visit` for each word, with a mask of the type bits of our blocks in it.
+    #[inline(always)]
+    fn each_word(&self, mut visit: impl FnMut(&Atomic<u64>, u64)) {
+        const TYPES: u64 = BLOCK_TYPE_MASK * EACH_BLOCK;
+        let Range { start, end } = self.blocks;
+        for section in start / BLOCKS_IN_SECTION..end.div_ceil(BLOCKS_IN_SECTION) {
+            // SAFETY: By the invariant, the section is present.
+            let flags =
+                unsafe { shim::pageinit_pageblock_flags((section * SECTION_PAGES) as c_ulong) };
+            // SAFETY: It has a word for each of its blocks, which the kernel changes atomically too.
+            let word = |index: u64| unsafe { Atomic::from_ptr(flags.add(index as usize).cast()) };
+            let first = section * BLOCKS_IN_SECTION;
+            if start <= first
+                && first + BLOCKS_IN_SECTION <= end
+                && BLOCKS_IN_SECTION >= BLOCKS_IN_WORD
+            {
+                (0..BLOCKS_IN_SECTION / BLOCKS_IN_WORD).for_each(|index| visit(word(index), TYPES));
+            } else {
+                for block in start.max(first) - first..end.min(first + BLOCKS_IN_SECTION) - first {
+                    let shift = block % BLOCKS_IN_WORD * BLOCK_BITS;
+                    visit(word(block / BLOCKS_IN_WORD), BLOCK_TYPE_MASK << shift);
+                }
+            }
+            if section % 256 == 0 {
                 machine::cond_resched();
             }
-            let first = in_section % BLOCKS_IN_WORD;
-            let count =
-                (end - start).min((BLOCKS_IN_WORD - first).min(BLOCKS_IN_SECTION - in_section));
-            let ours =
-                (u64::MAX >> (u64::from(u64::BITS) - count * BLOCK_BITS)) << (first * BLOCK_BITS);
-            // SAFETY: By the invariant, the section is present.
-            let flags = unsafe { shim::pageinit_pageblock_flags((start * BLOCK_PAGES) as c_ulong) };
-            let word = flags.wrapping_add((in_section / BLOCKS_IN_WORD) as usize);
-            // SAFETY: It has a word for each of its blocks, which the kernel changes atomically too.
-            let word = unsafe { Atomic::from_ptr(word.cast()) };
-            start += count;
-            Some((word, ours & (BLOCK_TYPE_MASK * EACH_BLOCK)))
-        })
+        }
     }
 
     /// The type that they all have, if there are any and they agree.
     pub(crate) fn common_type(&self) -> Option<MigrateType> {
-        let (word, mask) = self.words().next()?;
-        let first = MigrateType((word.load(Relaxed) >> mask.trailing_zeros()) & BLOCK_TYPE_MASK);
-        self.all_are(first).then_some(first)
+        let mut first = None;
+        self.each_word(|word, mask| {
+            first.get_or_insert((word.load(Relaxed) >> mask.trailing_zeros()) & BLOCK_TYPE_MASK);
+        });
+        first.map(MigrateType).filter(|&first| self.all_are(first))
     }
 
     /// Whether they all have this type.
     pub(crate) fn all_are(&self, MigrateType(bits): MigrateType) -> bool {
-        (self.words()).all(|(word, mask)| (word.load(Relaxed) ^ (bits * EACH_BLOCK)) & mask == 0)
+        let mut differs = 0;
+        self.each_word(|word, mask| differs |= (word.load(Relaxed) ^ (bits * EACH_BLOCK)) & mask);
+        differs == 0
     }
 
     /// Gives them all this type.
     pub(crate) fn set(&self, MigrateType(bits): MigrateType) {
-        for (word, mask) in self.words() {
-            let mut old = word.load(Relaxed);
-            let ours = (bits * EACH_BLOCK) & mask;
+        self.each_word(|word, mask| {
+            let (mut old, ours) = (word.load(Relaxed), (bits * EACH_BLOCK) & mask);
             while let Err(found) = word.cmpxchg(old, (old & !mask) | ours, Relaxed) {
                 old = found;
             }
-        }
+        });
     }
 }
 

@@ -18,9 +18,11 @@
 #include <linux/sched/signal.h>
 #include <linux/sched/task.h>
 #include <linux/security.h>
+#include <linux/suspend.h>
 #include <linux/utsname.h>
 #include <linux/workqueue.h>
-#include <asm/tlbflush.h>
+#include <uapi/linux/sched/types.h>
+#include <asm/pgalloc.h>
 
 #define HELPER(type, name, parameters, ...) \
 	type pageinit_##name parameters;    \

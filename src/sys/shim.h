@@ -9,8 +9,9 @@
 #ifndef HELPER
 #define HELPER(type, name, parameters, ...) type pageinit_##name parameters;
 #define bool _Bool
-struct folio; struct ftrace_regs; struct page; struct task_struct; struct vmem_altmap;
-struct work_struct; struct workqueue_struct; struct zone;
+struct dev_pagemap; struct device; struct folio; struct ftrace_regs; struct notifier_block;
+struct page; struct pt_regs; struct task_struct; struct vmem_altmap; struct work_struct;
+struct workqueue_struct; struct zone;
 typedef struct pgd_t pgd_t; typedef struct p4d_t p4d_t; typedef struct pud_t pud_t;
 typedef struct pmd_t pmd_t; typedef struct pte_t pte_t;
 #endif
@@ -19,6 +20,18 @@ typedef struct pmd_t pmd_t; typedef struct pte_t pte_t;
 HELPER(void, cond_resched, (void), cond_resched())
 HELPER(void, preempt_disable, (void), preempt_disable())
 HELPER(void, preempt_enable, (void), preempt_enable())
+HELPER(unsigned long, local_irq_save, (void), unsigned long flags; local_irq_save(flags); return flags)
+HELPER(void, local_irq_restore, (unsigned long flags), local_irq_restore(flags))
+HELPER(void, on_each_cpu, (void (*function)(void *), void *data), on_each_cpu(function, data, 1))
+HELPER(unsigned long, instruction_pointer, (struct pt_regs *regs), return instruction_pointer(regs))
+HELPER(int, set_idle_policy, (struct task_struct *task), return sched_setattr_nocheck(task, &(struct sched_attr){ .sched_policy = SCHED_IDLE }))
+HELPER(bool, try_module_get, (void), return try_module_get(THIS_MODULE))
+HELPER(void, module_put, (void), module_put(THIS_MODULE))
+HELPER(int, register_pm_notifier, (struct notifier_block *block), return register_pm_notifier(block))
+HELPER(int, unregister_pm_notifier, (struct notifier_block *block), return unregister_pm_notifier(block))
+HELPER(int, notifier_from_errno, (int error), return notifier_from_errno(error))
+HELPER(int, dev_to_node, (struct device *device), return dev_to_node(device))
+HELPER(const char *, dev_name, (struct device *device), return dev_name(device))
 HELPER(unsigned long, own_signals, (struct task_struct *task), return task->pending.signal.sig[0])
 HELPER(unsigned long, shared_signals, (struct task_struct *task), return task->signal->shared_pending.signal.sig[0])
 HELPER(unsigned long, blocked_signals, (struct task_struct *task), return task->blocked.sig[0])
@@ -59,6 +72,11 @@ HELPER(unsigned long *, pageblock_flags, (unsigned long pfn), return __pfn_to_se
 HELPER(unsigned long, vmem_altmap_offset, (struct vmem_altmap *altmap), return vmem_altmap_offset(altmap))
 HELPER(unsigned long, init_task_pfn, (void), return PHYS_PFN(__pa_symbol(&init_task)))
 HELPER(unsigned long, virt_to_pfn, (void *address), return PHYS_PFN(__pa(address)))
+HELPER(void *, pfn_to_virt, (unsigned long pfn), return __va(PFN_PHYS(pfn)))
+HELPER(struct page *, alloc_page, (int node), return alloc_pages_node(node, GFP_KERNEL | __GFP_ZERO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN, 0))
+HELPER(struct page *, alloc_page_nolock, (int node), return alloc_pages_nolock(0, node, 0))
+HELPER(bool, vmemmap_can_optimize, (struct dev_pagemap *pgmap), return vmemmap_can_optimize(pgmap_altmap(pgmap), pgmap))
+HELPER(void, put_dev_pagemap, (struct dev_pagemap *pgmap), put_dev_pagemap(pgmap))
 HELPER(bool, tracing_ref_set, (void), return page_ref_tracepoint_active(page_ref_set))
 HELPER(void, trace_ref_set, (struct page *page, int count), __page_ref_set(page, count))
 HELPER(void, memcpy_flushcache, (void *to, const void *from, unsigned long bytes), memcpy_flushcache(to, from, bytes))
@@ -74,6 +92,7 @@ HELPER(p4d_t *, p4d_offset, (pgd_t *pgd, unsigned long address), return pgd_none
 HELPER(pud_t *, pud_offset, (p4d_t *p4d, unsigned long address), return p4d_none(*p4d) ? NULL : pud_offset(p4d, address))
 HELPER(pmd_t *, pmd_offset, (pud_t *pud, unsigned long address), return pud_none(*pud) || pud_leaf(*pud) ? NULL : pmd_offset(pud, address))
 HELPER(pte_t *, pte_offset, (pmd_t *pmd, unsigned long address), return pte_offset_kernel(pmd, address))
+HELPER(void, set_pmd, (pmd_t *pmd, unsigned long value), set_pmd(pmd, __pmd(value)))
 HELPER(bool, pmd_present, (pmd_t *pmd), return pmd_present(pmdp_get(pmd)))
 HELPER(bool, pmd_leaf, (pmd_t *pmd), return pmd_leaf(*pmd))
 HELPER(bool, pmd_write, (pmd_t *pmd), return pmd_write(*pmd))
@@ -87,12 +106,16 @@ HELPER(unsigned long, pte_pfn, (pte_t *pte), return pte_pfn(*pte))
 HELPER(pgd_t *, kernel_pgd, (void), return __va(read_cr3_pa()))
 HELPER(void, set_pte, (pte_t *pte, unsigned long pfn), set_pte(pte, pfn_pte(pfn, PAGE_KERNEL)))
 HELPER(void, set_pmd_table, (pmd_t *pmd, unsigned long pfn), set_pmd(pmd, __pmd(PFN_PHYS(pfn) | _PAGE_TABLE)))
-HELPER(void, on_each_cpu, (void (*function)(void *), void *data), on_each_cpu(function, data, 1))
+HELPER(void, set_pmd_huge, (pmd_t *pmd, unsigned long pfn), set_pmd(pmd, pfn_pmd(pfn, PAGE_KERNEL_LARGE)))
 HELPER(bool, boot_cpu_has, (unsigned int feature), return boot_cpu_has(feature))
 HELPER(bool, cpu_has_xfeatures, (unsigned long mask), return cpu_has_xfeatures(mask, NULL))
 HELPER(bool, in_guest, (void), return boot_cpu_has(X86_FEATURE_HYPERVISOR))
 #else
 HELPER(pgd_t *, kernel_pgd, (void), return __va(read_sysreg(ttbr1_el1) & GENMASK(47, PAGE_SHIFT)))
+HELPER(void, set_pte, (pte_t *pte, unsigned long pfn), __set_pte(pte, pfn_pte(pfn, PAGE_KERNEL)))
+HELPER(void, set_pmd_table, (pmd_t *pmd, unsigned long pfn), __pmd_populate(pmd, PFN_PHYS(pfn), PMD_TYPE_TABLE | PMD_TABLE_AF | PMD_TABLE_UXN))
+HELPER(void, set_pmd_huge, (pmd_t *pmd, unsigned long pfn), set_pmd(pmd, pfn_pmd(pfn, mk_pmd_sect_prot(PAGE_KERNEL))))
+HELPER(bool, esr_is_translation_fault, (unsigned long esr), return ESR_ELx_EC(esr) == ESR_ELx_EC_DABT_CUR && esr_fsc_is_translation_fault(esr))
 HELPER(bool, kernel_fpu_available, (void), return kernel_fpu_available())
 HELPER(bool, in_guest, (void), return of_machine_is_compatible("linux,dummy-virt") || dmi_match(DMI_SYS_VENDOR, "QEMU"))
 #endif

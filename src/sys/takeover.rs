@@ -16,12 +16,32 @@ use crate::memmap::{fill, verify, Choice, Plan, Store};
 use core::ops::Range;
 use kernel::prelude::*;
 
-/// Why a takeover ended early.
+/// Why a bind is not served as it was asked to be.
 #[derive(Clone, Copy)]
 pub(crate) enum Failure {
+    Small,
+    Unaligned,
     Unsupported,
+    NotTraceable,
+    Busy,
     NoMemory,
     Mismatch,
+}
+
+/// Compares `span` with `recipe`, and logs a difference as `whose`.
+pub(super) fn check(
+    runtime: &Kernel<'_>,
+    span: &Span<'_>,
+    recipe: &Recipe,
+    whose: &str,
+) -> Result<(), Failure> {
+    let found = verify::written(runtime, span, recipe).map_err(|_| Failure::Unsupported)?;
+    let Some(at) = found else { return Ok(()) };
+    pr_notice!(
+        "{}",
+        format_args!("hook: {whose} result differs from the template at {at}\n")
+    );
+    Err(Failure::Mismatch)
 }
 
 /// A bind whose first pages the kernel has written.
@@ -70,15 +90,12 @@ impl<'a> Takeover<'a> {
     /// Calls `visit` for the spans that make up `pfns`.
     fn each(
         &mut self,
-        mut pfns: Range<u64>,
+        pfns: Range<u64>,
         mut visit: impl FnMut(&mut Span<'_>, &Recipe) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let had_failed = core::mem::replace(&mut self.has_failed, true);
-        while !pfns.is_empty() {
-            let mut span = self.bind.span(pfns.clone()).ok_or(Failure::Unsupported)?;
-            visit(&mut span, &self.recipe)?;
-            pfns.start = span.pfns().end;
-        }
+        self.bind
+            .each_span(pfns, |span| visit(span, &self.recipe))?;
         self.has_failed = had_failed;
         Ok(())
     }
@@ -103,15 +120,7 @@ impl<'a> Takeover<'a> {
     /// Compares `pfns` with the recipe, and logs a difference as `whose`.
     pub(crate) fn check(&mut self, pfns: Range<u64>, whose: &str) -> Result<(), Failure> {
         let runtime = self.runtime;
-        self.each(pfns, |span, recipe| {
-            let found = verify::written(runtime, span, recipe).map_err(|_| Failure::Unsupported)?;
-            let Some(at) = found else { return Ok(()) };
-            pr_notice!(
-                "{}",
-                format_args!("hook: {whose} result differs from the template at {at}\n")
-            );
-            Err(Failure::Mismatch)
-        })
+        self.each(pfns, |span, recipe| check(runtime, span, recipe, whose))
     }
 
     /// Writes up to `end`, has the kernel do the same, and compares both with the recipe.

@@ -52,7 +52,15 @@ const GUESTS: &[Guest] = &[
                 footprint::counts_shared_pages_once footprint::shared_layout_is_refused_elsewhere \
                 altmap::every_method_verifies pin::hugetlb_memory hook::every_method_verifies \
                 hook::observe_agrees_with_the_kernel hook::pageblock_types_equal_the_kernels \
-                hook::rmmod_during_binds filesystems::ext4 dax::compound_2m threads::a_sweep_verifies",
+                hook::rmmod_during_binds filesystems::ext4 dax::compound_2m \
+                lazy::only_what_is_touched_is_written lazy::every_layout_verifies \
+                lazy::cpus_race_for_a_section threads::a_sweep_verifies",
+        ..X86
+    },
+    Guest {
+        name: "lazy",
+        machine: "--cpus 2 --memory 1G --pmem 70G",
+        tests: "lazy overcommit",
         ..X86
     },
     Guest {
@@ -62,9 +70,11 @@ const GUESTS: &[Guest] = &[
         ..X86
     },
     Guest {
-        name: "module", machine: "--cpus 2 --memory 5G --pmem 16G",
+        name: "module",
+        machine: "--cpus 2 --memory 5G --pmem 16G",
         append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=on",
-        tests: "interface refusals pieces methods hugetlb::without_a_reference footprint altmap pin \
+        tests:
+            "interface refusals pieces methods hugetlb::without_a_reference footprint altmap pin \
                 scale::a_hundred_gibibytes last::lockdown_is_respected",
         ..X86
     },
@@ -86,12 +96,13 @@ const GUESTS: &[Guest] = &[
     Guest {
         name: "harm",
         machine: "--cpus 2 --memory 2G --pmem 4G",
-        append: "memmap=128M$1G dax_node_tails=1",
-        tests: "harm",
+        append: "memmap=128M$1G dax_node_tails=1 vm_debug=- no5lvl",
+        tests: "harm lazy_bytes",
         ..X86
     },
     Guest {
-        name: "kunit", append: "kunit.enable=1 kunit.autorun=1",
+        name: "kunit",
+        append: "kunit.enable=1 kunit.autorun=1",
         machine: "--cpus 2 --memory 2G",
         debug_tests: "kunit",
         ..X86

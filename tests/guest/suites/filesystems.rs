@@ -12,7 +12,7 @@ use pageinit_tests::{suite, MIB};
 
 use crate::fixtures::hook::{all_ours, arm};
 use crate::fixtures::memory::pattern;
-use crate::fixtures::nvdimm::{ragged, Device, Region};
+use crate::fixtures::nvdimm::{self, ragged, Device, Region};
 use crate::fixtures::system::{self, sh};
 
 suite![ext4, xfs];
@@ -39,6 +39,28 @@ fn mapped(path: &str) -> Mapping {
 
 /// Writes files in every way that involves the descriptors, rebinds, and compares every byte.
 pub fn check(device: &Device, kind: &str) {
+    check_node(&device.node, kind, || device.rebind());
+}
+
+/// The same on a device-mapper device that leaves out the first `skipped` bytes.
+pub fn check_on_linear(device: &Device, kind: &str, skipped: u64) {
+    let sectors = (device.attribute("size") - skipped) / 512;
+    let table = format!("0 {sectors} linear {} {}", device.node, skipped / 512);
+    let (create, remove) = (
+        format!("dmsetup create linear --table '{table}'"),
+        "dmsetup remove linear",
+    );
+    system::afterwards(remove);
+    sh(&create);
+    check_node("/dev/mapper/linear", kind, || {
+        sh(remove);
+        device.rebind();
+        sh(&create);
+    });
+    sh(remove);
+}
+
+fn check_node(node: &str, kind: &str, rebind: impl Fn()) {
     system::try_sh(&format!("modprobe {kind}"));
     if !system::read("/proc/filesystems").contains(kind) {
         skip(&format!("the kernel has no {kind}"));
@@ -48,8 +70,8 @@ pub fn check(device: &Device, kind: &str) {
     } else {
         "-F -b 4096 -O ^has_journal"
     };
-    sh(&format!("mkfs.{kind} -q {options} {}", device.node));
-    device.mount(kind);
+    sh(&format!("mkfs.{kind} -q {options} {node}"));
+    nvdimm::mount(node, kind);
 
     let data = pattern(SIZE);
     let mut source = mapped("/mnt/mapped");
@@ -65,8 +87,8 @@ pub fn check(device: &Device, kind: &str) {
     drop(source);
 
     sh("umount /mnt");
-    device.rebind();
-    device.mount(kind);
+    rebind();
+    nvdimm::mount(node, kind);
     for path in ["/mnt/direct", "/mnt/read", "/mnt/written"] {
         assert!(fs::read(path).unwrap() == data, "{path} changed");
         assert!(mapped(path).bytes() == data, "{path} differs when mapped");

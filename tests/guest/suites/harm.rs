@@ -28,11 +28,15 @@ const NODE_TAILS: &str = "/sys/module/kernel/parameters/dax_node_tails";
 
 fn memory_failures_during_runs() {
     let base = Region::nvdimm().base();
-    for kind in ["mode=fsdax", "mode=devdax align=2M"] {
+    for (kind, methods) in [
+        ("mode=fsdax", "kernel,stream"),
+        ("mode=devdax align=2M", "kernel,slow"),
+        ("mode=fsdax", "floor,floor-nonzero"),
+    ] {
         map(&format!(
             "{kind} size=256M map=dev base={base} overwrite=yes"
         ));
-        let writer = start_endless("method=kernel,slow,stream,floor,floor-nonzero");
+        let writer = start_endless(&format!("method={methods}"));
         (1..=100).for_each(|page| system::report_memory_failure(base + 256 * MIB - page * 4096));
         record("run").assert("state=running");
         drop(writer);

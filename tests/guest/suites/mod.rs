@@ -14,7 +14,10 @@ mod hugetlb;
 mod interface;
 mod kunit;
 mod last;
+mod lazy;
+mod lazy_bytes;
 mod methods;
+mod overcommit;
 mod pieces;
 mod pin;
 mod refusals;
@@ -40,6 +43,9 @@ pub const ALL: &[&[Test]] = &[
     hook::TESTS,
     filesystems::TESTS,
     dax::TESTS,
+    lazy::TESTS,
+    lazy_bytes::TESTS,
+    overcommit::TESTS,
     sections::TESTS,
     threads::TESTS,
     harm::TESTS,

@@ -90,7 +90,9 @@ fn a_real_time_task_delays_no_bind() {
             sys::pin_to_cpu(1);
             sys::become_real_time();
             let began = Instant::now();
-            while hogging.load(Relaxed) && began.elapsed() < Duration::from_secs(15) {}
+            while hogging.load(Relaxed) && began.elapsed() < Duration::from_secs(15) {
+                std::hint::spin_loop()
+            }
             hogging.load(Relaxed)
         });
         std::thread::sleep(Duration::from_millis(200));

@@ -20,8 +20,8 @@ impl AtomicWord {
         self.0.fetch_add(value, Ordering::Relaxed)
     }
 
-    /// Replaces `old` by `new` with acquire ordering, or returns what it found.
+    /// Replaces `old` by `new` fully ordered, or returns what it found.
     pub fn cmpxchg(&self, old: u64, new: u64) -> Result<u64, u64> {
-        (self.0).compare_exchange(old, new, Ordering::Acquire, Ordering::Relaxed)
+        (self.0).compare_exchange(old, new, Ordering::AcqRel, Ordering::Relaxed)
     }
 }

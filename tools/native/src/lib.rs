@@ -3,10 +3,10 @@
 //! The module's own fills, on this CPU and in user space.
 
 mod arena;
-pub mod runtime;
 pub mod model;
 mod options;
 mod rounds;
+pub mod runtime;
 mod shortcut;
 
 pub use options::Options;

@@ -5,7 +5,7 @@
 use pageinit_memmap::{
     layout::{Bits, Folio},
     span::Shape,
-    Geometry, Identity, Kind, PageOffsets, Map, Mode,
+    Geometry, Identity, Kind, Map, Mode, PageOffsets,
 };
 
 /// Bytes in a page.

@@ -4,8 +4,8 @@
 
 use crate::{
     arena::Arena,
-    runtime::User,
     model::{self, PAGE_SIZE},
+    runtime::User,
 };
 use clap::{Args, ValueEnum};
 use pageinit_memmap::{
@@ -145,7 +145,15 @@ impl Options {
         let mut candidates = Vec::new();
         for &method in self.method.as_deref().unwrap_or(Method::ALL) {
             let stores = match method {
-                Method::Kernel | Method::FloorNonzero if self.method.is_none() => continue,
+                Method::Kernel | Method::FloorNonzero | Method::Lazy if self.method.is_none() => {
+                    continue
+                }
+                Method::Lazy => {
+                    return refuse(
+                        Cause::Unsupported,
+                        "method lazy needs a real bind; use pageinit rebind",
+                    )
+                }
                 Method::Kernel => {
                     return refuse(
                         Cause::Unsupported,
@@ -220,7 +228,9 @@ impl Job {
     /// The settings of a row that are not the defaults.
     pub(crate) fn controls(&self, candidate: &Candidate) -> BTreeMap<String, String> {
         let when = |on: bool, value: &str| on.then(|| value.to_owned());
-        let limit = candidate.threads.filter(|_| candidate.method == Method::Auto);
+        let limit = candidate
+            .threads
+            .filter(|_| candidate.method == Method::Auto);
         let controls = [
             (
                 "before",

@@ -4,9 +4,9 @@
 
 use crate::{
     arena::{self, Arena, RawPage},
-    runtime::User,
     model,
     options::{Backing, Candidate, Job, Touch},
+    runtime::User,
     shortcut::zero_shortcut,
 };
 use pageinit_memmap::{
@@ -134,7 +134,11 @@ impl<'a> Bench<'a> {
 
     fn choose(&mut self, candidate: &Candidate) -> Result<Choice, Refusal> {
         let store = candidate.store.unwrap_or(Store::widest(&self.runtime, 0));
-        let most = if candidate.method == Method::Auto { cpus() } else { 1 };
+        let most = if candidate.method == Method::Auto {
+            cpus()
+        } else {
+            1
+        };
         let rules = Rules {
             threads: candidate.threads.unwrap_or(most),
             instrumented: false,

@@ -6,7 +6,7 @@ use crate::model;
 use pageinit_memmap::{
     runtime::{RawPage, Step},
     store::{self, Feature},
-    Runtime, PageOffsets,
+    PageOffsets, Runtime,
 };
 use std::{
     sync::atomic::{AtomicU32, Ordering},

@@ -4,12 +4,12 @@
 
 use pageinit_memmap::{
     fill,
-    runtime::RawPage,
     round::{Before, Cache, Controls, Round},
+    runtime::RawPage,
     span::Shape,
-    verify, Filler, Runtime, Identity, Mode, Named, Plan, Recipe, Span, Store,
+    verify, Filler, Identity, Mode, Named, Plan, Recipe, Runtime, Span, Store,
 };
-use pageinit_native::{runtime::User, model};
+use pageinit_native::{model, runtime::User};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
@@ -164,7 +164,9 @@ fn check<H: Runtime>(runtime: &H, case: &Case, flip: u64) -> Result<(), TestCase
     prop_assert_eq!(verify::written(runtime, &span, &reference), Ok(None));
     prop_assert!(!span.corrupt(span.bytes()));
     prop_assert!(span.corrupt(flip % span.bytes()));
-    let found = verify::written(runtime, &span, &reference).unwrap().unwrap();
+    let found = verify::written(runtime, &span, &reference)
+        .unwrap()
+        .unwrap();
     let word = memory
         .words
         .iter()
@@ -193,7 +195,13 @@ fn check<H: Runtime>(runtime: &H, case: &Case, flip: u64) -> Result<(), TestCase
         reader: false,
         corrupt: None,
     };
-    let mut round = Round { runtime, span: memory.span(), identity: case.identity, reference: Some(&reference), controls };
+    let mut round = Round {
+        runtime,
+        span: memory.span(),
+        identity: case.identity,
+        reference: Some(&reference),
+        controls,
+    };
     round.prepare().unwrap();
     let only_due = |words: &[u64], wanted: &dyn Fn(u64) -> u64| {
         (words.iter().zip(&slow).zip(&due))

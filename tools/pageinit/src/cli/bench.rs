@@ -96,6 +96,7 @@ impl BenchArgs {
                 reader: self.reader,
                 force: self.stores.force,
                 corrupt: self.stores.corrupt,
+                stray: None,
             },
         });
         let boots = if boot_path {

@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Binds that leave their `struct page`s to be written when they are first used.
+
+use pageinit_tests::case::skip;
+use pageinit_tests::kernel_log::KernelLog;
+use pageinit_tests::sys::page_size;
+use pageinit_tests::{suite, GIB, MIB};
+
+use crate::fixtures::bench::{force, map};
+use crate::fixtures::debugfs::{read, record, records, refused, request};
+use crate::fixtures::hook::{all_ours, assert_ours, rebind};
+use crate::fixtures::lazy::{arm, create, finish, range, WAYS};
+use crate::fixtures::memory::{memmap_pages, pattern, Baseline};
+use crate::fixtures::module;
+use crate::fixtures::nvdimm::{ragged, Device, Region};
+use crate::fixtures::system::{self, wait_until};
+use crate::OPTIONS;
+
+suite![
+    only_what_is_touched_is_written,
+    a_worker_writes_the_rest,
+    every_layout_verifies,
+    a_difference_undoes_the_bind,
+    says_why_a_bind_is_not_lazy,
+    file_systems,
+    device_dax_and_pins,
+    a_memory_failure_on_an_untouched_page,
+    cpus_race_for_a_section,
+    hibernation_finishes_first,
+    a_neighbour_comes_and_goes,
+    rebinds_leave_nothing_behind,
+    switching_during_binds,
+];
+
+const SECTION_PAGES: u64 = 32768;
+
+fn only_what_is_touched_is_written() {
+    arm("background=no");
+    let device = create(&Region::nvdimm(), "-m fsdax -M dev -s 2G");
+    rebind(&device).assert(&format!("ran=lazy proof=earlier device={}", device.name));
+    let before = range();
+    before.assert("faults=0");
+    assert!(before.number("written") <= 3 * SECTION_PAGES, "{before:?}");
+    request("lazy", "touch");
+    let written = before.number("written") + SECTION_PAGES;
+    range().assert(&format!("faults=1 written={written}"));
+
+    assert_eq!(
+        module::try_unload().unwrap_err().raw_os_error(),
+        Some(libc::EWOULDBLOCK)
+    );
+    request("hook", "off");
+    assert_eq!(read("lazy"), "");
+    module::unload();
+    super::filesystems::check(&device, "ext4");
+}
+
+fn a_worker_writes_the_rest() {
+    module::reload("hook=4");
+    assert_eq!(read("hook"), "method=lazy");
+    let device = create(&Region::nvdimm(), "-m devdax -M dev -s 2G");
+    record("binds").assert("proof=this");
+    wait_until("the worker ends", || read("lazy").is_empty());
+    module::unload();
+    device.assert_keeps_data();
+}
+
+fn every_layout_verifies() {
+    let region = Region::nvdimm();
+    let check = |options: &str| {
+        let device = create(&region, options);
+        record("binds").assert("verify=pass");
+        assert_eq!(read("lazy"), "");
+        device.destroy();
+    };
+    arm("verify=yes overcommit=yes");
+    for map in ["dev", "mem"] {
+        check(&format!("-m devdax -M {map} -a 1G -s 3G"));
+    }
+    // From here on, ranges start and end inside sections.
+    region.create(&format!("-m raw -s {}", ragged(144)));
+    for map in ["dev", "mem"] {
+        for kind in ["fsdax", "devdax -a 4K", "devdax -a 2M"] {
+            check(&format!("-m {kind} -M {map} -s {}", ragged(672)));
+        }
+    }
+}
+
+fn a_difference_undoes_the_bind() {
+    let region = Region::nvdimm();
+    for (map, options) in [WAYS[0], WAYS[2]] {
+        let device = region.create(&format!("-m devdax -M {map} -s 1G"));
+        arm(&format!("{options} corrupt=4099"));
+        let mut log = KernelLog::from_now();
+        rebind(&device).assert("method=lazy ran=kernel verify=fail reason=mismatch");
+        assert!(log.take().join("\n").contains("our result differs"));
+        assert_eq!([read("hook"), read("lazy")], ["off reason=mismatch", ""]);
+        device.assert_keeps_data();
+    }
+    module::unload();
+}
+
+fn says_why_a_bind_is_not_lazy() {
+    let region = Region::nvdimm();
+    let is_written_at_once = |reason: &str| {
+        let bind = records("binds").pop().unwrap();
+        bind.assert(&format!("method=lazy reason={reason}"));
+        assert!(!bind.has("ran=lazy") && read("lazy").is_empty(), "{bind:?}");
+    };
+    arm("");
+    region.create("-m fsdax -M mem -s 1G");
+    is_written_at_once("map-mem");
+    region.create("-m fsdax -M dev -s 256M");
+    is_written_at_once("small");
+    map("size=1G");
+    is_written_at_once("driver");
+    refused("run", "method=lazy", libc::EINVAL, "hook");
+    refused("hook", "method=stream background=no", libc::EINVAL, "lazy");
+    refused("lazy", "all", libc::EINVAL, "finish");
+
+    let device = create(&region, "-m fsdax -M dev -s 1G");
+    let tracepoint = "/sys/kernel/tracing/events/page_ref/page_ref_set";
+    if system::exists(tracepoint) {
+        system::write(&format!("{tracepoint}/filter"), "pfn == 0");
+        system::set(&format!("{tracepoint}/enable"), "1");
+        device.rebind();
+        is_written_at_once("tracepoint");
+    }
+    finish();
+    module::reload("untried=1");
+    request("hook", "method=lazy");
+    device.rebind();
+    is_written_at_once("untried-kernel");
+}
+
+fn file_systems() {
+    let region = Region::nvdimm();
+    for (map, options) in WAYS {
+        arm(options);
+        let device = create(&region, &format!("-m fsdax -M {map} -s 1G"));
+        for kind in ["ext4", "xfs"] {
+            super::filesystems::check(&device, kind);
+            // Past the seed and the proof, so that every page is one that was left unwritten.
+            super::filesystems::check_on_linear(&device, kind, 384 * MIB);
+        }
+        all_ours();
+        match options {
+            "background=no" => assert!(range().number("faults") > 0),
+            "overcommit=yes" => range().assert("faults=0"),
+            _ => {}
+        }
+        device.destroy();
+    }
+}
+
+fn device_dax_and_pins() {
+    let region = Region::nvdimm();
+    for (map, options) in WAYS {
+        arm(options);
+        for (align, size) in [(GIB, 4 * GIB), (2 * MIB, GIB), (page_size(), GIB)] {
+            let device = create(&region, &format!("-m devdax -M {map} -a {align} -s {size}"));
+            device.assert_keeps_data();
+            device.rebind();
+            let mapping = device.map();
+            let last = mapping.address() as u64 + device.attribute("size") - 4 * MIB;
+            request("pin", &format!("address={last} size=4M rounds=1"));
+            if map == "mem" {
+                range().assert("faults=0");
+            }
+            all_ours();
+            drop(mapping);
+            device.destroy();
+        }
+    }
+}
+
+fn a_memory_failure_on_an_untouched_page() {
+    let region = Region::nvdimm();
+    for (map, options) in [WAYS[0], WAYS[2]] {
+        arm(options);
+        let device = create(&region, &format!("-m devdax -M {map} -s 1G"));
+        let before = range().number("written");
+        system::report_memory_failure(device.attribute("resource") + 701 * MIB);
+        assert!(range().number("written") > before);
+        device.assert_keeps_data();
+        device.destroy();
+    }
+}
+
+fn cpus_race_for_a_section() {
+    const RACES: u64 = 100;
+    let region = Region::nvdimm();
+    let mut losers = 0;
+    for (map, options) in [WAYS[0], WAYS[2]] {
+        arm(options);
+        let device = create(&region, &format!("-m devdax -M {map} -s 4G"));
+        let (races, each) = if map == "dev" {
+            (RACES / 4, SECTION_PAGES)
+        } else {
+            (RACES, 64)
+        };
+        for _ in 0..RACES / races {
+            device.rebind();
+            let before = range().number("written");
+            (0..races).for_each(|_| request("lazy", "race"));
+            assert_eq!(range().number("written"), before + races * each);
+            losers += range().number("faults") - races;
+        }
+        system::alongside(&[&|| request("lazy", "race")], finish);
+        device.assert_keeps_data();
+        device.destroy();
+    }
+    if losers == 0 {
+        skip("no CPU lost a race, since the host never ran two at once");
+    }
+}
+
+fn hibernation_finishes_first() {
+    system::need("/sys/power/disk", "the kernel cannot hibernate");
+    let region = Region::nvdimm();
+    arm("background=no overcommit=yes");
+    let devices = ["dev", "mem"].map(|map| create(&region, &format!("-m devdax -M {map} -s 1G")));
+    assert_eq!(records("lazy").len(), 2);
+    system::rehearse_sleep("devices", "disk").expect("hibernate");
+    assert_eq!(read("lazy"), "");
+    devices.iter().for_each(Device::assert_keeps_data);
+    assert_eq!(records("lazy").len(), 2);
+}
+
+/// Below 64 GiB, the entries for RAM would keep the shared PMD table alive.
+fn a_neighbour_comes_and_goes() {
+    let region = Region::large_nvdimm(70 * GIB);
+    region.create("-m raw -s 65G");
+    for (map, options) in [WAYS[0], WAYS[2]] {
+        arm(options);
+        let [lower, upper] =
+            [(); 2].map(|()| create(&region, &format!("-m devdax -M {map} -s 1G")));
+        for (stays, goes) in [(&lower, &upper), (&upper, &lower)] {
+            goes.unbind();
+            request("lazy", "touch");
+            goes.bind();
+            stays.assert_keeps_data();
+        }
+        all_ours();
+        [lower, upper].map(Device::destroy);
+    }
+}
+
+fn rebinds_leave_nothing_behind() {
+    let region = Region::nvdimm();
+    for (map, options) in WAYS {
+        arm(options);
+        let device = create(&region, &format!("-m devdax -M {map} -s {}", ragged(1056)));
+        device.unbind();
+        let (baseline, memmap) = (Baseline::take(), memmap_pages());
+        for _ in 0..if OPTIONS.full { 500 } else { 8 } {
+            device.bind();
+            let mut mapping = device.map();
+            let length = mapping.bytes().len();
+            for byte in pattern(4) {
+                mapping.bytes()[length / 256 * usize::from(byte)] = byte;
+            }
+            drop(mapping);
+            device.unbind();
+        }
+        all_ours();
+        assert_eq!((read("lazy"), memmap_pages()), (String::new(), memmap));
+        baseline.assert_restored();
+        device.destroy();
+    }
+    module::unload();
+}
+
+fn switching_during_binds() {
+    let region = Region::nvdimm();
+    let devices =
+        ["dev", "dev", "mem"].map(|map| region.create(&format!("-m fsdax -M {map} -s 640M")));
+    let chores = devices.each_ref().map(|device| || device.rebind());
+    system::alongside(&[&chores[0], &chores[1], &chores[2]], || {
+        for _ in 0..if OPTIONS.full { 30 } else { 2 } {
+            for after in ["off", "method=slow"] {
+                request("binds", "clear");
+                request("hook", &format!("method=lazy overcommit=yes {}", force()));
+                wait_until("a bind is lazy", || {
+                    records("binds").iter().any(|it| it.has("ran=lazy"))
+                });
+                request("lazy", "touch");
+                request("hook", after);
+                assert_eq!(read("lazy"), "");
+            }
+            wait_until("rmmod succeeds", || module::try_unload().is_ok());
+            module::load("");
+        }
+    });
+    arm("");
+    assert_ours(&rebind(&devices[0]));
+}

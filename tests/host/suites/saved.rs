@@ -14,6 +14,7 @@ use crate::project::{pageinit, run, scratch, DEADLINE};
 
 suite![
     every_format_renders,
+    the_name_of_the_output_decides_its_format,
     edited_files_open_the_same,
     damaged_files_are_refused,
     compare_gates,
@@ -56,6 +57,23 @@ fn every_format_renders() {
             ),
             "svg" | "html" => assert!(text.contains("<svg") && !text.contains(markup), "{text}"),
             _ => {}
+        }
+    }
+}
+
+fn the_name_of_the_output_decides_its_format() {
+    let directory = scratch("named");
+    let file = save(&directory, "a", &document("a", "kvm", 9_000_000));
+    for (name, start) in [
+        ("b.html", "<!DOCTYPE"),
+        ("b.json", "{"),
+        ("b.md --format csv", "command,"),
+    ] {
+        for command in [format!("report {file}"), format!("compare {file} {file}")] {
+            run(&format!("{command} -o {directory}/{name}")).exits(0);
+            let name = name.split(' ').next().unwrap();
+            let text = fs::read_to_string(format!("{directory}/{name}")).unwrap();
+            assert!(text.starts_with(start), "{text}");
         }
     }
 }

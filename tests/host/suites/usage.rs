@@ -11,7 +11,8 @@ suite![
     help_names_every_subcommand,
     wrong_usage_names_the_cause,
     dry_run_prints_qemus_line,
-    doctor_looks_around
+    doctor_looks_around,
+    what_people_type_is_understood
 ];
 
 fn help_names_every_subcommand() {
@@ -27,7 +28,7 @@ fn wrong_usage_names_the_cause() {
         ("bensh", "bensh"),
         ("bench --size 0", "size"),
         ("bench --size 3M", "size"),
-        ("bench --size 1.5G", "size"),
+        ("bench --size 1.3G", "size"),
         ("bench --size 99999999999T", "size"),
         ("bench --mode devdax --align 1G --size 1536M", "size"),
         ("bench --mode private --map dev", "map"),
@@ -62,4 +63,18 @@ fn doctor_looks_around() {
     for topic in ["packages", "cache", "kvm"] {
         assert_mentions(&findings, topic);
     }
+}
+
+fn what_people_type_is_understood() {
+    let words = "rebind --accel tcg --size 1.5G --memory 2.5G --timeout 5min --format mail";
+    assert_mentions(&run(&format!("{words} --dry-run")).output(), "2560M");
+    assert_mentions(
+        &run("native --size 0.5G --rounds 1 --format csv").output(),
+        ",536870912,",
+    );
+    let help = run("rebind --help").output();
+    assert!(
+        !help.contains("floor") && !help.contains("hugetlb"),
+        "{help}"
+    );
 }

@@ -66,9 +66,17 @@ impl Kernel {
         if lacking.is_empty() {
             return Ok(());
         }
+        let mut instead = "";
+        if needs.contains(&Need::Module) && !self.config.enabled("CONFIG_RUST") {
+            instead = "\nWithout Rust it can have no module. These work on it as it is:\n  \
+                pageinit rebind --method kernel\n  \
+                pageinit bench --mode hugetlb --method kernel\n  \
+                pageinit pin --rdma\n  \
+                pageinit vm --no-module";
+        }
         Err(Failure::refused(format!(
             "the kernel {} lacks options:{lacking}\n\
-             add them with the kernel's scripts/kconfig/merge_config.sh, and build it again",
+             add them with the kernel's scripts/kconfig/merge_config.sh, and build it again{instead}",
             self.label
         )))
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use pageinit_memmap::option::size;
 
 use crate::{Kernel, Result};
 
@@ -143,16 +144,15 @@ impl Options {
     }
 }
 
-fn size(text: &str) -> std::result::Result<u64, String> {
-    pageinit_memmap::text::size("size", text).map_err(|refusal| refusal.to_string())
-}
-
 fn duration(text: &str) -> std::result::Result<Duration, String> {
-    let (number, unit) = [('s', 1.0), ('m', 60.0), ('h', 3600.0)]
-        .iter()
-        .find_map(|&(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
-        .unwrap_or((text, 1.0));
-    let seconds = number.parse::<f64>().ok();
+    let number = text.trim().trim_end_matches(char::is_alphabetic);
+    let unit = match &*text.trim()[number.len()..].to_lowercase() {
+        "" | "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60.0,
+        "h" | "hr" | "hrs" | "hour" | "hours" => 3600.0,
+        _ => 0.0,
+    };
+    let seconds = number.trim_end().parse::<f64>().ok();
     seconds
         .and_then(|seconds| Duration::try_from_secs_f64(seconds * unit).ok())
         .filter(|duration| !duration.is_zero())
@@ -180,7 +180,8 @@ mod tests {
     fn times_take_units_and_are_positive() {
         assert_eq!(duration("90"), Ok(Duration::from_secs(90)));
         assert_eq!(duration("1.5m"), Ok(Duration::from_secs(90)));
-        for bad in ["0", "-1", "", "nan", "1e99", "5d"] {
+        assert_eq!(duration("5min"), Ok(Duration::from_secs(300)));
+        for bad in ["0", "5ms", "-1", "", "nan", "1e99", "5d"] {
             assert!(duration(bad).is_err(), "{bad}");
         }
     }

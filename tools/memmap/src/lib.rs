@@ -8,6 +8,7 @@ extern crate alloc;
 
 #[path = "../../../src/memmap/mod.rs"]
 mod memmap;
+pub mod option;
 
 use alloc::string::String as Message;
 use core::sync::atomic::{AtomicU64, Ordering};

@@ -41,10 +41,10 @@ pub struct Options {
     #[arg(long, value_name = "A,B", default_value = "fsdax", value_parser = |it: &str| names::<Mode>("mode", it))]
     mode: List<Mode>,
     /// Memory whose `struct page`s are written; they take a 64th of it
-    #[arg(long, default_value = "100G", value_parser = |it: &str| text::size("size", it))]
+    #[arg(long, default_value = "100G", value_parser = pageinit_memmap::option::size)]
     size: u64,
     /// 4K, 2M or 1G [default: 4K; hugetlb: 1G]
-    #[arg(long, value_name = "SIZE", value_parser = |it: &str| text::size("align", it))]
+    #[arg(long, value_name = "SIZE", value_parser = pageinit_memmap::option::size)]
     align: Option<u64>,
     /// mem: compound devdax pages share their tails; dev: all are written
     #[arg(long, default_value = "mem", value_parser = |it: &str| Map::parse("map", it))]
@@ -80,7 +80,7 @@ pub struct Options {
     #[arg(long, requires = "reader")]
     unfenced: bool,
     /// Flip the byte at this offset after each fill, to see verification fail
-    #[arg(long, value_name = "OFFSET", value_parser = |it: &str| text::size("corrupt", it))]
+    #[arg(long, value_name = "OFFSET", value_parser = pageinit_memmap::option::size)]
     corrupt: Option<u64>,
 }
 

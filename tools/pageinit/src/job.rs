@@ -112,6 +112,9 @@ impl Job {
         } else if !guest.pmem_file.is_empty() && workloads.iter().any(drive::needs_nvdimm) {
             "this would overwrite the NVDIMM of --pmem-file; rebind and pin can use a namespace \
              on it as it is, with --device"
+        } else if (guest.no_module || guest.no_load) && workloads.iter().any(drive::needs_module) {
+            "this needs the module loaded, which --no-module and --no-load prevent; without it \
+             there are rebind --method kernel, bench --mode hugetlb --method kernel and pin --rdma"
         } else {
             return Ok(());
         };
@@ -135,7 +138,7 @@ impl Job {
             let words = Vec::from_iter(std::env::args_os().skip(1));
             Guests::new(&self.guest, &self.label)?.measure(&words, workloads, &mut document.runs)
         };
-        self.output.deliver(&mut document, outcome, Format::Text)?;
+        self.output.deliver(&mut document, outcome)?;
         if !self.compares() || document.runs.is_empty() {
             return Ok(());
         }
@@ -159,7 +162,11 @@ pub struct Output {
     /// Print the result document, and nothing else, on standard output
     #[arg(long)]
     json: bool,
-    /// Save the result document
+    /// How to print the report
+    #[arg(long, default_value = "text", value_parser = units::format(), ignore_case = true)]
+    #[arg(conflicts_with = "json")]
+    format: Format,
+    /// Save the result document, which is JSON
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -168,18 +175,24 @@ impl Output {
     /// Makes sure, before a long run, that its results will not be lost.
     pub fn prepare(&self) -> Result<()> {
         interrupt::install();
+        if let Some(path) = self
+            .output
+            .as_deref()
+            .filter(|path| Format::of_file(path).is_some())
+        {
+            print::message(format_args!(
+                "{} will hold JSON, as --output always does here; --format chooses what is \
+                 printed, and pageinit report renders the file",
+                path.display()
+            ));
+        }
         self.output
             .as_deref()
             .map_or(Ok(()), results::check_writable)
     }
 
     /// Saves and prints whatever was measured, and then passes `outcome` on.
-    pub fn deliver(
-        &self,
-        document: &mut Document,
-        outcome: Result<()>,
-        format: Format,
-    ) -> Result<()> {
+    pub fn deliver(&self, document: &mut Document, outcome: Result<()>) -> Result<()> {
         if document.runs.iter().all(|run| run.results.is_empty()) {
             return outcome;
         }
@@ -198,7 +211,7 @@ impl Output {
         let printed = print::output(if self.json {
             document.to_json()
         } else {
-            results::render(document, format)
+            results::render(document, self.format)
         });
         if let (Err(error), Err(_)) = (&saved, &outcome) {
             print::message(error);

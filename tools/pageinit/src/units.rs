@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Numbers as people type them, read by the module's own parsers.
+//! Values as people type them; numbers are read by the module's own parsers.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+pub use pageinit_memmap::option::size;
 use pageinit_memmap::request::{MAX_ROUNDS, MAX_THREADS};
 use pageinit_memmap::text;
 pub use pageinit_memmap::text::Size;
+use pageinit_results::Format;
 
 /// A mebibyte.
 pub const MIB: u64 = 1 << 20;
@@ -16,15 +19,6 @@ const MAX_BOOTS: u32 = 1000;
 /// A decimal or hexadecimal number.
 pub fn number(value: &str) -> Result<u64, String> {
     text::number("number", value.trim()).map_err(|refusal| refusal.to_string())
-}
-
-/// Bytes. `16g`, `16GB`, `16GiB` and `16 GiB` are all binary.
-pub fn size(value: &str) -> Result<u64, String> {
-    let value = match value.trim().split_once(' ') {
-        Some((digits, unit)) if unit.starts_with(char::is_alphabetic) => format!("{digits}{unit}"),
-        _ => value.trim().to_owned(),
-    };
-    text::size("size", &value).map_err(|refusal| refusal.to_string())
 }
 
 fn count(what: &str, value: &str, limit: u32) -> Result<u32, String> {
@@ -44,6 +38,11 @@ pub fn threads(value: &str) -> Result<u32, String> {
 /// A number of boots.
 pub fn boots(value: &str) -> Result<u32, String> {
     count("boots", value, MAX_BOOTS)
+}
+
+/// Reads `--format`.
+pub fn format() -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(Format::NAMES).try_map(|name| name.to_lowercase().parse())
 }
 
 /// A percentage, with or without its sign.
@@ -67,7 +66,23 @@ mod tests {
         for text in ["16G", "16g", "16GB", "16GiB", " 16 GiB\r", "0x400000000"] {
             assert_eq!(size(text), Ok(16 * GIB), "{text}");
         }
-        for text in ["", "1 6G", "1,5G", "-1G", "16X", "99999999P"] {
+        assert_eq!(
+            (size("1.5G"), size(".25 TiB")),
+            (Ok(1536 * MIB), Ok(256 * GIB))
+        );
+        for text in [
+            "",
+            "1 6G",
+            "1,5G",
+            "1.000",
+            "1.3G",
+            "1.5.5G",
+            ".G",
+            "99999.5P",
+            "-1G",
+            "16X",
+            "99999999P",
+        ] {
             assert!(size(text).is_err(), "{text}");
         }
     }

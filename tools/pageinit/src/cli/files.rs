@@ -4,7 +4,6 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::Args;
 use pageinit_results::{self as results, Format};
 
@@ -12,16 +11,11 @@ use crate::failure::{Failure, Result};
 use crate::job::judge;
 use crate::{memory, print, units};
 
-/// Reads `--format`.
-pub fn format() -> impl TypedValueParser<Value = Format> {
-    PossibleValuesParser::new(Format::NAMES).try_map(|name| name.to_lowercase().parse())
-}
-
 #[derive(Args, Debug)]
 struct Rendering {
-    /// How to render
-    #[arg(long, default_value = "text", value_parser = format(), ignore_case = true)]
-    format: Format,
+    /// How to render [default: as the name of --output says, or else text]
+    #[arg(long, value_parser = units::format(), ignore_case = true)]
+    format: Option<Format>,
     /// Print JSON instead
     #[arg(long, conflicts_with = "format")]
     json: bool,
@@ -31,6 +25,18 @@ struct Rendering {
 }
 
 impl Rendering {
+    /// The format that was asked for or that the file's name implies. `None` is JSON.
+    fn format(&self) -> Option<Format> {
+        let path = self.output.as_deref().unwrap_or(Path::new(""));
+        let is_json = path
+            .extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("json"));
+        if self.json || (is_json && self.format.is_none()) {
+            return None;
+        }
+        Some(self.format.or(Format::of_file(path)).unwrap_or_default())
+    }
+
     fn deliver(&self, text: &str, inputs: &[&Path]) -> Result<()> {
         let Some(path) = &self.output else {
             return print::output(text);
@@ -62,11 +68,9 @@ impl Report {
     pub fn run(&self) -> Result<()> {
         memory::bound()?;
         let document = results::load(&self.file)?;
-        let Rendering { format, json, .. } = self.rendering;
-        let text = if json {
-            document.to_json()
-        } else {
-            results::render(&document, format)
+        let text = match self.rendering.format() {
+            Some(format) => results::render(&document, format),
+            None => document.to_json(),
         };
         self.rendering.deliver(&text, &[&self.file])
     }
@@ -95,21 +99,15 @@ impl Compare {
             Some(new) => results::compare(&base, &results::load(new)?)?,
             None => results::compare_labels(&base)?,
         };
-        let Rendering {
-            format,
-            json,
-            output,
-        } = &self.rendering;
-        let text = if *json {
-            comparison.to_json()
-        } else {
-            comparison.render(*format)
-        };
+        let format = self.rendering.format();
+        let text = format.map_or_else(|| comparison.to_json(), |it| comparison.render(it));
         self.rendering.deliver(
             &text,
             &[&self.base, self.new.as_ref().unwrap_or(&self.base)],
         )?;
-        if *json || output.is_some() || matches!(format, Format::Csv | Format::Svg) {
+        if self.rendering.output.is_some()
+            || matches!(format, None | Some(Format::Csv | Format::Svg))
+        {
             comparison
                 .warnings
                 .iter()

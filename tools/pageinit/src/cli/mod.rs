@@ -25,7 +25,7 @@ use crate::failure::{Context, Failure, Result};
 use crate::print;
 
 const AFTER_HELP: &str = "\
-Sizes are binary however they are spelled: 16G, 16GB, 16GiB.
+Sizes are binary however they are spelled: 16G, 16GB, 16GiB, 1.5G.
 
 Exit status:
   0    done
@@ -154,6 +154,9 @@ pub(crate) mod tests {
             ("bench --fail-above 5", "twice"),
             ("bench --label a --label b", "--label"),
             ("bench --map dev --pmem-file disk", "--pmem-file"),
+            ("bench --no-module", "--no-module"),
+            ("rebind --no-load --method stream", "rebind --method kernel"),
+            ("rebind --method quick", "stream, auto"),
             ("rebind --here", "--device"),
             ("rebind --device pmem0", "--here"),
             ("rebind --here --device pmem0 --size 1G", "--size"),

@@ -3,7 +3,7 @@
 //! `pageinit native`.
 
 use clap::Args;
-use pageinit_results::{Document, Format};
+use pageinit_results::Document;
 
 use crate::drive::Progress;
 use crate::failure::Result;
@@ -49,7 +49,6 @@ impl Native {
         run.environment.details.extend(details);
         run.label.clone_from(&self.label);
         let mut document = Document::new(vec![run]);
-        self.output
-            .deliver(&mut document, interrupt::check(), Format::Text)
+        self.output.deliver(&mut document, interrupt::check())
     }
 }

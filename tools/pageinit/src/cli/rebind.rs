@@ -6,7 +6,7 @@ use clap::Args;
 use pageinit_memmap::request::Replacement;
 use pageinit_memmap::{Geometry, Map, Method, Mode, Sharing};
 
-use super::values::{list, named, Stores};
+use super::values::{list, named, offering, Stores};
 use crate::failure::{Failure, Result};
 use crate::job::Job;
 use crate::measure::workload::{Rebind, Subject, Workload};
@@ -15,11 +15,15 @@ use crate::units::{self, Size, MIB};
 /// The unit in which libnvdimm divides a region.
 const REGION_ALIGN: u64 = 16 * MIB;
 
+fn can_be_bound(mode: Mode) -> bool {
+    matches!(mode, Mode::Fsdax | Mode::Devdax)
+}
+
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Geometry")]
 pub struct RebindArgs {
-    /// The kind of namespace: fsdax or devdax
-    #[arg(long, default_value = "fsdax", value_parser = named::<Mode>("mode"), hide_possible_values = true)]
+    /// The kind of namespace
+    #[arg(long, default_value = "fsdax", value_parser = offering("mode", can_be_bound))]
     mode: Mode,
     /// Namespace size
     #[arg(long, default_value = "100G", value_parser = units::size)]
@@ -35,7 +39,7 @@ pub struct RebindArgs {
     device: Option<String>,
 
     /// The methods [default: kernel,stream; kernel alone without the module, or for two kernels]
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = named::<Method>("method"))]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = offering("method", |it: Method| it.floor().is_none()))]
     #[arg(help_heading = "Measuring")]
     method: Vec<Method>,
     /// The thread counts to sweep [default: 1; auto chooses]
@@ -98,7 +102,7 @@ impl RebindArgs {
             map: self.map,
             layout: Sharing::Kernel,
         };
-        if !matches!(self.mode, Mode::Fsdax | Mode::Devdax) {
+        if !can_be_bound(self.mode) {
             return Err(Failure::refused(format!(
                 "only fsdax and devdax can be rebound, not {}",
                 self.mode

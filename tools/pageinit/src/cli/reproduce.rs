@@ -5,9 +5,8 @@
 use std::ffi::OsString;
 
 use clap::Args;
-use pageinit_results::{Document, Format};
+use pageinit_results::Document;
 
-use super::files;
 use super::measuring::workloads;
 use crate::drive::Guests;
 use crate::failure::{Failure, Result};
@@ -38,10 +37,6 @@ pub struct Reproduce {
     /// Smaller sizes and fewer rounds: minutes instead of most of an hour
     #[arg(long)]
     quick: bool,
-    /// How to render the report
-    #[arg(long, default_value = "text", value_parser = files::format(), ignore_case = true)]
-    #[arg(conflicts_with = "json")]
-    format: Format,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -80,7 +75,7 @@ impl Reproduce {
                 outcome = outcome.and(Err(Failure::new(failure.status, summary)));
             }
         }
-        self.output.deliver(&mut document, outcome, self.format)
+        self.output.deliver(&mut document, outcome)
     }
 }
 

@@ -43,12 +43,18 @@ pub fn list<T: Clone + PartialEq + Display>(
 
 /// Reads one of the module's enumerations, as the module does.
 pub fn named<T: Named>(what: &'static str) -> NamedParser<T> {
-    NamedParser(what, T::ALL)
+    offering(what, |_| true)
+}
+
+/// The same, where only some values will do. Others parse too, so that a refusal can say why.
+pub fn offering<T: Named>(what: &'static str, offered: fn(T) -> bool) -> NamedParser<T> {
+    let offered = T::ALL.iter().copied().filter(|&value| offered(value));
+    NamedParser(what, offered.collect())
 }
 
 /// See [`named`].
 #[derive(Clone)]
-pub struct NamedParser<T: 'static>(&'static str, &'static [T]);
+pub struct NamedParser<T>(&'static str, Vec<T>);
 
 impl<T: Named + Send + Sync> TypedValueParser for NamedParser<T> {
     type Value = T;
@@ -60,7 +66,9 @@ impl<T: Named + Send + Sync> TypedValueParser for NamedParser<T> {
         value: &std::ffi::OsStr,
     ) -> Result<T, clap::Error> {
         let what = self.0;
-        let parse = move |text: String| T::parse(what, text.trim()).map_err(Box::new);
+        let names = Vec::from_iter(self.1.iter().map(|value| value.name())).join(", ");
+        let unknown = move |text: &str| format!("unknown {what} '{text}'; use one of {names}");
+        let parse = move |text: String| T::parse(what, text.trim()).map_err(|_| unknown(&text));
         StringValueParser::new()
             .try_map(parse)
             .parse_ref(command, arg, value)

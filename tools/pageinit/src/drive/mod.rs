@@ -13,7 +13,7 @@ use pageinit_results::Run;
 use self::collector::Collector;
 pub use self::guests::Guests;
 pub use self::progress::Progress;
-pub use self::sizing::needs_nvdimm;
+pub use self::sizing::{needs_module, needs_nvdimm};
 use crate::event::{Event, Sink};
 use crate::failure::{Failure, Result};
 use crate::measure::workload::Workload;

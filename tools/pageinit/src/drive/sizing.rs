@@ -31,6 +31,14 @@ pub fn guest_for(workload: &Workload, kernel: &Kernel) -> Result<Job> {
     Ok(boot)
 }
 
+/// Whether `workload` can do nothing without the module.
+pub fn needs_module(workload: &Workload) -> bool {
+    match workload {
+        Workload::Rebind(work) => work.needs_hook(),
+        _ => hardware(workload).0.module != Module::Absent,
+    }
+}
+
 /// Whether `workload` overwrites an NVDIMM.
 pub fn needs_nvdimm(workload: &Workload) -> bool {
     !hardware(workload).0.pmem.is_empty()

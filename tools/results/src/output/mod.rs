@@ -9,6 +9,7 @@ mod html;
 mod markdown;
 mod plain;
 
+use std::path::Path;
 use std::str::FromStr;
 
 use pageinit_failure::{Failure, Result};
@@ -47,6 +48,17 @@ impl Format {
 
     /// The names that `from_str` takes.
     pub const NAMES: [&'static str; 6] = ["text", "mail", "markdown", "csv", "svg", "html"];
+
+    /// The format, other than text, that the name of a file implies.
+    pub fn of_file(path: &Path) -> Option<Self> {
+        match &*path.extension()?.to_str()?.to_lowercase() {
+            "md" | "markdown" => Some(Self::Markdown),
+            "csv" => Some(Self::Csv),
+            "svg" => Some(Self::Svg),
+            "html" | "htm" => Some(Self::Html),
+            _ => None,
+        }
+    }
 
     /// Writes the page in this format; CSV is not made from a page.
     pub(crate) fn write(self, page: impl Fn() -> Page, csv: impl Fn() -> String) -> String {

@@ -8,9 +8,8 @@ use clap::Parser;
 use libfuzzer_sys::fuzz_target;
 use pageinit::cli::{workloads, Cli};
 use pageinit::event::Event;
-use pageinit::record::Record;
 use pageinit_failure::Failure;
-use pageinit_results::Run;
+use pageinit_results::{Record, Run};
 
 fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);

@@ -76,15 +76,6 @@ impl Event {
     }
 }
 
-/// Ends a run. The limit on threads kept its rows apart, and stays where it was not reached.
-pub fn finish(run: &mut Run) {
-    for row in run.results.iter_mut().filter(|row| row.method != "auto") {
-        if row.controls.get("max_threads") == Some(&row.threads.to_string()) {
-            row.controls.remove("max_threads");
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use pageinit_results::Verify;
@@ -111,7 +102,7 @@ mod tests {
             let line = serde_json::to_string(&event).unwrap();
             Event::parse(&line).unwrap().apply(&mut run);
         }
-        finish(&mut run);
+        run.finish();
         run
     }
 

@@ -13,7 +13,6 @@ mod job;
 mod measure;
 pub mod memory;
 mod print;
-pub mod record;
 mod system;
 pub mod units;
 

@@ -21,6 +21,8 @@ pub enum Clock {
     Icount,
     /// User space, on the host's CPU.
     Native,
+    /// Whichever the kernel had whose `results` were read.
+    Unnamed,
     /// A clock that this version does not know.
     Other(String),
 }
@@ -34,6 +36,7 @@ impl Clock {
             Self::Tcg => "tcg",
             Self::Icount => "icount",
             Self::Native => "native",
+            Self::Unnamed => "unnamed",
             Self::Other(name) => name,
         }
     }
@@ -68,6 +71,10 @@ impl Clock {
                 "real stores to this machine's memory, from user space. It leaves out the \
                  kernel's context."
             }
+            Self::Unnamed => {
+                "the module's results do not tell whether its nanoseconds are real, emulated or \
+                 instructions. Say which with --clock."
+            }
             Self::Other(_) => "not known to this version of pageinit.",
         }
     }
@@ -81,6 +88,7 @@ impl From<&str> for Clock {
             Self::Tcg,
             Self::Icount,
             Self::Native,
+            Self::Unnamed,
         ];
         let found = known.into_iter().find(|clock| clock.name() == name);
         found.unwrap_or_else(|| Self::Other(name.to_owned()))

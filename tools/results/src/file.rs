@@ -8,13 +8,14 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use indexmap::map::{Entry, IndexMap};
 use pageinit_failure::{Failure, Result};
 use tempfile::NamedTempFile;
 
 use crate::document::Measure;
 use crate::lenient::Lenient;
 use crate::output::escape::refusal;
-use crate::{Document, FORMAT};
+use crate::{Clock, Document, Record, Row, Run, FORMAT};
 
 /// Far above any real file; it keeps a device named by mistake from filling memory.
 const MAX_BYTES: u64 = 256 << 20;
@@ -47,6 +48,9 @@ pub fn parse(bytes: &[u8]) -> Result<Document> {
     if text.trim().is_empty() {
         return Err(refusal("the file is empty; it may have been truncated"));
     }
+    if text.trim_start().starts_with("run=") {
+        return from_records(text);
+    }
     let json = Lenient::new(text).map_err(|error| bad_json(text, &error))?;
     // A newer format may have any shape, so its number is judged before the rest.
     check_format(json)?;
@@ -54,6 +58,38 @@ pub fn parse(bytes: &[u8]) -> Result<Document> {
         .map_err(|error| refusal(format_args!("not a valid result file: {error}")))?;
     check_samples(&document)?;
     Ok(document)
+}
+
+/// Reads the text of the module's `results`, which names neither a kernel nor a clock.
+fn from_records(text: &str) -> Result<Document> {
+    let mut rows: IndexMap<String, Row> = IndexMap::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        let Some(record) = Record::all(line).pop() else {
+            continue;
+        };
+        let mut row = record
+            .row()
+            .map_err(|error| refusal(format_args!("line {number}: {error}")))?;
+        // Older modules give only the threads that were asked for.
+        let limit = record
+            .get("max_threads")
+            .or(record.get("threads"))
+            .unwrap_or_default();
+        row.controls.insert("max_threads".into(), limit.into());
+        let keys = ["mode", "size", "align", "map", "layout", "method", "ran"];
+        match rows.entry(format!("{} {limit}", record.words(&keys))) {
+            Entry::Occupied(mut known) => known.get_mut().absorb(row),
+            Entry::Vacant(place) => _ = place.insert(row),
+        }
+    }
+    let mut run = Run {
+        command: "bench".into(),
+        clock: Clock::Unnamed,
+        results: rows.into_values().collect(),
+        ..Run::default()
+    };
+    run.finish();
+    Ok(Document::new(vec![run]))
 }
 
 /// `text` without a Markdown code fence around it. Its lines keep their numbers.

@@ -111,8 +111,17 @@ impl<'a> Key<'a> {
 }
 
 impl Run {
+    /// Ends a run. The limit on threads kept its rows apart, and stays where it was not reached.
+    pub fn finish(&mut self) {
+        for row in self.results.iter_mut().filter(|row| row.method != "auto") {
+            if row.controls.get("max_threads") == Some(&row.threads.to_string()) {
+                row.controls.remove("max_threads");
+            }
+        }
+    }
+
     /// Adds the samples of `more` to the row that measured the same, or else as a new row.
-    pub fn add(&mut self, mut more: Row) {
+    pub fn add(&mut self, more: Row) {
         // Rounds in which a method stood down are kept apart, but not those with fewer threads.
         fn way(row: &Row) -> (Key, &str, bool) {
             (
@@ -124,15 +133,22 @@ impl Run {
                 row.skipped,
             )
         }
-        let Some(row) = self.results.iter_mut().find(|row| way(row) == way(&more)) else {
-            return self.results.push(more);
-        };
-        if more.verify > row.verify || row.reason.is_empty() {
-            row.reason.clone_from(&more.reason);
+        match self.results.iter_mut().find(|row| way(row) == way(&more)) {
+            Some(row) => row.absorb(more),
+            None => self.results.push(more),
         }
-        row.verify = row.verify.max(more.verify);
-        row.threads = row.threads.max(more.threads);
-        row.disturbed.append(&mut more.disturbed);
-        row.append_samples(more);
+    }
+}
+
+impl Row {
+    /// Takes over the samples of a row that measured the same, and its outcome if that is worse.
+    pub(crate) fn absorb(&mut self, mut more: Self) {
+        if more.verify > self.verify || self.reason.is_empty() {
+            self.reason.clone_from(&more.reason);
+        }
+        self.verify = self.verify.max(more.verify);
+        self.threads = self.threads.max(more.threads);
+        self.disturbed.append(&mut more.disturbed);
+        self.append_samples(more);
     }
 }

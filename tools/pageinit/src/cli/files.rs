@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use pageinit_results::{self as results, Format};
+use pageinit_results::{self as results, Clock, Document, Format};
 
 use crate::failure::{Failure, Result};
 use crate::job::judge;
@@ -22,9 +22,25 @@ struct Rendering {
     /// Write to this file instead of standard output
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// The clock of the module's results, whose text names none
+    #[arg(long, value_parser = ["metal", "kvm", "tcg", "icount"], ignore_case = true)]
+    clock: Option<String>,
 }
 
 impl Rendering {
+    fn load(&self, path: &Path) -> Result<Document> {
+        let mut document = results::load(path)?;
+        let unnamed = document
+            .runs
+            .iter_mut()
+            .filter(|run| run.clock == Clock::Unnamed);
+        for (run, name) in unnamed.zip(self.clock.iter().cycle()) {
+            run.clock = name.to_lowercase().into();
+            run.unit = run.clock.unit();
+        }
+        Ok(document)
+    }
+
     /// The format that was asked for or that the file's name implies. `None` is JSON.
     fn format(&self) -> Option<Format> {
         let path = self.output.as_deref().unwrap_or(Path::new(""));
@@ -58,8 +74,9 @@ impl Rendering {
 
 #[derive(Args, Debug)]
 pub struct Report {
-    /// A result document; - is standard input
-    file: PathBuf,
+    /// Result documents, or the text of the module's results; - is standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
     #[command(flatten)]
     rendering: Rendering,
 }
@@ -67,12 +84,14 @@ pub struct Report {
 impl Report {
     pub fn run(&self) -> Result<()> {
         memory::bound()?;
-        let document = results::load(&self.file)?;
+        let paths = Vec::from_iter(self.files.iter().map(PathBuf::as_path));
+        let load = |path: &&Path| Ok((path.display().to_string(), self.rendering.load(path)?));
+        let document = Document::join(paths.iter().map(load).collect::<Result<_>>()?);
         let text = match self.rendering.format() {
             Some(format) => results::render(&document, format),
             None => document.to_json(),
         };
-        self.rendering.deliver(&text, &[&self.file])
+        self.rendering.deliver(&text, &paths)
     }
 }
 
@@ -94,9 +113,9 @@ pub struct Compare {
 impl Compare {
     pub fn run(&self) -> Result<()> {
         memory::bound()?;
-        let base = results::load(&self.base)?;
+        let base = self.rendering.load(&self.base)?;
         let comparison = match &self.new {
-            Some(new) => results::compare(&base, &results::load(new)?)?,
+            Some(new) => results::compare(&base, &self.rendering.load(new)?)?,
             None => results::compare_labels(&base)?,
         };
         let format = self.rendering.format();

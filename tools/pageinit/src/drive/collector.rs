@@ -36,7 +36,7 @@ impl Collector {
     }
 
     pub fn finish(mut self) -> (Run, Result<()>) {
-        crate::event::finish(&mut self.run);
+        self.run.finish();
         (self.run, self.outcome)
     }
 }

@@ -7,9 +7,10 @@
 
 use std::time::{Duration, Instant};
 
+use pageinit_results::Record;
+
 use super::quiet::Watch;
 use crate::failure::Result;
-use crate::record::Record;
 use crate::system::module::Module;
 
 const BRIEF: Duration = Duration::from_millis(50);

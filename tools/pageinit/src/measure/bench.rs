@@ -5,13 +5,12 @@
 use pageinit_memmap::request::{NamespaceRequest, RunRequest};
 use pageinit_memmap::text::List;
 use pageinit_memmap::{Geometry, Map, Method, Named};
-use pageinit_results::{Row, Verify};
+use pageinit_results::{Record, Row};
 
 use super::workload::Bench;
 use super::{batches, boot_path, rows};
 use crate::event::{Event, Sink};
 use crate::failure::{Failure, Result};
-use crate::record::Record;
 use crate::system::module::Module;
 use crate::system::provision::Region;
 
@@ -69,7 +68,7 @@ pub fn run(work: &Bench, sink: &mut dyn Sink) -> Result<()> {
         sink.samples(Row {
             controls: rows::controls(RunRequest { store, ..run }, limit.copied()),
             disturbed: Vec::from_iter(disturbed.then_some(round)),
-            ..row(&geometry, method, sample)?
+            ..sample.row()?
         });
         sink.send(Event::Progress(round, run.rounds.into()));
         Ok(())
@@ -89,22 +88,4 @@ pub fn namespace_request(geometry: Geometry, mut base: Option<u64>) -> Result<St
         guard,
     }
     .to_string())
-}
-
-/// A line of `results`, as a row with one sample.
-fn row(geometry: &Geometry, method: Method, sample: &Record) -> Result<Row> {
-    let verify = rows::verified(sample);
-    Ok(Row {
-        ran: sample.text("ran"),
-        threads: sample.number("threads")?,
-        pages: sample.number("pages")?,
-        descriptors: sample.number("descriptors")?,
-        verify,
-        reason: match verify {
-            Verify::Fail => sample.words(&["pfn", "offset"]),
-            _ => sample.text("reason"),
-        },
-        samples: vec![sample.number("ns")? as f64],
-        ..rows::row(geometry, Some(method))
-    })
 }

@@ -7,11 +7,10 @@ use std::collections::BTreeMap;
 
 use pageinit_memmap::request::{HookRequest, Replacement};
 use pageinit_memmap::Method;
-use pageinit_results::{Row, Verify};
+use pageinit_results::{Record, Row, Verify};
 
-use super::rows::{row, verified};
+use super::rows::row;
 use crate::failure::{Context, Failure, Result};
-use crate::record::Record;
 use crate::system::kmsg::Log;
 use crate::system::module::{Module, Restore};
 use crate::system::nvdimm::Device;
@@ -115,8 +114,8 @@ fn combine(calls: &[&Record], mut row: Row) -> Result<Row> {
     // What the kernel wrote is the reference, and needs no check.
     let checked = calls
         .iter()
-        .filter(|call| call.get("ran") != Some("kernel") || verified(call) == Verify::Fail);
-    row.verify = checked.map(|call| verified(call)).max().unwrap_or_default();
+        .filter(|call| call.get("ran") != Some("kernel") || call.verify() == Verify::Fail);
+    row.verify = checked.map(|call| call.verify()).max().unwrap_or_default();
 
     let mut ways = Vec::from_iter(ways);
     if let [((ran, reason), _)] = &ways[..] {

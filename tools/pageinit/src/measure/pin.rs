@@ -7,14 +7,13 @@ use std::process::Command;
 
 use memmap2::MmapOptions;
 use pageinit_memmap::text::List;
-use pageinit_results::Row;
+use pageinit_results::{Record, Row};
 use rustix::fs::{memfd_create, FallocateFlags, MemfdFlags};
 
 use super::batches;
 use super::workload::{Pin, Subject, Target};
 use crate::event::{Event, Sink};
 use crate::failure::{Context, Failure, Result};
-use crate::record::Record;
 use crate::system::module::Module;
 use crate::system::nvdimm::Device;
 use crate::system::provision::{self, Region};

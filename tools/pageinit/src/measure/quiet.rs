@@ -4,9 +4,10 @@
 
 use std::time::{Duration, Instant};
 
+use pageinit_results::Record;
+
 use crate::event::Sink;
 use crate::failure::Result;
-use crate::record::Record;
 use crate::system::{environment, read};
 
 /// A guest is quiet once no other task was runnable at so many looks in a row.

@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where checked types and the module's records become the rows of a document.
+//! Where checked types become the rows of a document.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use pageinit_memmap::{Geometry, Method};
-use pageinit_results::{Row, Verify};
-
-use crate::record::Record;
+use pageinit_results::Row;
 
 /// Why the kernel's work goes unverified outside the test namespace.
 pub const OWN_REFERENCE: &str = "not verified, since it is the reference";
@@ -36,13 +34,4 @@ pub fn controls(request: impl Display, threads: Option<u32>) -> BTreeMap<String,
         .map(|(key, value)| (key.into(), value.into()))
         .chain(limit)
         .collect()
-}
-
-/// The `verify=` of a record.
-pub fn verified(record: &Record) -> Verify {
-    match record.get("verify") {
-        Some("pass") => Verify::Pass,
-        Some("fail") => Verify::Fail,
-        _ => Verify::Skipped,
-    }
 }

@@ -7,11 +7,11 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use pageinit_results::Record;
 use rustix::fs::{flock, FlockOperation};
 use rustix::io::Errno;
 
 use crate::failure::{Context, Failure, Result};
-use crate::record::Record;
 
 const DIRECTORY: &str = "/sys/kernel/debug/pageinit";
 

@@ -6,7 +6,7 @@ use std::fs;
 use std::io::Read;
 use std::os::unix::fs::{symlink, PermissionsExt};
 
-use pageinit_results::{check_writable, load, parse, render, save, Format};
+use pageinit_results::{check_writable, load, parse, render, save, Document, Format};
 
 use crate::{document, row, sample, says, SAMPLE};
 
@@ -135,5 +135,50 @@ fn an_unwritable_place_is_found_before_the_run() {
     says(
         check_writable(&directory.path().join("no/file")).unwrap_err(),
         "no/file: No such file",
+    );
+}
+
+#[test]
+fn the_text_of_results_opens() {
+    let line = |(method, ns)| {
+        format!(
+            "run=1 mode=fsdax size=1073741824 align=4096 map=mem layout=kernel method={method} \
+             ran={method} threads=1 round=1 pages=262144 descriptors=262144 ns={ns} verify=pass\r\n"
+        )
+    };
+    let text = [
+        ("slow", 800),
+        ("template", 100),
+        ("slow", 1000),
+        ("template", 200),
+    ]
+    .map(line)
+    .concat();
+    let document = parse(text.as_bytes()).unwrap();
+    assert_eq!(document.runs[0].results[0].samples, [800.0, 1000.0]);
+    says(render(&document, Format::Text), "6.00x pass");
+    says(render(&document, Format::Text), "Clock unnamed");
+    says(refusal(&text[..text.len() - 15]), "line 4");
+}
+
+#[test]
+fn joined_files_pool_only_boots_of_one_kernel() {
+    let part = |(name, kernel, arch): (&str, &str, &str)| {
+        let mut part = document(vec![row("kernel", [1])]);
+        part.runs[0].environment.kernel = kernel.into();
+        part.runs[0].environment.arch = arch.into();
+        (name.to_owned(), part)
+    };
+    let parts = [
+        ("a", "7.3", "x86_64"),
+        ("b", "7.3", "x86_64"),
+        ("c", "7.2", "x86_64"),
+        ("d", "7.2", "arm64"),
+    ];
+    let whole = Document::join(parts.map(part).to_vec());
+    let runs = Vec::from_iter(whole.runs.iter().map(|run| (&*run.label, run.boot)));
+    assert_eq!(
+        runs,
+        [("stock", 0), ("stock", 1), ("stock (c)", 0), ("stock", 2)]
     );
 }

@@ -2,7 +2,9 @@
 
 //! The `key=value` lines that the module prints.
 
-use crate::failure::{Failure, Result};
+use pageinit_failure::{Context, Failure, Result};
+
+use crate::{Row, Verify};
 
 /// One line of `key=value` words. Unknown keys and bare words are ignored.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,8 +35,47 @@ impl Record {
     pub fn number(&self, key: &str) -> Result<u64> {
         let number = self
             .get(key)
-            .and_then(|value| crate::units::number(value).ok());
-        number.ok_or_else(|| Failure::unable(format!("no number for {key}= in {:?}", self.0)))
+            .and_then(|value| match value.strip_prefix("0x") {
+                Some(digits) => u64::from_str_radix(digits, 16).ok(),
+                None => value.parse().ok(),
+            });
+        number.ok_or_else(|| Failure::unable(format!("no number for {key}= in `{:.200}`", self.0)))
+    }
+
+    /// Its `verify=`.
+    pub fn verify(&self) -> Verify {
+        match self.get("verify") {
+            Some("pass") => Verify::Pass,
+            Some("fail") => Verify::Fail,
+            _ => Verify::Skipped,
+        }
+    }
+
+    /// A line of the module's `results`, as a row with one sample.
+    pub fn row(&self) -> Result<Row> {
+        Ok(Row {
+            mode: self.text("mode"),
+            size: self.number("size")?,
+            align: self.number("align")?,
+            map: self.text("map"),
+            layout: self.text("layout"),
+            method: self.text("method"),
+            ran: self.text("ran"),
+            threads: self.number("threads")?,
+            pages: self.number("pages")?,
+            descriptors: self.number("descriptors")?,
+            samples: vec![self.number("ns")? as f64],
+            verify: self.verify(),
+            reason: match self
+                .get("verify")
+                .ok_or("it is cut short")
+                .or_cannot("read a sample")?
+            {
+                "fail" => self.words(&["pfn", "offset"]),
+                _ => self.text("reason"),
+            },
+            ..Row::default()
+        })
     }
 
     /// The words for those of `keys` that the line has, as a request.

@@ -21,6 +21,7 @@ suite![
     bench_as_a_document,
     bench_as_a_table,
     bench_after_ctrl_c,
+    ctrl_c_between_boots_leaves_no_empty_run,
     footprint,
     native,
 ];
@@ -115,6 +116,21 @@ fn bench_after_ctrl_c() {
     assert_eq!(document.runs()[0]["partial"], true);
     assert!((1..100_000).contains(&array(&document.rows()[0]["samples"]).len()));
     assert_mentions(&run(&format!("report {file}")).output(), "partial");
+}
+
+fn ctrl_c_between_boots_leaves_no_empty_run() {
+    let words = "bench --accel tcg --size 64M --rounds 1 --json --kernel stock --kernel stock --kernel stock";
+    let mut process = Process::start(pageinit(words).process_group(0));
+    within(DEADLINE, || {
+        process.has_ended() || process.stderr().contains("boot 2 of 15")
+    });
+    sys::kill(-process.id(), libc::SIGINT);
+    let document = Document::parse(&process.finish(DEADLINE).exits(128 + libc::SIGINT).stdout);
+    assert!(
+        document.runs().len() == 1 && document.runs()[0]["partial"] == true,
+        "{}",
+        document.0
+    );
 }
 
 fn rebind() {

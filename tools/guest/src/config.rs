@@ -103,6 +103,15 @@ impl Config {
         RELEVANT.split_whitespace().map(entry).collect()
     }
 
+    /// The options in which any of `all` differ, with their values here.
+    pub fn among(&self, all: &[&Self]) -> BTreeMap<String, String> {
+        let names = all.iter().flat_map(|config| config.0.keys());
+        let differing =
+            names.filter(|&name| all.iter().any(|it| it.0.get(name) != self.0.get(name)));
+        let value = |name| self.0.get(name).map_or("n", String::as_str).to_owned();
+        differing.map(|name| (name.clone(), value(name))).collect()
+    }
+
     /// The options of that need's fragment that are off here.
     pub fn missing(&self, need: Need) -> Vec<String> {
         let wanted = Self::parse(need.fragment().1).0.into_keys();

@@ -48,14 +48,14 @@ pub struct Job {
     /// The kernel's name in the results; once for each --kernel
     #[arg(long, value_name = "NAME")]
     label: Vec<String>,
-    /// With two kernels, exit with 3 if the second is slower by more than this
+    /// With several kernels, exit with 3 if one is slower than the first by more than this
     #[arg(long, value_name = "PERCENT", value_parser = units::percent)]
     fail_above: Option<f64>,
 
     /// Use the running kernel, and boot no guest
     #[arg(long, conflicts_with_all = GUEST_ONLY, help_heading = "Guest")]
     pub here: bool,
-    /// Repeat in this many fresh guests [default: 1; 5 to compare two kernels]
+    /// Repeat in this many fresh guests [default: 1; 5 to compare kernels]
     #[arg(long, value_name = "N", value_parser = units::boots, conflicts_with = "here")]
     #[arg(help_heading = "Guest")]
     pub boots: Option<u32>,
@@ -64,7 +64,7 @@ pub struct Job {
 }
 
 impl Job {
-    /// Whether two kernels are to be compared.
+    /// Whether kernels are to be compared.
     pub fn compares(&self) -> bool {
         self.guest.kernel.len() > 1
     }
@@ -103,10 +103,8 @@ impl Job {
     /// Refuses options that do not go together.
     pub fn check(&self, workloads: &[Workload]) -> Result<()> {
         let (guest, labels) = (&self.guest, self.label.len());
-        let refusal = if guest.kernel.len() > 2 {
-            "give --kernel at most twice"
-        } else if self.fail_above.is_some() && !self.compares() {
-            "--fail-above needs --kernel twice; for saved results, use pageinit compare"
+        let refusal = if self.fail_above.is_some() && !self.compares() {
+            "--fail-above needs --kernel at least twice; for saved results, use pageinit compare"
         } else if labels != 0 && labels != guest.kernel.len().max(1) {
             "give --label once for each kernel"
         } else if !guest.pmem_file.is_empty() && workloads.iter().any(drive::needs_nvdimm) {
@@ -139,10 +137,17 @@ impl Job {
             Guests::new(&self.guest, &self.label)?.measure(&words, workloads, &mut document.runs)
         };
         self.output.deliver(&mut document, outcome)?;
-        if !self.compares() || document.runs.is_empty() {
-            return Ok(());
-        }
-        judge(&results::compare_labels(&document)?, self.fail_above)
+        let labels = document.labels();
+        let compare = |new| results::compare_within(&document, labels[0], new);
+        let verdicts = labels.iter().skip(1).map(|new| {
+            let blame = |failure: Failure| failure.followed_by(&format!(" (kernel {new})"));
+            judge(&compare(new)?, self.fail_above).map_err(blame)
+        });
+        // A regression that is certain outranks one with too few samples.
+        let failures = verdicts.filter_map(Result::err);
+        failures
+            .min_by_key(|failure| failure.status)
+            .map_or(Ok(()), Err)
     }
 }
 

@@ -6,7 +6,9 @@ use std::borrow::Cow;
 
 use indexmap::{IndexMap, IndexSet};
 
+use crate::page::{Block, Page};
 use crate::quantity::{counted, listed, size, when};
+use crate::series::grouped;
 use crate::{Environment, Run};
 
 impl Environment {
@@ -72,40 +74,81 @@ impl Environment {
     }
 }
 
-/// The set-up of some runs: each fact with all the values that it took.
-pub fn set_up<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Vec<(String, String)> {
-    let mut facts: IndexMap<&str, IndexSet<String>> = IndexMap::new();
-    let mut previous = None;
+/// Names with their values, of which one name may have several.
+pub type Facts = IndexSet<(String, String)>;
+
+/// The set-up of some runs.
+pub fn set_up<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Facts {
+    let mut facts = Facts::new();
     for run in runs {
-        let this = Some((&run.environment, &run.command_line));
-        if std::mem::replace(&mut previous, this) == this {
-            continue;
-        }
-        let environment = &run.environment;
-        for (name, value) in environment.facts() {
-            let (name, value) = if environment.config.contains_key(name) {
-                ("config", format!("{name}={value}"))
+        for (name, value) in run.environment.facts() {
+            if run.environment.config.contains_key(name) {
+                facts.insert(("config".to_owned(), format!("{name}={value}")));
             } else {
-                (name, value.into_owned())
-            };
-            facts.entry(name).or_default().insert(value);
+                facts.insert((name.to_owned(), value.into_owned()));
+            }
         }
         let words: Vec<_> = run.command_line.iter().map(|word| quoted(word)).collect();
-        if !words.is_empty() {
-            facts.entry("command").or_default().insert(words.join(" "));
+        facts.extend((!words.is_empty()).then(|| ("command".to_owned(), words.join(" "))));
+    }
+    facts
+}
+
+/// Adds what all kernels have in common, and then under each one's name the rest.
+pub fn add_set_ups(page: &mut Page, kernels: &[(&str, &Facts)]) {
+    let is_common = |fact: &&(String, String)| kernels.iter().all(|it| it.1.contains(*fact));
+    let common: IndexSet<_> = kernels
+        .iter()
+        .take(1)
+        .flat_map(|it| it.1)
+        .filter(is_common)
+        .collect();
+    let own = kernels.iter().map(|&(name, facts)| {
+        (
+            name,
+            facts.iter().filter(|fact| !common.contains(fact)).collect(),
+        )
+    });
+    page.section("Set-up");
+    let first = kernels
+        .first()
+        .filter(|_| kernels.len() == 1)
+        .map_or("", |it| it.0);
+    for (title, facts) in [(first, common.clone())].into_iter().chain(own) {
+        let joined = grouped(facts, |fact| &fact.0)
+            .into_iter()
+            .map(|(name, all)| {
+                let separator = if name == "config" { " " } else { "; " };
+                (
+                    name.clone(),
+                    listed(all.iter().map(|fact| &fact.1), separator),
+                )
+            });
+        let facts = Vec::from_iter(joined);
+        if !facts.is_empty() {
+            page.blocks
+                .extend((!title.is_empty()).then(|| Block::Heading(title.to_owned())));
+            page.blocks.push(Block::Facts(facts));
         }
     }
-    let joined = |(name, values): (&str, IndexSet<String>)| {
-        (
-            name.to_owned(),
-            listed(values, if name == "config" { " " } else { "; " }),
-        )
-    };
-    facts.into_iter().map(joined).collect()
+}
+
+/// Names the config options that have more than one value among `runs`.
+pub fn config_differences<'a>(runs: impl Iterator<Item = &'a Run>, most: usize) -> String {
+    let values: IndexSet<_> = runs.flat_map(|run| &run.environment.config).collect();
+    let mut options = grouped(values, |option| option.0);
+    options.retain(|_, values| values.len() > 1);
+    let names = listed(options.keys().take(most), ", ");
+    let more = options.len().saturating_sub(most);
+    let more = when(more > 0, format_args!(" and {more} more"));
+    when(
+        !names.is_empty(),
+        format_args!("The configs differ in {names}{more}."),
+    )
 }
 
 /// An argument as a shell needs it.
-fn quoted(word: &str) -> Cow<'_, str> {
+pub fn quoted(word: &str) -> Cow<'_, str> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_=+,./:@%".contains(c);
     if !word.is_empty() && word.chars().all(plain) {
         word.into()

@@ -23,7 +23,7 @@ mod series;
 pub mod statistics;
 
 pub use clock::{Clock, Unit};
-pub use compare::{compare, compare_labels, Comparison};
+pub use compare::{compare, compare_labels, compare_within, Comparison};
 pub use document::{Document, Environment, Row, Run, Verify, FORMAT};
 pub use file::{check_writable, load, parse, save, write_atomic};
 pub use output::Format;

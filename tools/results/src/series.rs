@@ -135,6 +135,22 @@ impl<'a> Case<'a> {
             .collect()
     }
 
+    /// The samples to test against those of `other`, and whether they are the medians of boots.
+    pub fn against(&self, other: &Self, measure: Measure) -> Option<([Sample; 2], bool)> {
+        let (a, b) = (self.figure(measure)?, other.figure(measure)?);
+        if a.boots > 1 && b.boots > 1 {
+            return Some(([a.sample.clone(), b.sample.clone()], true));
+        }
+        // A lone boot has only its rounds to show, and rounds compare only with rounds.
+        let [a, b] = [self, other].map(|case| Sample::new(case.rounds(measure)));
+        Some(([a?, b?], false))
+    }
+
+    /// Whether it runs any code of the kernel's, and so can tell two kernels apart.
+    pub fn tells_kernels_apart(&self) -> bool {
+        self.run.command != "bench" || self.key.geometry.mode != "hugetlb" || self.is_boot_path()
+    }
+
     /// The greatest value that a field takes.
     pub fn most<T: Ord + Default>(&self, field: impl Fn(&Row) -> T) -> T {
         self.rows().map(field).max().unwrap_or_default()

@@ -114,12 +114,21 @@ impl Compare {
     pub fn run(&self) -> Result<()> {
         memory::bound()?;
         let base = self.rendering.load(&self.base)?;
-        let comparison = match &self.new {
-            Some(new) => results::compare(&base, &self.rendering.load(new)?)?,
+        let new = self
+            .new
+            .as_ref()
+            .map(|path| self.rendering.load(path))
+            .transpose()?;
+        let comparison = match &new {
+            Some(new) => results::compare(&base, new)?,
             None => results::compare_labels(&base)?,
         };
         let format = self.rendering.format();
-        let text = format.map_or_else(|| comparison.to_json(), |it| comparison.render(it));
+        let text = match format {
+            Some(Format::Cover) => results::render(&side_by_side(base, new), Format::Cover),
+            Some(format) => comparison.render(format),
+            None => comparison.to_json(),
+        };
         self.rendering.deliver(
             &text,
             &[&self.base, self.new.as_ref().unwrap_or(&self.base)],
@@ -134,4 +143,16 @@ impl Compare {
         }
         judge(&comparison, self.fail_above)
     }
+}
+
+/// Both documents as one, in which no label is on both sides.
+fn side_by_side(mut base: Document, new: Option<Document>) -> Document {
+    let taken = Vec::from_iter(base.labels().into_iter().map(str::to_owned));
+    for mut run in new.into_iter().flat_map(|new| new.runs) {
+        if taken.contains(&run.label) {
+            run.label += " (new)";
+        }
+        base.runs.push(run);
+    }
+    base
 }

@@ -150,7 +150,6 @@ pub(crate) mod tests {
                 "bench --mode hugetlb --method slow --kernel a --kernel b",
                 "--method kernel",
             ),
-            ("bench --kernel a --kernel b --kernel c", "at most twice"),
             ("bench --fail-above 5", "twice"),
             ("bench --label a --label b", "--label"),
             ("bench --map dev --pmem-file disk", "--pmem-file"),

@@ -38,7 +38,7 @@ pub struct RebindArgs {
     #[arg(long, value_name = "NAME", conflicts_with_all = ["mode", "size", "align", "map"])]
     device: Option<String>,
 
-    /// The methods [default: kernel,stream; kernel alone without the module, or for two kernels]
+    /// The methods [default: kernel,stream; kernel alone without the module, or to compare kernels]
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = offering("method", |it: Method| it.floor().is_none()))]
     #[arg(help_heading = "Measuring")]
     method: Vec<Method>,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The one or two kernels of a job, booted in turn.
+//! The kernels of a job, booted in turn.
 
 use std::ffi::OsString;
 
@@ -15,6 +15,9 @@ use crate::measure::workload::Workload;
 use crate::print;
 use crate::system::environment;
 
+/// Kernels of different series differ in thousands of options, which nobody reads.
+const MAX_DIFFERENCES: usize = 40;
+
 /// Kernels that are ready to boot, each with its label.
 pub struct Guests {
     guests: Vec<(String, Guest)>,
@@ -28,15 +31,15 @@ impl Guests {
         for (index, kernel) in options.kernels()?.iter().enumerate() {
             let mut label = labels.get(index).unwrap_or(&kernel.label).clone();
             let guest = Guest::new(options, kernel)?;
-            if let Some((first_label, first)) = guests.first() {
+            if let Some((_, first)) = guests.first() {
                 if (first.kernel().arch, first.clock()) != (kernel.arch, guest.clock()) {
                     return Err(Failure::refused(
-                        "the two kernels differ in architecture or clock",
+                        "the kernels differ in architecture or clock",
                     ));
                 }
-                if label == *first_label {
-                    label += " (again)";
-                }
+            }
+            while guests.iter().any(|(earlier, _)| *earlier == label) {
+                label += " (again)";
             }
             guests.push((label, guest));
         }
@@ -97,22 +100,44 @@ impl Guests {
                 .iter()
                 .filter(|earlier| earlier.label == run.label)
                 .count() as u64;
-            describe(&mut run, guest.kernel());
-            runs.push(run);
-            booted?;
+            self.describe(&mut run, guest.kernel());
+            let outcome = booted.and(outcome);
+            if outcome.is_ok() || !run.results.is_empty() {
+                runs.push(run);
+            } else if let Some(last) = runs.last_mut().filter(|_| number > 1) {
+                // A boot that measured nothing leaves no run, but the results are still cut short.
+                last.partial = true;
+                last.notes.push(format!(
+                    "The command ended in boot {number} of {}.",
+                    boots.len()
+                ));
+            }
             outcome?;
         }
         Ok(())
     }
-}
 
-/// Adds what only the host knows.
-fn describe(run: &mut Run, kernel: &Kernel) {
-    let known = &mut run.environment;
-    environment::add_config(known, &kernel.config);
-    known.kernel.clone_from(&kernel.release);
-    kernel.arch.name().clone_into(&mut known.arch);
-    known.commit.clone_from(&kernel.commit);
-    known.qemu.clone_from(&kernel.qemu_version);
-    known.host_cpu = environment::cpu();
+    /// Adds what only the host knows.
+    fn describe(&self, run: &mut Run, kernel: &Kernel) {
+        let known = &mut run.environment;
+        environment::add_config(known, &kernel.config);
+        let configs = Vec::from_iter(self.guests.iter().map(|(_, guest)| &guest.kernel().config));
+        let mut differing = kernel.config.among(&configs);
+        // The compilers are recorded on their own.
+        differing.retain(|name, _| !name.ends_with("_VERSION_TEXT"));
+        if differing.len() > MAX_DIFFERENCES {
+            run.notes.push(format!(
+            "The kernels' configs differ in {} options, of which the first {MAX_DIFFERENCES} are recorded.",
+            differing.len()
+        ));
+        }
+        known
+            .config
+            .extend(differing.into_iter().take(MAX_DIFFERENCES));
+        known.kernel.clone_from(&kernel.release);
+        kernel.arch.name().clone_into(&mut known.arch);
+        known.commit.clone_from(&kernel.commit);
+        known.qemu.clone_from(&kernel.qemu_version);
+        known.host_cpu = environment::cpu();
+    }
 }

@@ -2,6 +2,8 @@
 
 //! The judgement of one figure against another.
 
+use std::fmt;
+
 use serde::Serialize;
 
 use crate::quantity::quotient;
@@ -13,6 +15,9 @@ use crate::Clock;
 /// Their rounds are nearly identical, so the test alone would report the few instructions by
 /// which two boots of one kernel differ.
 pub const ICOUNT_NOISE: f64 = 0.2;
+
+/// The percentage from which a change is shown even if it cannot be tested.
+pub const LARGE: f64 = 5.0;
 
 /// What the samples show. Less is always better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -78,6 +83,18 @@ impl Change {
     /// Whether the median fell, proved or not.
     pub fn seems_better(&self, clock: &Clock) -> bool {
         self.percent < -noise(clock)
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.outcome {
+            Outcome::Better | Outcome::Worse => write!(f, "{:+.2}%", self.percent),
+            Outcome::TooFew if self.percent.abs() >= LARGE => {
+                write!(f, "{:+.2}% (untested)", self.percent)
+            }
+            Outcome::Same | Outcome::TooFew => f.write_str("~"),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use super::pairing;
 use crate::document::Measure;
 use crate::quantity::listed;
 use crate::series::{Case, Series};
-use crate::statistics::{Sample, Summary};
+use crate::statistics::Summary;
 use crate::{Run, Verify};
 
 /// Why some cases of two different kernels are not compared.
@@ -48,10 +48,7 @@ impl Findings {
                 self.warnings
                     .extend(a.environment.differences(&b.environment));
             }
-            let own = base.command == "bench"
-                && old.key.geometry.mode == "hugetlb"
-                && old.key.method != "kernel";
-            if own && !a.environment.same_kernel(&b.environment) {
+            if !old.tells_kernels_apart() && !a.environment.same_kernel(&b.environment) {
                 self.own_methods = true;
                 self.warnings
                     .insert(format!("Not compared: {OWN_METHODS}."));
@@ -99,16 +96,10 @@ impl Findings {
                 once: false,
             },
         };
-        for &(measure, ref a) in &old.figures {
-            let Some(b) = new.figure(measure) else {
+        for &(measure, _) in &old.figures {
+            let Some(([a, b], per_boot)) = old.against(new, measure) else {
                 continue;
             };
-            // A lone boot has only its rounds to show, and rounds compare only with rounds.
-            let per_boot = a.boots > 1 && b.boots > 1;
-            let [a, b] = [(old, a), (new, b)].map(|(case, figure)| {
-                let rounds = Sample::new(case.rounds(measure)).filter(|_| !per_boot);
-                rounds.unwrap_or_else(|| figure.sample.clone())
-            });
             let mut line = counts(measure.key(), measure.name(&run.command), 0.0, 0.0);
             (line.base, line.new, line.per_boot) = (a.summary(), b.summary(), per_boot);
             line.change = Change::between(&a, &b, &run.clock);

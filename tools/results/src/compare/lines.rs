@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::change::Change;
+use crate::environment::Facts;
 use crate::statistics::Summary;
 use crate::{Clock, Unit};
 
@@ -29,7 +30,7 @@ pub struct Comparison {
 pub struct Side {
     pub label: String,
     #[serde(skip)]
-    pub set_up: Vec<(String, String)>,
+    pub set_up: Facts,
 }
 
 /// One measure of one case, on both sides.

@@ -37,6 +37,11 @@ pub fn compare_labels(document: &Document) -> Result<Comparison> {
             labels.len()
         )));
     };
+    compare_within(document, base, new)
+}
+
+/// Compares the runs of two of a document's labels.
+pub fn compare_within(document: &Document, base: &str, new: &str) -> Result<Comparison> {
     let side = |label| Series::all(document.runs.iter().filter(move |run| run.label == label));
     Comparison::of(&side(base), &side(new))
 }

@@ -2,17 +2,15 @@
 
 //! A comparison as a page, and as CSV.
 
-use super::change::{Outcome, ICOUNT_NOISE};
+use super::change::{Outcome, ICOUNT_NOISE, LARGE};
 use super::lines::{Comparison, Line, MAX_LABEL};
+use crate::environment::add_set_ups;
 use crate::output::{csv, escape::clipped};
-use crate::page::{Axis, Bar, Block, Chart, Page, Plot, Role};
+use crate::page::{Axis, Bar, Chart, Page, Plot, Role};
 use crate::quantity::{bytes, listed, spread, when, Scale, RANGE_NOTE};
 use crate::series::grouped;
 use crate::statistics::{Summary, ALPHA};
 use crate::{Clock, Format};
-
-/// The percentage from which a change is shown even if it cannot be tested.
-const LARGE: f64 = 5.0;
 
 impl Comparison {
     /// Renders the comparison in any format.
@@ -22,25 +20,14 @@ impl Comparison {
 
     fn page(&self, full: bool) -> Page {
         let mut page = Page::new("pageinit comparison");
-        if full {
-            page.section("Set-up");
-            let (base, new) = (&self.base.set_up, &self.new.set_up);
-            let own = new
-                .iter()
-                .filter(|fact| !base.contains(fact))
-                .cloned()
-                .collect();
-            for (title, facts) in [("base", base.clone()), ("new, where it differs", own)] {
-                if !facts.is_empty() {
-                    page.heading(title);
-                    page.blocks.push(Block::Facts(facts));
-                }
-            }
-        }
         self.add_figures(&mut page);
         let timed = self.lines.iter().filter(|line| line.shown.unit.is_some());
         for clock in grouped(timed, |&line| &line.shown.clock).into_keys() {
             page.say(clock.sentence());
+        }
+        if full {
+            let sides = [("base", &self.base.set_up), ("new", &self.new.set_up)];
+            add_set_ups(&mut page, &sides);
         }
         page
     }
@@ -145,16 +132,6 @@ impl Line {
             None => bytes(side.median),
         }
     }
-
-    fn show_change(&self) -> String {
-        match self.change.outcome {
-            Outcome::Better | Outcome::Worse => format!("{:+.2}%", self.change.percent),
-            Outcome::TooFew if self.change.percent.abs() >= LARGE => {
-                format!("{:+.2}% (untested)", self.change.percent)
-            }
-            Outcome::Same | Outcome::TooFew => "~".to_owned(),
-        }
-    }
 }
 
 fn add_table(page: &mut Page, lines: &[&Line]) {
@@ -168,7 +145,7 @@ fn add_table(page: &mut Page, lines: &[&Line]) {
         Role::Figure.column("95% CI", lines, |line| spread(&line.base)),
         Role::Figure.column("new", lines, |line| line.show(&line.new)),
         Role::Figure.column("95% CI", lines, |line| spread(&line.new)),
-        Role::Figure.column("change", lines, |line| line.show_change()),
+        Role::Figure.column("change", lines, |line| line.change.to_string()),
         Role::Remark.column("p", lines, |line| match line.change.test {
             Some(test) if test.p < 0.001 => "<0.001".to_owned(),
             Some(test) => format!("{:.3}", test.p),
@@ -196,8 +173,8 @@ fn chart(title: String, lines: &[&Line], [base, new]: [&str; 2]) -> Chart {
     let mut bars = Vec::new();
     for line in lines {
         let sides = [
-            ("base", line.base, String::new()),
-            ("new", line.new, line.show_change()),
+            (base, line.base, String::new()),
+            (new, line.new, line.change.to_string()),
         ];
         for (colour, (name, side, change)) in sides.into_iter().enumerate() {
             bars.push(Bar {
@@ -209,10 +186,8 @@ fn chart(title: String, lines: &[&Line], [base, new]: [&str; 2]) -> Chart {
             });
         }
     }
-    let caption = format!(
-        "Medians of {base} and {new}, with 95% intervals (ranges, below 6 samples); \
-         less is better. {clock}"
-    );
+    let caption =
+        format!("Medians with 95% intervals (ranges, below 6 samples); shorter is better. {clock}");
     Chart {
         title,
         caption,

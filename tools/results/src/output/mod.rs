@@ -7,7 +7,7 @@ pub mod csv;
 pub mod escape;
 mod html;
 mod markdown;
-mod plain;
+pub mod plain;
 
 use std::path::Path;
 use std::str::FromStr;
@@ -25,6 +25,8 @@ pub enum Format {
     Text,
     /// ASCII within 72 columns.
     Mail,
+    /// The few lines that a cover letter needs, in the same way.
+    Cover,
     /// Markdown, with GitHub's tables.
     Markdown,
     /// A line for each figure, in plain numbers.
@@ -37,9 +39,10 @@ pub enum Format {
 
 impl Format {
     /// Every format, in the order of [`Self::NAMES`].
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 7] = [
         Self::Text,
         Self::Mail,
+        Self::Cover,
         Self::Markdown,
         Self::Csv,
         Self::Svg,
@@ -47,7 +50,8 @@ impl Format {
     ];
 
     /// The names that `from_str` takes.
-    pub const NAMES: [&'static str; 6] = ["text", "mail", "markdown", "csv", "svg", "html"];
+    pub const NAMES: [&'static str; 7] =
+        ["text", "mail", "cover", "markdown", "csv", "svg", "html"];
 
     /// The format, other than text, that the name of a file implies.
     pub fn of_file(path: &Path) -> Option<Self> {
@@ -64,7 +68,7 @@ impl Format {
     pub(crate) fn write(self, page: impl Fn() -> Page, csv: impl Fn() -> String) -> String {
         match self {
             Self::Text => plain::write(&page(), plain::Medium::Terminal),
-            Self::Mail => plain::write(&page(), plain::Medium::Mail),
+            Self::Mail | Self::Cover => plain::write(&page(), plain::Medium::Mail),
             Self::Markdown => markdown::write(&page()),
             Self::Csv => csv(),
             Self::Svg => chart::stack(&page()),

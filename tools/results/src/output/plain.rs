@@ -30,7 +30,7 @@ impl Medium {
         }
     }
 
-    fn escape(self, text: &str) -> String {
+    pub fn escape(self, text: &str) -> String {
         match self {
             Self::Terminal => printable(text),
             Self::Mail => {

@@ -183,7 +183,10 @@ impl View<'_, '_> {
             "Medians with ranges (too few samples for 95% intervals)"
         };
         let ratios = base.map_or_else(String::new, |base| {
-            format!(", and ratios to {}", base.key.method)
+            format!(
+                " A ratio is the median of {} over the bar's, so more is better.",
+                base.key.method
+            )
         });
         let clock = self.series.clock;
         let chart = |caption, plot| Chart {
@@ -197,7 +200,7 @@ impl View<'_, '_> {
         };
         [
             chart(
-                format!("{marks}{ratios}; less is better. {}", clock.sentence()),
+                format!("{marks}; shorter is better.{ratios} {}", clock.sentence()),
                 Plot::Bars(bars),
             ),
             chart(

@@ -1,70 +1,128 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A document as a report: set-up, procedure and figures.
+//! A document as a report: figures, set-up and procedure.
 
 mod columns;
+mod cover;
 mod csv;
 mod footprint;
 mod init;
+mod lineup;
 mod notes;
 mod pin;
 mod upstream;
 
-use crate::environment::set_up;
-use crate::page::{Block, Page};
+use std::collections::HashSet;
+
+use self::lineup::Lineup;
+use crate::environment::{add_set_ups, config_differences, set_up};
+use crate::page::Page;
 use crate::quantity::{counted, listed, when};
 use crate::series::{grouped, Series};
 use crate::{compare_labels, Document, Format};
 
-/// Renders every table of a document. One with exactly two labels ends with their comparison.
+/// Renders every table of a document. If it holds several kernels, their comparison comes first.
 pub fn render(document: &Document, format: Format) -> String {
     let all = Series::all(&document.runs);
-    format.write(
-        || page(document, &all, format != Format::Text),
-        || csv::write(&all),
-    )
+    if format == Format::Cover {
+        return cover::write(&all);
+    }
+    format.write(|| page(document, &all, format), || csv::write(&all))
 }
 
-/// A `full` page is for someone who did not run the command, and begins with what was done.
-fn page(document: &Document, all: &[Series], full: bool) -> Page {
+/// Any page but the terminal's is for someone who did not run the command, and ends with what was done.
+fn page<'a>(document: &Document, all: &[Series<'a>], format: Format) -> Page {
+    let full = format != Format::Text;
     let mut page = Page::new("pageinit results");
     if all.is_empty() {
         page.say("The file holds no runs.");
         return page;
     }
-    if full {
-        page.section("Set-up");
-        for (label, runs) in grouped(&document.runs, |&run| &run.label) {
-            if !label.is_empty() {
-                page.heading(label);
-            }
-            page.blocks.push(Block::Facts(set_up(runs)));
+    add_comparison(&mut page, document, all, format);
+    let notes = |series: &Series<'a>| -> HashSet<&'a str> {
+        series
+            .runs
+            .iter()
+            .flat_map(|run| &run.notes)
+            .map(String::as_str)
+            .collect()
+    };
+    let common = all
+        .iter()
+        .map(notes)
+        .reduce(|a, b| &a & &b)
+        .unwrap_or_default();
+    let mut previous = String::new();
+    for (index, series) in all.iter().enumerate() {
+        let name = listed([series.command, series.label], ", ");
+        let partial = when(series.is_partial(), " (partial)");
+        page.section(format!("{}{name}{partial}", when(full, "Figures: ")));
+        let machine = listed(series.runs.iter().map(|run| run.environment.brief()), "; ");
+        if machine != previous {
+            page.say(&machine);
         }
+        previous = machine;
+        figures(&mut page, series, document.reproduce);
+        notes::of_runs(&mut page, series, |note| {
+            index == 0 || !common.contains(note)
+        });
+    }
+    page.section("Reading the figures");
+    notes::legend(&mut page, all);
+    if full {
+        let kernels = grouped(&document.runs, |&run| run.label.as_str());
+        let facts = Vec::from_iter(
+            kernels
+                .into_iter()
+                .map(|(label, runs)| (label, set_up(runs))),
+        );
+        add_set_ups(
+            &mut page,
+            &Vec::from_iter(facts.iter().map(|it| (it.0, &it.1))),
+        );
         page.section("Procedure");
         for (command, series) in grouped(all, |&series| series.command) {
             page.say(procedure(command, &series));
         }
     }
-    for series in all {
-        let name = listed([series.command, series.label], ", ");
-        let partial = when(series.is_partial(), " (partial)");
-        page.section(format!("{}{name}{partial}", when(full, "Figures: ")));
-        page.say(listed(
-            series.runs.iter().map(|run| run.environment.brief()),
-            "; ",
-        ));
-        figures(&mut page, series, document.reproduce);
+    page
+}
+
+fn add_comparison(page: &mut Page, document: &Document, all: &[Series], format: Format) {
+    let by_arch = grouped(all, |&series| series.arch);
+    let rivals = |all: &Vec<&Series>| all.iter().any(|series| series.label != all[0].label);
+    if !by_arch.values().any(rivals) {
+        return;
     }
     if document.labels().len() == 2 {
-        match compare_labels(document) {
-            Ok(comparison) => comparison.add_figures(&mut page),
+        return match compare_labels(document) {
+            Ok(comparison) => comparison.add_figures(page),
             Err(_) if document.reproduce => {}
             Err(error) => page.say(format!("The two labels are not compared: {error}.")),
-        }
+        };
     }
-    page.section("Reading the figures");
-    notes::legend(&mut page, all);
-    page
+    let lineups = Lineup::kernels(all);
+    if lineups.is_empty() {
+        return;
+    }
+    page.section("Comparison of the kernels");
+    for lineup in lineups {
+        page.heading(listed(
+            [
+                &lineup.subject(),
+                lineup.series.arch,
+                &lineup.series.clock_name(),
+            ],
+            ", ",
+        ));
+        page.table(lineup.columns(format == Format::Mail));
+        page.chart(lineup.chart());
+    }
+    page.say(
+        "The base is the first kernel. A change is shown where a two-sided Mann-Whitney test gives \
+         p < 0.05, and a tilde where no difference shows; less is better.",
+    );
+    page.say(config_differences(document.runs.iter(), usize::MAX));
 }
 
 fn figures(page: &mut Page, series: &Series, beside_upstream: bool) {
@@ -81,7 +139,6 @@ fn figures(page: &mut Page, series: &Series, beside_upstream: bool) {
             }
         }
     }
-    notes::of_runs(page, series);
 }
 
 fn procedure(command: &str, series: &[&Series]) -> String {

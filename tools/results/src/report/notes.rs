@@ -61,8 +61,8 @@ fn spelled_out(reason: &str) -> &str {
     }
 }
 
-/// What applies to all the tables of a series.
-pub fn of_runs(page: &mut Page, series: &Series) {
+/// What applies to all the tables of a series, but for the notes that `is_news` turns down.
+pub fn of_runs(page: &mut Page, series: &Series, is_news: impl Fn(&str) -> bool) {
     if series.is_partial() {
         page.say(
             "These results are partial: a run ended early, and only its finished rounds count.",
@@ -89,9 +89,11 @@ pub fn of_runs(page: &mut Page, series: &Series) {
         }
         note
     });
-    grouped(notes, |&note| note)
-        .into_keys()
-        .for_each(|note| page.say(note));
+    for note in grouped(notes, |&note| note).into_keys() {
+        if is_news(note) {
+            page.say(note);
+        }
+    }
 }
 
 /// What the columns and the clocks mean.

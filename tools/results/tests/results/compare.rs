@@ -242,3 +242,83 @@ fn auto_is_one_case_whatever_threads_it_chose() {
     new.runs[0].results[0].threads = 2;
     assert_eq!(status(&base, &new, 5.0), 3);
 }
+
+/// A base and eight patches, of which the third halves the time and turns an option on.
+fn series() -> Document {
+    let mut words = Vec::from_iter(
+        "pageinit rebind --accel icount --size 4G -o a.json"
+            .split(' ')
+            .map(String::from),
+    );
+    let mut runs = Vec::new();
+    for patch in 0..9 {
+        let label =
+            format!("{patch}: mm/mm_init: a subject that is as long as subjects tend to be");
+        words.extend([
+            "--kernel".into(),
+            format!("../k{patch}"),
+            "--label".into(),
+            label.clone(),
+        ]);
+        let (median, option) = if patch < 3 {
+            (40_000_000, "n")
+        } else {
+            (20_000_000, "y")
+        };
+        for mut run in boots(&label, &Clock::Icount, &[median; 5]) {
+            run.environment = sample().runs[0].environment.clone();
+            run.environment
+                .config
+                .insert("CONFIG_NEW".into(), option.into());
+            runs.push(run);
+        }
+    }
+    runs.iter_mut()
+        .for_each(|run| run.command_line.clone_from(&words));
+    Document::new(runs)
+}
+
+#[test]
+fn a_cover_letter_for_eight_patches_fits_a_screen() {
+    let cover = render(&series(), Format::Cover);
+    assert!(cover.lines().count() <= 25, "{cover}");
+    assert!(
+        cover.is_ascii() && cover.lines().all(|line| line.len() <= 72),
+        "{cover}"
+    );
+    says(&cover, "20.00 M +/-0.0%* -50.00% -50.00% 4: mm/");
+    says(&cover, "20.00 M +/-0.0%* -50.00% ~ 5: mm/");
+    says(&cover, "clock icount: instructions, not time");
+    says(
+        &cover,
+        "Scaled to a TiB, the last kernel saves 20.48 G instructions.",
+    );
+    says(&cover, "differ in CONFIG_NEW.");
+    says(
+        &cover,
+        "pageinit rebind --accel icount --size 4G --kernel ../k0",
+    );
+}
+
+#[test]
+fn the_answer_comes_first_and_the_common_set_up_once() {
+    let pair = two_kernels(Clock::Kvm, &[100; 5], &[50; 5]);
+    for document in [series(), pair] {
+        for format in [Format::Text, Format::Mail, Format::Markdown] {
+            let text = render(&document, format);
+            assert!(
+                text.lines().take(16).any(|line| line.contains("-50.00%")),
+                "{text}"
+            );
+        }
+    }
+    let mail = render(&series(), Format::Mail);
+    assert_eq!(mail.matches("CONFIG_DEBUG_VM=n").count(), 1, "{mail}");
+    assert_eq!(mail.matches("CONFIG_NEW=y").count(), 6, "{mail}");
+}
+
+#[test]
+fn bars_carry_the_labels() {
+    let pair = two_kernels(Clock::Kvm, &[100; 5], &[50; 5]);
+    says(render(&pair, Format::Svg), "kernel, new (b)");
+}

@@ -40,6 +40,7 @@ fn check(format: Format, output: &str) {
     assert!(!output.contains("NaN"), "{output}");
     match format {
         Format::Text => {}
+        Format::Cover => assert!(output.is_ascii() && !output.contains("\n---"), "{output}"),
         Format::Mail => {
             for line in output.lines() {
                 assert!(line.is_ascii() && line.len() <= 72, "{line}");

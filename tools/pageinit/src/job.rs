@@ -124,14 +124,16 @@ impl Job {
         self.output.prepare()?;
         let mut document = Document::default();
         let outcome = if self.here {
-            let (mut run, outcome) = drive::here(&workloads[0]);
-            run.label = self
-                .label
-                .first()
-                .unwrap_or(&run.environment.kernel)
-                .clone();
-            document.runs.push(run);
-            outcome
+            workloads.iter().try_for_each(|workload| {
+                let (mut run, outcome) = drive::here(workload);
+                run.label = self
+                    .label
+                    .first()
+                    .unwrap_or(&run.environment.kernel)
+                    .clone();
+                document.runs.push(run);
+                outcome
+            })
         } else {
             let words = Vec::from_iter(std::env::args_os().skip(1));
             Guests::new(&self.guest, &self.label)?.measure(&words, workloads, &mut document.runs)

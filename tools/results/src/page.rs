@@ -66,7 +66,7 @@ impl Page {
     pub fn chart(&mut self, chart: Chart) {
         let empty = match &chart.plot {
             Plot::Bars(bars) => bars.is_empty(),
-            Plot::Rounds(lines) => lines.iter().all(|(_, rounds)| rounds.len() < 2),
+            Plot::Lines { lines, .. } => lines.iter().all(|(_, rounds)| rounds.len() < 2),
         };
         self.charts += usize::from(!empty);
         if !empty && self.charts <= MAX_CHARTS {
@@ -144,8 +144,11 @@ pub enum Axis {
 #[derive(Debug)]
 pub enum Plot {
     Bars(Vec<Bar>),
-    /// A named line of samples for each method.
-    Rounds(Vec<(String, Vec<f64>)>),
+    /// A named line for each method: over these sizes, or if there are none over the rounds.
+    Lines {
+        lines: Vec<(String, Vec<f64>)>,
+        sizes: Vec<String>,
+    },
 }
 
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 //! `pageinit bench`.
 
-use clap::Args;
+use clap::{ArgAction, Args};
 use pageinit_memmap::request::{NamespaceRequest, RunRequest};
 use pageinit_memmap::round::{Before, Cache};
 use pageinit_memmap::text::List;
@@ -20,9 +20,10 @@ pub struct BenchArgs {
     /// The kind of memory whose struct pages are written
     #[arg(long, default_value = "fsdax", value_parser = named::<Mode>("mode"))]
     mode: Mode,
-    /// Namespace size [default: 16G; hugetlb: 64G]
-    #[arg(long, value_parser = units::size)]
-    size: Option<u64>,
+    /// Namespace sizes [default: 16G; hugetlb: 64G]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
+    #[arg(value_parser = units::size)]
+    size: Vec<u64>,
     /// The size of a compound page: 4K, 2M or 1G [default: one page; hugetlb: 1G]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     align: Option<u64>,
@@ -82,29 +83,35 @@ impl BenchArgs {
         if threads.len() > List::<u32>::CAPACITY {
             return Err(Failure::refused("--threads lists more than 16 values"));
         }
-        let work = Workload::Bench(Bench {
-            geometry: self.geometry()?,
-            base: self.base,
-            boot_path,
-            run: RunRequest {
-                methods: List::new(&methods),
-                rounds: self.rounds,
-                threads: List::new(&threads),
-                store: self.stores.store,
-                before: self.before.unwrap_or(Before::Poison),
-                cache: self.cache,
-                reader: self.reader,
-                force: self.stores.force,
-                corrupt: self.stores.corrupt,
-                stray: None,
-            },
-        });
+        let work = |size| {
+            Ok(Workload::Bench(Bench {
+                geometry: self.geometry(size)?,
+                base: self.base,
+                boot_path,
+                run: RunRequest {
+                    methods: List::new(&methods),
+                    rounds: self.rounds,
+                    threads: List::new(&threads),
+                    store: self.stores.store,
+                    before: self.before.unwrap_or(Before::Poison),
+                    cache: self.cache,
+                    reader: self.reader,
+                    force: self.stores.force,
+                    corrupt: self.stores.corrupt,
+                    stray: None,
+                },
+            }))
+        };
+        let sizes = list("--size", &self.size, &[self.mode.default_size()])?;
         let boots = if boot_path {
             self.job.boots.unwrap_or(SAMPLE_BOOTS)
         } else {
             self.job.boots()
         };
-        Ok(vec![work; boots as usize])
+        (0..boots)
+            .flat_map(|_| sizes.iter().copied())
+            .map(work)
+            .collect()
     }
 
     fn methods(&self) -> Result<Vec<Method>> {
@@ -129,11 +136,11 @@ impl BenchArgs {
         Ok(methods)
     }
 
-    fn geometry(&self) -> Result<Geometry> {
+    fn geometry(&self, size: u64) -> Result<Geometry> {
         let page_size = self.job.page_size(self.align);
         let geometry = Geometry {
             mode: self.mode,
-            size: self.size.unwrap_or(self.mode.default_size()),
+            size,
             align: self.align.unwrap_or(self.mode.default_align(page_size)),
             map: self.map,
             layout: self.layout,

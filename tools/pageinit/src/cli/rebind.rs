@@ -2,7 +2,7 @@
 
 //! `pageinit rebind`.
 
-use clap::Args;
+use clap::{ArgAction, Args};
 use pageinit_memmap::request::Replacement;
 use pageinit_memmap::{Geometry, Map, Method, Mode, Sharing};
 
@@ -25,9 +25,10 @@ pub struct RebindArgs {
     /// The kind of namespace
     #[arg(long, default_value = "fsdax", value_parser = offering("mode", can_be_bound))]
     mode: Mode,
-    /// Namespace size
-    #[arg(long, default_value = "100G", value_parser = units::size)]
-    size: u64,
+    /// Namespace sizes
+    #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
+    #[arg(default_value = "100G", value_parser = units::size)]
+    size: Vec<u64>,
     /// Namespace alignment: 4K, 2M or 1G [default: one page; devdax: 2M]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     align: Option<u64>,
@@ -59,8 +60,12 @@ pub struct RebindArgs {
 
 impl RebindArgs {
     pub fn workloads(&self) -> Result<Vec<Workload>> {
-        let (subject, contenders) = (self.subject()?, self.contenders()?);
-        let work = |contenders: &[Replacement]| {
+        let sizes = list("--size", &self.size, &[])?.into_iter();
+        let subjects: Vec<_> = sizes
+            .map(|size| self.subject(size))
+            .collect::<Result<_>>()?;
+        let contenders = self.contenders()?;
+        let work = |subject: &Subject, contenders: &[Replacement]| {
             Workload::Rebind(Rebind {
                 subject: subject.clone(),
                 contenders: contenders.to_vec(),
@@ -74,22 +79,24 @@ impl RebindArgs {
         } else {
             contenders.len()
         };
-        let boots = (0..self.job.boots()).flat_map(|_| contenders.chunks(together));
-        Ok(boots.map(work).collect())
+        let boots = (0..self.job.boots()).flat_map(|_| &subjects);
+        let boots =
+            boots.flat_map(|subject| contenders.chunks(together).map(|some| work(subject, some)));
+        Ok(boots.collect())
     }
 
-    fn subject(&self) -> Result<Subject> {
+    fn subject(&self, size: u64) -> Result<Subject> {
         self.job.check_device(self.device.as_deref())?;
         match &self.device {
             Some(name) => Ok(Subject::Existing(name.clone())),
             None if self.job.here => Err(Failure::refused(
                 "rebind --here creates no namespace: name an idle one with --device",
             )),
-            None => self.geometry().map(Subject::New),
+            None => self.geometry(size).map(Subject::New),
         }
     }
 
-    fn geometry(&self) -> Result<Geometry> {
+    fn geometry(&self, size: u64) -> Result<Geometry> {
         let page_size = self.job.page_size(self.align);
         let align = self.align.unwrap_or(match self.mode {
             Mode::Devdax => 2 * MIB,
@@ -97,7 +104,7 @@ impl RebindArgs {
         });
         let geometry = Geometry {
             mode: self.mode,
-            size: self.size,
+            size,
             align,
             map: self.map,
             layout: Sharing::Kernel,
@@ -109,14 +116,14 @@ impl RebindArgs {
             )));
         }
         geometry.check(page_size)?;
-        let size = Size(self.size);
-        if self.size % REGION_ALIGN != 0 {
+        let size = Size(size);
+        if geometry.size % REGION_ALIGN != 0 {
             return Err(Failure::refused(format!(
                 "size {size} must be a multiple of {}",
                 Size(REGION_ALIGN)
             )));
         }
-        if self.size < 2 * align {
+        if geometry.size < 2 * align {
             return Err(Failure::refused(format!(
                 "size {size} must be at least {}: the info block takes the first {}",
                 Size(2 * align),
@@ -183,6 +190,10 @@ mod tests {
 
     #[test]
     fn methods_share_a_guest_unless_boots_are_asked_for() {
+        assert_eq!(
+            boots("rebind --size 9G --size 1G,2G"),
+            ["kernel0 stream0"; 2]
+        );
         assert_eq!(boots("rebind --threads 1,2"), ["kernel0 stream1 stream2"]);
         assert_eq!(
             boots("rebind --boots 2"),

@@ -77,7 +77,7 @@ pub fn stack(page: &Page) -> String {
 pub fn draw(chart: &Chart) -> Picture {
     let (count, limit) = match &chart.plot {
         Plot::Bars(bars) => (bars.len(), MAX_BARS),
-        Plot::Rounds(lines) => (lines.len(), MAX_LINES),
+        Plot::Lines { lines, .. } => (lines.len(), MAX_LINES),
     };
     let shown = count.min(limit);
     let mut caption = chart.caption.clone();
@@ -91,8 +91,8 @@ pub fn draw(chart: &Chart) -> Picture {
             BAR * shown as u32 + AXIS + 20,
             |area| bars(area, &all[..shown], chart.axis),
         ),
-        Plot::Rounds(all) => canvas(&chart.title, &caption, 320, |area| {
-            rounds(area, &all[..shown], chart.axis)
+        Plot::Lines { lines: all, sizes } => canvas(&chart.title, &caption, 320, |area| {
+            lines(area, &all[..shown], sizes, chart.axis)
         }),
     }
 }
@@ -202,7 +202,7 @@ fn bars(area: &Area, bars: &[Bar], axis: Axis) -> Drawn {
     Ok(())
 }
 
-fn rounds(area: &Area, lines: &[(String, Vec<f64>)], axis: Axis) -> Drawn {
+fn lines(area: &Area, lines: &[(String, Vec<f64>)], sizes: &[String], axis: Axis) -> Drawn {
     let (factor, end, axis) = extent(axis, lines.iter().flat_map(|line| &line.1).copied());
     let count = lines.iter().map(|line| line.1.len()).fold(2, usize::max);
     let (labels, legend) = names(lines.iter().map(|line| &line.0));
@@ -221,7 +221,13 @@ fn rounds(area: &Area, lines: &[(String, Vec<f64>)], axis: Axis) -> Drawn {
         .y_labels(8)
         .y_label_formatter(&tick)
         .label_style(font(15))
-        .x_desc("round")
+        .x_label_formatter(&|&at| {
+            sizes
+                .get(at.wrapping_sub(1))
+                .cloned()
+                .unwrap_or(at.to_string())
+        })
+        .x_desc(if sizes.is_empty() { "round" } else { "size" })
         .y_desc(axis)
         .draw()?;
     let plot = chart.plotting_area();

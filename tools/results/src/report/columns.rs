@@ -205,7 +205,10 @@ impl View<'_, '_> {
             ),
             chart(
                 "Round by round, in the order measured.".to_owned(),
-                Plot::Rounds(lines),
+                Plot::Lines {
+                    lines,
+                    sizes: Vec::new(),
+                },
             ),
         ]
     }

@@ -10,6 +10,7 @@ mod init;
 mod lineup;
 mod notes;
 mod pin;
+mod sizes;
 mod upstream;
 
 use std::collections::HashSet;
@@ -131,6 +132,7 @@ fn figures(page: &mut Page, series: &Series, beside_upstream: bool) {
         "footprint" => footprint::add(page, series),
         "pin" => pin::add(page, series, beside_upstream),
         _ => {
+            sizes::add(page, series);
             for cases in series.tables() {
                 init::add(page, series, &cases);
                 if beside_upstream {

@@ -286,3 +286,23 @@ fn disturbed_samples_are_flagged() {
         "kernel was disturbed in 1 first bind and 2 rounds",
     );
 }
+
+#[test]
+fn several_sizes_get_a_table_and_a_chart() {
+    let at = |(method, gib, ns): (&str, u64, u32)| Row {
+        size: gib << 30,
+        ..row(method, [ns])
+    };
+    let rows = [
+        ("kernel", 4, 400),
+        ("stream", 4, 40),
+        ("kernel", 1, 100),
+        ("stream", 1, 10),
+    ];
+    let document = document(rows.map(at).to_vec());
+    says(
+        render(&document, Format::Text),
+        "size kernel stream 1G 100.00 ns 10.00 ns 4G 400.00 ns 40.00 ns",
+    );
+    says(render(&document, Format::Svg), "> 4G </text>");
+}

@@ -14,6 +14,7 @@ use crate::project::{pageinit, run, scratch, DEADLINE};
 
 suite![
     rebind,
+    the_tracer_agrees_with_the_hook,
     here_tells_what_really_happened,
     a_first_bind_counts_only_its_own_work,
     pin,
@@ -207,6 +208,27 @@ fn here_tells_what_really_happened() {
         "{bench}"
     );
     assert_mentions(namespace, "size=67108864");
+}
+
+fn the_tracer_agrees_with_the_hook() {
+    let script = "ndctl create-namespace >&2
+        bind() { pageinit rebind --here --device pmem0 --method kernel --rounds 2 --json; echo @; }
+        bind; rmmod pageinit; bind; ls /sys/kernel/tracing/instances";
+    let mut command = pageinit("vm --accel icount --pmem 2G");
+    let output = Process::start(command.args(["--", "bash", "-c", script]))
+        .finish(DEADLINE)
+        .output();
+    let [hook, tracer, instances] = output.split('@').collect::<Vec<_>>()[..] else {
+        panic!("{output}")
+    };
+    assert_mentions(tracer, "function_graph");
+    assert!(!instances.contains("pageinit"), "{instances}");
+    let [hook, tracer] = [hook, tracer].map(|text| Document::parse(text).rows()[0].clone());
+    let ratio = tracer["samples"][1].as_f64().unwrap() / hook["samples"][1].as_f64().unwrap();
+    assert!(
+        (ratio - 1.0).abs() < 0.01 && hook["pages"] == tracer["pages"],
+        "{hook} {tracer}"
+    );
 }
 
 fn footprint() {

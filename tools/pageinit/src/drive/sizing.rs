@@ -19,7 +19,10 @@ pub fn guest_for(workload: &Workload, kernel: &Kernel) -> Result<Job> {
         && kernel.require(&[Need::Module, Need::Hook]).is_err()
     {
         boot.module = Module::Absent;
-        needs.push(Need::PrDebug);
+        let tracing = ["CONFIG_FUNCTION_GRAPH_TRACER", "CONFIG_DYNAMIC_FTRACE"];
+        if !tracing.iter().all(|name| kernel.config.enabled(name)) {
+            needs.push(Need::PrDebug);
+        }
     }
     needs.extend((boot.module != Module::Absent).then_some(Need::Module));
     needs.extend((!boot.pmem.is_empty()).then_some(Need::Pmem));

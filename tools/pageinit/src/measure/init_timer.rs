@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Times `memmap_init_zone_device()` within a bind: by the hook, or else by the kernel's own
-//! debug message.
+//! Times `memmap_init_zone_device()` within a bind: by the hook, or as the last resort by the
+//! kernel's own debug message.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +25,7 @@ pub trait InitTimer {
     fn collect(&mut self, device: &Device) -> Result<Row>;
 }
 
-fn saw_nothing(device: &Device) -> Failure {
+pub fn saw_nothing(device: &Device) -> Failure {
     Failure::unable(format!(
         "{} was bound without a call of memmap_init_zone_device()",
         device.name()
@@ -161,7 +161,8 @@ impl DebugMessage {
             .find_map(|line| line.split_once("]memmap_init_zone_device ="));
         let Some((_, flags)) = site else {
             return Err(Failure::unable(
-                "without the module's hook, timing the init needs CONFIG_DYNAMIC_DEBUG=y",
+                "without the module's hook, timing the init needs CONFIG_FUNCTION_GRAPH_TRACER=y, \
+                 or at least CONFIG_DYNAMIC_DEBUG=y",
             ));
         };
         let was_on = flags

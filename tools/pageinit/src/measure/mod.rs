@@ -11,6 +11,7 @@ mod pin;
 mod quiet;
 mod rebind;
 mod rows;
+mod tracer;
 pub mod workload;
 
 use self::workload::Workload;

@@ -11,6 +11,7 @@ use pageinit_results::{Clock, Row, Verify};
 use super::init_timer::{DebugMessage, Hook, InitTimer};
 use super::quiet::Watch;
 use super::rows;
+use super::tracer::Tracer;
 use super::workload::{Rebind, Subject};
 use crate::event::{Event, Sink};
 use crate::failure::{Context, Failure, Result};
@@ -71,7 +72,7 @@ pub fn run(work: &Rebind, sink: &mut dyn Sink) -> Result<()> {
     binder.measure(&contenders, first, sink)
 }
 
-/// The hook where there is one; the kernel's debug message if that is enough for the work.
+/// The hook where there is one; the kernel's tracer or debug message if that is enough for the work.
 fn timer<'a>(
     work: &Rebind,
     module: Option<&'a Module>,
@@ -87,8 +88,18 @@ fn timer<'a>(
             "{why}, so only --method kernel can be measured"
         )));
     }
+    let failure = match Tracer::new() {
+        Ok(tracer) => {
+            sink.note(&format!(
+                "Init times are from the kernel's function_graph tracer: {why}."
+            ));
+            return Ok(Box::new(tracer));
+        }
+        Err(failure) => failure,
+    };
     sink.note(&format!(
-        "Init times are from the kernel's pr_debug line, whose resolution is a jiffy: {why}."
+        "Init times are from the kernel's pr_debug line, whose resolution is a jiffy: {why}, and \
+         pageinit {failure}."
     ));
     Ok(Box::new(DebugMessage::new()?))
 }

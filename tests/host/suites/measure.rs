@@ -135,11 +135,14 @@ fn ctrl_c_between_boots_leaves_no_empty_run() {
 }
 
 fn rebind() {
-    let document = measure("rebind --size 1G --rounds 2 --method kernel,stream", "tcg");
-    for method in ["kernel", "stream"] {
+    let document = measure(
+        "rebind --size 1G --rounds 2 --method kernel,stream,lazy",
+        "tcg",
+    );
+    for method in ["kernel", "stream", "lazy"] {
         let row = document.row("method", method);
         assert!(row["mode"] == "fsdax" && row["map"] == "dev", "{row}");
-        for key in ["samples", "bind_samples", "unbind_samples"] {
+        for key in ["samples", "bind_samples", "ready_samples", "unbind_samples"] {
             assert_samples(row, key, 2);
         }
         let mut pairs = array(&row["samples"])
@@ -150,7 +153,17 @@ fn rebind() {
             "{row}"
         );
     }
-    assert_eq!(document.row("method", "stream")["verify"], "pass");
+    let [stream, lazy] = ["stream", "lazy"].map(|method| document.row("method", method));
+    assert!(
+        stream["verify"] == "pass" && stream["ready_samples"] == stream["bind_samples"],
+        "{stream}"
+    );
+    assert!(lazy["verify"] == "pass" && lazy["ran"] == "lazy", "{lazy}");
+    assert!(
+        lazy["ready_samples"][0].as_f64() > lazy["bind_samples"][0].as_f64(),
+        "{lazy}"
+    );
+    assert_samples(lazy, "touch_samples", 2);
     assert!(
         document
             .rows()
@@ -195,7 +208,7 @@ fn here_tells_what_really_happened() {
         panic!("{output}")
     };
     let rebind = Document::parse(rebind);
-    let [one, _] = rebind.rows()[..] else {
+    let [one, four] = rebind.rows()[..] else {
         panic!("{}", rebind.0)
     };
     let ran = one["ran"].as_str().unwrap();
@@ -204,10 +217,15 @@ fn here_tells_what_really_happened() {
         "{one}"
     );
     assert!(
+        four["threads"] == 1 && four["controls"]["max_threads"] == "4",
+        "{four}"
+    );
+    assert!(
         Document::parse(bench).rows()[0]["disturbed"][0].is_number(),
         "{bench}"
     );
     assert_mentions(namespace, "size=67108864");
+    assert_mentions(namespace, "guard=yes");
 }
 
 fn the_tracer_agrees_with_the_hook() {

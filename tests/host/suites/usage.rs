@@ -39,6 +39,7 @@ fn wrong_usage_names_the_cause() {
         ("bench --kernel build/no-such-tree", "no-such-tree"),
         ("bench --output build/no/such/directory/a.json", "directory"),
         ("native --method kernel", "kernel"),
+        ("native --method lazy", "bind"),
         (
             "vm --pmem-file build/no-such-image -- true",
             "no-such-image",

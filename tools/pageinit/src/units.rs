@@ -35,6 +35,11 @@ pub fn threads(value: &str) -> Result<u32, String> {
     count("threads", value, MAX_THREADS)
 }
 
+/// Yes or no.
+pub fn switch(value: &str) -> Result<bool, String> {
+    text::switch("value", value.trim()).map_err(|refusal| refusal.to_string())
+}
+
 /// A number of boots.
 pub fn boots(value: &str) -> Result<u32, String> {
     count("boots", value, MAX_BOOTS)

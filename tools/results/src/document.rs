@@ -259,6 +259,12 @@ measures! {
     /// `rebind`: the whole of each later bind.
     #[serde(skip_serializing_if = "is_default")]
     Bind = bind_samples, "bind";
+    /// `rebind`: from the start of each later bind until every `struct page` is written.
+    #[serde(skip_serializing_if = "is_default")]
+    Ready = ready_samples, "all written";
+    /// `rebind`: the fault with which a lazy range's section is first used.
+    #[serde(skip_serializing_if = "is_default")]
+    Touch = touch_samples, "first touch";
     /// `rebind`: each later unbind.
     #[serde(skip_serializing_if = "is_default")]
     Unbind = unbind_samples, "unbind";

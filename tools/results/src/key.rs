@@ -10,7 +10,14 @@ use crate::quantity::{listed, size, when};
 use crate::{Row, Run};
 
 /// Controls that vary within a table; the others make tables of their own.
-const ROW_CONTROLS: [&str; 4] = ["store", "max_threads", "force", "corrupt"];
+const ROW_CONTROLS: [&str; 6] = [
+    "store",
+    "max_threads",
+    "force",
+    "corrupt",
+    "background",
+    "overcommit",
+];
 
 /// What was measured on: the rows of one table share it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]

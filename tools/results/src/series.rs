@@ -151,6 +151,12 @@ impl<'a> Case<'a> {
         self.run.command != "bench" || self.key.geometry.mode != "hugetlb" || self.is_boot_path()
     }
 
+    /// Whether its binds left work for later.
+    pub fn defers_work(&self) -> bool {
+        self.rows()
+            .any(|row| !row.ready_samples.is_empty() && row.ready_samples != row.bind_samples)
+    }
+
     /// The greatest value that a field takes.
     pub fn most<T: Ord + Default>(&self, field: impl Fn(&Row) -> T) -> T {
         self.rows().map(field).max().unwrap_or_default()

@@ -8,7 +8,7 @@ use pageinit_memmap::round::{Before, Cache};
 use pageinit_memmap::text::List;
 use pageinit_memmap::{Geometry, Map, Method, Mode, Sharing};
 
-use super::values::{list, named, Stores};
+use super::values::{list, named, offering, Stores};
 use crate::failure::{Failure, Result};
 use crate::job::{Job, SAMPLE_BOOTS};
 use crate::measure::workload::{Bench, Workload};
@@ -39,7 +39,7 @@ pub struct BenchArgs {
 
     /// The methods [default: kernel,slow,template,template-flushcache,template-nt,stream; kernel
     /// alone to compare kernels]
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = named::<Method>("method"))]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = offering("method", |it: Method| it != Method::Lazy))]
     #[arg(help_heading = "Measuring")]
     method: Vec<Method>,
     /// The thread counts to sweep [default: 1; auto chooses]
@@ -121,6 +121,11 @@ impl BenchArgs {
             _ => !(self.mode.is_device() && self.job.compares()),
         });
         let methods = list("--method", &self.method, &default)?;
+        if methods.contains(&Method::Lazy) {
+            return Err(Failure::refused(
+                "lazy needs a real bind; use pageinit rebind --method lazy",
+            ));
+        }
         if self.mode == Mode::Ordinary && methods.contains(&Method::Kernel) {
             return Err(Failure::refused(
                 "the kernel's routine for ordinary pages is gone after boot; slow is the baseline",

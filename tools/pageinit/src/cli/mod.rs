@@ -156,6 +156,8 @@ pub(crate) mod tests {
             ("bench --no-module", "--no-module"),
             ("rebind --no-load --method stream", "rebind --method kernel"),
             ("rebind --method quick", "stream, auto"),
+            ("bench --method lazy", "rebind --method lazy"),
+            ("rebind --background no", "--method lazy"),
             ("rebind --here", "--device"),
             ("rebind --device pmem0", "--here"),
             ("rebind --here --device pmem0 --size 1G", "--size"),

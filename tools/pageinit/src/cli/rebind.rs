@@ -52,6 +52,12 @@ pub struct RebindArgs {
     #[arg(help_heading = "Measuring")]
     rounds: u32,
 
+    /// With lazy, whether workers write what nobody has touched [default: yes]
+    #[arg(long, value_name = "yes|no", value_parser = units::switch, help_heading = "Controls")]
+    background: Option<bool>,
+    /// With lazy and --map mem, take RAM for struct pages only when they are used
+    #[arg(long, help_heading = "Controls")]
+    overcommit: bool,
     #[command(flatten)]
     stores: Stores,
     #[command(flatten)]
@@ -141,6 +147,11 @@ impl RebindArgs {
             &default
         };
         let threads = list("--threads", &self.threads, &[])?;
+        if (self.background.is_some() || self.overcommit) && !self.method.contains(&Method::Lazy) {
+            return Err(Failure::refused(
+                "--background and --overcommit need --method lazy",
+            ));
+        }
         let mut contenders = Vec::new();
         for method in list("--method", &self.method, default)? {
             let with = |threads| Replacement {
@@ -148,6 +159,8 @@ impl RebindArgs {
                 store: self.stores.store,
                 force: self.stores.force,
                 corrupt: self.stores.corrupt,
+                background: method != Method::Lazy || self.background != Some(false),
+                overcommit: method == Method::Lazy && self.overcommit,
                 ..Replacement::new(method)
             };
             match method {
@@ -157,7 +170,7 @@ impl RebindArgs {
                     ))
                 }
                 Method::Kernel => contenders.push(Replacement::new(method)),
-                _ if threads.is_empty() => contenders.push(with(None)),
+                _ if threads.is_empty() || method == Method::Lazy => contenders.push(with(None)),
                 _ => contenders.extend(threads.iter().copied().map(Some).map(with)),
             }
         }

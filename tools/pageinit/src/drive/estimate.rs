@@ -66,7 +66,7 @@ fn rebinds(work: &Rebind, pace: &Pace, here: bool) -> f64 {
             0.0
         };
     let each = work.contenders.iter().map(|contender| {
-        let share = if [Method::Stream, Method::Auto].contains(&contender.method) {
+        let share = if [Method::Stream, Method::Auto, Method::Lazy].contains(&contender.method) {
             0.3
         } else {
             1.0

@@ -7,6 +7,7 @@ mod bench;
 mod boot_path;
 mod footprint;
 mod init_timer;
+mod lazy;
 mod pin;
 mod quiet;
 mod rebind;

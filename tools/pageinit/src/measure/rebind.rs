@@ -2,7 +2,7 @@
 
 //! `rebind`: unbinds and binds a real namespace.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pageinit_memmap::request::{HookRequest, Replacement};
 use pageinit_memmap::{Geometry, Method, Named};
@@ -10,9 +10,9 @@ use pageinit_results::{Clock, Row, Verify};
 
 use super::init_timer::{DebugMessage, Hook, InitTimer};
 use super::quiet::Watch;
-use super::rows;
 use super::tracer::Tracer;
 use super::workload::{Rebind, Subject};
+use super::{lazy, rows};
 use crate::event::{Event, Sink};
 use crate::failure::{Context, Failure, Result};
 use crate::system::kmsg::Log;
@@ -61,12 +61,16 @@ pub fn run(work: &Rebind, sink: &mut dyn Sink) -> Result<()> {
         Subject::New(_) => {
             sink.stage("creating the namespace: the first bind");
             let (device, row) = first_bind(&geometry, leader, &mut *timer)?;
+            if let (Method::Lazy, Some(module)) = (leader.method, &module) {
+                lazy::finish(module)?;
+            }
             (device, Some(row))
         }
     };
     let mut binder = Binder {
         work,
         device,
+        module: module.as_ref(),
         timer: &mut *timer,
     };
     binder.measure(&contenders, first, sink)
@@ -138,6 +142,7 @@ fn first_bind(
 struct Binder<'a> {
     work: &'a Rebind,
     device: Device,
+    module: Option<&'a Module>,
     timer: &'a mut dyn InitTimer,
 }
 
@@ -175,32 +180,71 @@ impl Binder<'_> {
         for round in 0..self.work.rounds.into() {
             sink.send(Event::Progress(round, self.work.rounds.into()));
             for (&contender, proof) in contenders.iter().zip(&proofs) {
-                let row = self.rebind(contender, Some(round + 1))?;
+                let mut row = self.rebind(contender, Some(round + 1))?;
+                if row.ran.split('+').any(|ran| ran == "lazy") {
+                    self.add_first_touch(contender, &mut row)?;
+                }
                 report(contender, row, proof, sink)?;
             }
         }
         Ok(())
     }
 
-    /// Makes the bind of a round, or else the verifying one.
-    fn rebind(&mut self, how: Replacement, round: Option<u64>) -> Result<Row> {
+    /// Arms the timer, and unbinds. Returns how long that took.
+    fn unbind(&mut self, how: Replacement) -> Result<Duration> {
         if matches!(self.work.subject, Subject::Existing(_)) {
             busy::check_idle(&self.device)?;
         }
         crate::interrupt::check()?;
-        let verify = round.is_none();
-        self.timer.arm(Replacement { verify, ..how })?;
+        self.timer.arm(how)?;
         std::thread::sleep(SETTLE);
         let unbind = self.device.unbind()?;
         std::thread::sleep(SETTLE);
-        let watch = Watch::this_thread();
+        Ok(unbind)
+    }
+
+    /// Makes the bind of a round, or else the verifying one. It leaves nothing unwritten.
+    fn rebind(&mut self, how: Replacement, round: Option<u64>) -> Result<Row> {
+        let verify = round.is_none();
+        let unbind = self.unbind(Replacement { verify, ..how })?;
+        let (watch, start) = (Watch::this_thread(), Instant::now());
         let bind = self.device.bind()?;
+        let mut disturbed = watch.disturbed();
+        let mut ready = bind;
+        if let (Method::Lazy, Some(module)) = (how.method, self.module) {
+            // One interval from the bind's start, so that it holds whatever the workers did too.
+            let watch = Watch::this_thread();
+            lazy::finish(module)?;
+            ready = start.elapsed();
+            disturbed |= watch.disturbed();
+        }
+        let sample = |time: Duration| vec![time.as_nanos() as f64];
         Ok(Row {
-            disturbed: Vec::from_iter(round.filter(|_| watch.disturbed())),
-            bind_samples: vec![bind.as_nanos() as f64],
-            unbind_samples: vec![unbind.as_nanos() as f64],
+            disturbed: Vec::from_iter(round.filter(|_| disturbed)),
+            bind_samples: sample(bind),
+            ready_samples: sample(ready),
+            unbind_samples: sample(unbind),
             ..self.timer.collect(&self.device)?
         })
+    }
+
+    /// Times a first touch in a bind of its own, where no worker can come first.
+    fn add_first_touch(&mut self, how: Replacement, row: &mut Row) -> Result<()> {
+        let Some(module) = self.module else {
+            return Ok(());
+        };
+        self.unbind(Replacement {
+            background: false,
+            ..how
+        })?;
+        self.device.bind()?;
+        let touch = lazy::touch(module);
+        lazy::finish(module)?;
+        row.touch_samples.extend(touch?);
+        if self.timer.collect(&self.device)?.verify == Verify::Fail {
+            row.verify = Verify::Fail;
+        }
+        Ok(())
     }
 }
 

@@ -97,6 +97,9 @@ impl Findings {
             },
         };
         for &(measure, _) in &old.figures {
+            if measure == Measure::Ready && !old.defers_work() && !new.defers_work() {
+                continue;
+            }
             let Some(([a, b], per_boot)) = old.against(new, measure) else {
                 continue;
             };

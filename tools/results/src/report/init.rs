@@ -51,6 +51,7 @@ pub fn add(page: &mut Page, series: &Series, cases: &[&Case]) {
     init.add_charts(page, subject);
 
     add_binds(page, init.of(Measure::Bind));
+    add_deferred(page, init.of(Measure::Ready));
     if binds {
         add_first_binds(page, init.of(Measure::FirstBind));
     }
@@ -82,6 +83,30 @@ fn add_binds(page: &mut Page, all: View) {
         ]);
         bind.add_charts(page, "whole bind");
     }
+}
+
+/// Where the work went, if a method left some of it until after the bind.
+fn add_deferred(page: &mut Page, all: View) {
+    let cases = &having(all.cases, &[Measure::Ready]);
+    let ready = View { cases, ..all };
+    if !cases.iter().any(|case| case.defers_work()) {
+        return;
+    }
+    page.heading(ready.title("until all is written"));
+    page.table(vec![
+        ready.methods(),
+        ready.of(Measure::Bind).medians("bind"),
+        ready.medians("all written"),
+        ready.spreads(),
+        ready.ratios(),
+        ready.of(Measure::Touch).medians("first touch"),
+    ]);
+    page.say(
+        "A lazy bind moves the work, and its init and bind leave that out. \"All written\" is the \
+         bind and then the rest, at once. A first touch is the fault that writes one part, in a \
+         bind of its own.",
+    );
+    ready.add_charts(page, "until all is written");
 }
 
 fn add_first_binds(page: &mut Page, all: View) {

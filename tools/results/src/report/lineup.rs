@@ -124,6 +124,7 @@ impl<'s, 'a> Lineup<'s, 'a> {
             view.spreads(),
             changes("vs base", &|at| (at > 0).then_some(0)),
             changes("vs previous", &|at| at.checked_sub(1).filter(|_| steps)),
+            view.of(Measure::Ready).medians("all written"),
             Role::Remark.column("note", cases, |case| {
                 let noisy = case
                     .figure(self.measure)
@@ -137,6 +138,8 @@ impl<'s, 'a> Lineup<'s, 'a> {
                 listed(words, ", ")
             }),
         ];
+        let deferred = cases.iter().any(|case| case.defers_work());
+        columns.retain(|column| deferred || column.header != "all written");
         columns.retain(|column| column.cells.iter().any(|cell| !cell.is_empty()));
         let header = if self.of_kernels { "kernel" } else { "method" };
         let width = if for_mail {

@@ -16,8 +16,14 @@ pub fn reasons(page: &mut Page, cases: &[&Case], name: impl Fn(&Case) -> String)
         .iter()
         .flat_map(|&case| case.rows().map(move |row| (case, row)));
     let notable = rows.filter(|(_, row)| !row.reason.is_empty() || row.verify == Verify::Fail);
-    for ((reason, skipped, failed), rows) in grouped(notable, |(_, row)| {
-        (&row.reason, row.skipped, row.verify == Verify::Fail)
+    for ((reason, skipped, failed, small_for_lazy), rows) in grouped(notable, |(_, row)| {
+        let small_for_lazy = row.reason == "small" && row.method == "lazy";
+        (
+            &row.reason,
+            row.skipped,
+            row.verify == Verify::Fail,
+            small_for_lazy,
+        )
     }) {
         let names = listed(rows.iter().map(|(case, _)| name(case)), ", ");
         let state = match (failed, skipped) {
@@ -25,7 +31,12 @@ pub fn reasons(page: &mut Page, cases: &[&Case], name: impl Fn(&Case) -> String)
             (false, true) => "skipped",
             (false, false) => "",
         };
-        let reason = spelled_out(reason).trim_end_matches('.');
+        let reason = if small_for_lazy {
+            "not lazy, because the range has too few whole sections"
+        } else {
+            spelled_out(reason)
+        };
+        let reason = reason.trim_end_matches('.');
         page.say(listed([&names, state, reason], ": ") + ".");
     }
     for case in cases.iter().filter(|case| !case.disturbed().is_empty()) {
@@ -55,6 +66,11 @@ fn spelled_out(reason: &str) -> &str {
         "untouched" => "not verified, because the struct pages were left untouched between rounds",
         "floor" => "a constant fill of the same bytes, as the memory's limit; nothing to verify",
         "small" => "left to the kernel, because the range is too small to gain",
+        "driver" => "not lazy, because the driver is neither nd_pmem nor device_dax",
+        "map-mem" => "not lazy, because map=mem needs --overcommit",
+        "not-traceable" => "not lazy, because a function that it needs cannot be hooked",
+        "untried-kernel" => "not lazy, because the module is untested on this series of Linux",
+        "busy" => "not lazy, because hibernation had begun, or too many ranges were lazy",
         "unaligned" => "left to the kernel, because the range is unaligned",
         "mismatch" => "a mismatch with the kernel's result, so the kernel redid the range",
         other => other,

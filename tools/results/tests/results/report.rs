@@ -306,3 +306,24 @@ fn several_sizes_get_a_table_and_a_chart() {
     );
     says(render(&document, Format::Svg), "> 4G </text>");
 }
+
+#[test]
+fn a_lazy_bind_shows_where_its_work_went() {
+    let bind = |method, bind, ready, touch: &[f64]| Row {
+        bind_samples: vec![bind],
+        ready_samples: vec![ready],
+        touch_samples: touch.to_vec(),
+        ..row(method, [5])
+    };
+    let kernel = bind("kernel", 900.0, 900.0, &[]);
+    assert!(!text(vec![kernel.clone()]).contains("all written"));
+    let document = document(vec![kernel, bind("lazy", 9.0, 90.0, &[3.0])]);
+    says(
+        render(&document, Format::Text),
+        "lazy 9.00 ns 90.00 ns 10.00x 3.00 ns",
+    );
+    says(
+        render(&document, Format::Cover),
+        "lazy 9.00 ns -99.00% (untested) 90.00 ns",
+    );
+}

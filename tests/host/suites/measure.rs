@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 
 use pageinit_tests::case::assert_mentions;
-use pageinit_tests::document::{array, assert_samples, Document};
+use pageinit_tests::document::{array, assert_samples, json, Document};
 use pageinit_tests::process::{within, Process};
 use pageinit_tests::{suite, sys, GIB, MIB};
 
@@ -198,13 +198,18 @@ fn here_tells_what_really_happened() {
         echo @; echo size=64M guard=yes > $D/namespace
         (until grep -q size=1073741824 $D/namespace; do sleep 0.01; done; while :; do :; done) &
         pageinit bench --here --size 1G --method slow --rounds 6 --json
-        kill $!; echo @; cat $D/namespace";
+        kill $!; echo @; cat $D/namespace
+        echo @; pageinit status --json || exit
+        echo @; echo method=slow verify=yes corrupt=0 > $D/hook
+        for file in unbind bind; do echo dax0.0 > /sys/bus/dax/drivers/device_dax/$file; done
+        pageinit status; echo exit $?; umount /sys/kernel/debug; pageinit status; echo exit $?";
     let mut command =
         pageinit("vm --accel tcg --cpus 1 --memory 4G --append memmap=1G%4G-1+0xefffffff");
     let output = Process::start(command.args(["--", "bash", "-c", script]))
         .finish(DEADLINE)
         .output();
-    let [rebind, bench, namespace] = output.split("@\n").collect::<Vec<_>>()[..] else {
+    let [rebind, bench, namespace, status, mismatch] = output.split("@\n").collect::<Vec<_>>()[..]
+    else {
         panic!("{output}")
     };
     let rebind = Document::parse(rebind);
@@ -224,6 +229,16 @@ fn here_tells_what_really_happened() {
         Document::parse(bench).rows()[0]["disturbed"][0].is_number(),
         "{bench}"
     );
+    let status = json(status);
+    assert!(
+        status["mismatch"] == false && status["devices"][0]["device"] == "dax0.0",
+        "{status}"
+    );
+    assert_eq!(array(&status["devices"]).len(), 2, "{status}");
+    for part in ["MISMATCH", "exit 1"] {
+        assert_eq!(mismatch.matches(part).count(), 2, "{mismatch}");
+    }
+    assert_mentions(mismatch, "kernel's log");
     assert_mentions(namespace, "size=67108864");
     assert_mentions(namespace, "guard=yes");
 }

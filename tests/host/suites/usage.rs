@@ -17,7 +17,9 @@ suite![
 
 fn help_names_every_subcommand() {
     let help = run("--help").output();
-    for name in "bench rebind footprint pin native report compare reproduce vm doctor".split(' ') {
+    for name in
+        "bench rebind footprint pin native report compare reproduce vm doctor status".split(' ')
+    {
         assert_mentions(&help, name);
         assert_mentions(&run(&format!("{name} --help")).output(), "usage");
     }

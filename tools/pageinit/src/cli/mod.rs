@@ -11,6 +11,7 @@ mod native;
 mod pin;
 mod rebind;
 mod reproduce;
+mod status;
 mod values;
 
 use std::ffi::OsString;
@@ -68,6 +69,12 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Show what the hook has done on the running system
+    Status {
+        /// Print it as JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print the manual page or a shell's completions
     #[command(hide = true)]
     Generate { what: generate::What },
@@ -83,6 +90,7 @@ impl Cli {
             Command::Vm { command, guest } => return pageinit_guest::vm(guest, command),
             Command::Doctor { json } => return doctor(*json),
             Command::Measuring(command) => command.plan().and_then(|(job, all)| job.run(&all)),
+            Command::Status { json } => status::run(*json),
             Command::Native(native) => native.run(),
             Command::Report(report) => report.run(),
             Command::Compare(compare) => compare.run(),

@@ -28,6 +28,11 @@ fn path(file: &str) -> PathBuf {
     Path::new(DIRECTORY).join(file)
 }
 
+/// The text of one of the module's files. This waits for no other `pageinit`.
+pub fn read(file: &str) -> Result<String> {
+    super::read(path(file))
+}
+
 /// Locks the module's directory against other instances of this command.
 fn wait_for_turn(directory: &File) -> Result<()> {
     let taken =
@@ -60,7 +65,7 @@ impl Module {
             Err(_) => return Ok(None),
         };
         wait_for_turn(&lock)?;
-        let info = Record::all(&super::read(path("info"))?);
+        let info = Record::all(&read("info")?);
         match info
             .first()
             .cloned()
@@ -101,7 +106,7 @@ impl Module {
         let Err(error) = super::write(path(file), request) else {
             return Ok(None);
         };
-        let message = match super::read(path("error")) {
+        let message = match read("error") {
             Ok(text) if text.starts_with(file) => text,
             _ => format!("{file}: {error}"),
         };
@@ -115,7 +120,7 @@ impl Module {
 
     /// The records of `file`.
     pub fn records(&self, file: &str) -> Result<Vec<Record>> {
-        Ok(Record::all(&super::read(path(file))?))
+        Ok(Record::all(&read(file)?))
     }
 
     /// The one record of `file`.
@@ -155,7 +160,7 @@ impl Module {
 
     /// Puts the present setting of the hook back when the guard is dropped.
     pub fn keep_hook(&self) -> Result<Restore<'_>> {
-        let found = super::read(path("hook"))?;
+        let found = read("hook")?;
         let words = found
             .split_whitespace()
             .filter(|word| !word.starts_with("reason="));

@@ -149,16 +149,17 @@ impl Bind {
     /// These are the arguments of a call that lasts as long as the result.
     unsafe fn new(original: Original, [zone, pfn, pages, pgmap, ..]: Arguments) -> Self {
         let (first, end) = (pfn as u64, (pfn + pages) as u64);
+        let raw_zone = zone as *mut bindings::zone;
         let mut asked = BindArgs {
             memory: None,
             pfns: first..end,
             order: 0,
             altmap: false,
             // SAFETY: The function's caller passes a zone.
-            node: Node(unsafe { shim::pageinit_zone_to_nid(zone as _) }),
+            node: Node(unsafe { shim::pageinit_zone_to_nid(raw_zone) }),
         };
         // SAFETY: As above.
-        let is_device = u64::from(unsafe { shim::pageinit_zone_idx(zone as _) }) == ZONE_DEVICE;
+        let is_device = u64::from(unsafe { shim::pageinit_zone_idx(raw_zone) }) == ZONE_DEVICE;
         let raw = pgmap as *mut bindings::dev_pagemap;
         if is_device && !raw.is_null() {
             // SAFETY: It passes a pagemap too, whose geometry is settled by now.

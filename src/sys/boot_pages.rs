@@ -65,9 +65,6 @@ pub(crate) fn hugetlb(order: u32) -> Option<Recipe> {
 /// initialized and marked as reserved.
 pub(crate) fn kernel_image() -> Option<Recipe> {
     // SAFETY: It only computes an address.
-    learn(
-        unsafe { shim::pageinit_init_task_pfn() } as u64,
-        4,
-        Shape::whole(0),
-    )
+    let pfn = unsafe { shim::pageinit_init_task_pfn() };
+    learn(pfn as u64, 4, Shape::whole(0))
 }

@@ -19,6 +19,7 @@ use kernel::{
     uaccess::{UserSlice, UserSliceReader},
 };
 
+#[allow(improper_ctypes)] // Only its address is used.
 extern "C" {
     static __this_module: Opaque<bindings::module>;
 }

@@ -37,8 +37,8 @@ impl Memremap {
     ) -> usize {
         let mut call = Self {
             original,
-            device: arguments[0] as _,
-            pgmap: arguments[1] as _,
+            device: arguments[0] as *mut bindings::device,
+            pgmap: arguments[1] as *mut bindings::dev_pagemap,
             result: None,
         };
         handle(&mut call);

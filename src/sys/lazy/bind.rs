@@ -307,7 +307,7 @@ impl LazyRange {
                 for (all, recipe) in recipes.parts() {
                     for part in parts {
                         let part = part.start.max(all.start)..part.end.min(all.end);
-                        self.each_span(bind, part, |span| visit(span, &**recipe))?;
+                        self.each_span(bind, part, |span| visit(span, recipe))?;
                     }
                 }
                 Ok::<(), Failure>(())

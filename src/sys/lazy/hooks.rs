@@ -58,9 +58,10 @@ unsafe impl Target for Populate {
 
     unsafe fn replace(registry: &Registry, original: Original, arguments: Arguments) -> usize {
         let [pfn, pages, node, altmap, pgmap, ..] = arguments;
-        // SAFETY: It is the same call, for no more pages.
-        let populate =
-            |pages: u64| unsafe { original.call(&[pfn, pages as usize, node, altmap, pgmap]) };
+        let populate = |pages: u64| {
+            // SAFETY: It is the same call, for no more pages.
+            unsafe { original.call(&[pfn, pages as usize, node, altmap, pgmap]) }
+        };
         let (pfn, page) = (pfn as u64, pfn_to_page(pfn as u64) as u64);
         let range = registry
             .find(pfn)
@@ -71,15 +72,12 @@ unsafe impl Target for Populate {
         let index = (pfn - range.place.whole().start) / SECTION_PAGES;
         let next_pmd = (range.latest_pmd.load() as *mut bindings::pmd_t).wrapping_add(1);
         // The kernel starts each PMD table, so that it makes and accounts all tables above.
-        // SAFETY: Sections are added in order, so this entry is in the same table as the last.
-        if index > 0
-            && next_pmd as u64 % PAGE_SIZE != 0
-            && !unsafe { shim::pageinit_pmd_present(next_pmd) }
-        {
+        let is_in_same_table = index > 0 && next_pmd as u64 % PAGE_SIZE != 0;
+        // SAFETY: Sections are added in order, so this is the section's entry.
+        if is_in_same_table && !unsafe { shim::pageinit_pmd_present(next_pmd) } {
+            let backing = range.backing.load() + index * TABLE_ENTRIES;
             // SAFETY: The caller passes this range's altmap or none, under the hotplug lock.
-            if !unsafe {
-                take_from_altmap(altmap as _, range.backing.load() + index * TABLE_ENTRIES)
-            } {
+            if !unsafe { take_from_altmap(altmap as *mut bindings::vmem_altmap, backing) } {
                 return 0;
             }
             // SAFETY: The entry is this section's, and stays not present.
@@ -190,8 +188,8 @@ unsafe impl Target for RemoveSection {
 #[cfg(CONFIG_DEBUG_VM)]
 struct Poison;
 
-// SAFETY: Poison is only a check, and what is not mapped cannot be read uninitialized.
 #[cfg(CONFIG_DEBUG_VM)]
+// SAFETY: Poison is only a check, and what is not mapped cannot be read uninitialized.
 unsafe impl Target for Poison {
     redirects!(c"page_init_poison");
 
@@ -232,8 +230,9 @@ unsafe impl Target for Fault {
             shim::pageinit_esr_is_translation_fault(arguments[1])
         });
         let serve = |range: &LazyRange| {
+            let regs = regs as *mut bindings::pt_regs;
             // SAFETY: These are the registers of the fault.
-            let caller = unsafe { shim::pageinit_instruction_pointer(regs as _) };
+            let caller = unsafe { shim::pageinit_instruction_pointer(regs) };
             range.fault(pfn_at(address), caller as u64, &registry.reserve)
         };
         is_miss && registry.with(pfn_at(address), serve) == Some(Ok(()))
@@ -309,9 +308,9 @@ unsafe impl Target for PgoffToPhys {
 #[cfg(CONFIG_MEMORY_FAILURE)]
 struct MemoryFailure;
 
+#[cfg(CONFIG_MEMORY_FAILURE)]
 // SAFETY: The function runs as it is, but for a page that cannot get a `struct page`. Nothing
 // can have mapped that, and `EBUSY` is the function's own answer for such a page.
-#[cfg(CONFIG_MEMORY_FAILURE)]
 unsafe impl Target for MemoryFailure {
     redirects!(c"memory_failure");
 

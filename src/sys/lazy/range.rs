@@ -328,10 +328,10 @@ impl LazyRange {
         if self.place.shares_tails && pfn >= tails + PFNS_IN_PAGE {
             self.map(tails, store, supply)?;
             self.locked(tails, store, |section, cpu| {
-                // SAFETY: We hold the section, and store nothing.
                 section.hold(cpu, || {
-                    shared = unsafe { Held::new(tails - tails % SECTION_PAGES) }
-                        .and_then(|it| it.share(tails))
+                    // SAFETY: We hold the section, and store nothing.
+                    let held = unsafe { Held::new(tails - tails % SECTION_PAGES) };
+                    shared = held.and_then(|it| it.share(tails));
                 })
             })?;
             shared.as_ref().ok_or(Shortage::Unavailable)?;
@@ -468,9 +468,8 @@ impl LazyRange {
     /// Lends `read` the address of a `struct page` that is not mapped yet, if there is one.
     pub(super) fn with_unwritten(&self, read: impl FnOnce(*const u64)) {
         // SAFETY: It takes any PFN. The reference holds off an unbind.
-        let Some(pgmap) =
-            NonNull::new(unsafe { bindings::get_dev_pagemap(self.place.data as c_ulong) })
-        else {
+        let pgmap = unsafe { bindings::get_dev_pagemap(self.place.data as c_ulong) };
+        let Some(pgmap) = NonNull::new(pgmap) else {
             return;
         };
         let mut sections = self

@@ -10,9 +10,10 @@
 use crate::{
     files::{File, State},
     memmap::{
+        pieces,
         refusal::{ensure, refusal},
         request::{
-            self, parse_clear, HookRequest, LazyRequest, NamespaceRequest, PinRequest, RunRequest,
+            parse_clear, HookRequest, LazyRequest, NamespaceRequest, PinRequest, RunRequest,
         },
         text::{Words, MAX_REQUEST},
         Cause, Map, Refusal,
@@ -109,7 +110,7 @@ impl Writer {
         (piece.read_all(&mut self.text, GFP_KERNEL))
             .map_err(|_| refusal!(Fault, "the request is not in readable memory"))?;
         let (before, piece) = self.text.split_at(earlier);
-        if core::mem::take(&mut self.restarting) || request::continues(before, piece) {
+        if core::mem::take(&mut self.restarting) || pieces::continues(before, piece) {
             return Ok(earlier);
         }
         self.text.copy_within(earlier.., 0);
@@ -130,7 +131,7 @@ impl Writer {
         let text = &self.text;
         let replaced = match file {
             File::Namespace => match NamespaceRequest::parse(text, PAGE_SIZE)? {
-                Some(new) if new.geometry.map == Map::Dev && !request::has_key(text, b"size") => {
+                Some(new) if new.geometry.map == Map::Dev && !pieces::has_key(text, b"size") => {
                     state.namespace.defer(new)?;
                     self.deferred = true;
                     Effect::Nothing

@@ -16,6 +16,7 @@ pub mod geometry;
 pub mod layout;
 pub mod lazy;
 pub mod method;
+pub mod pieces;
 pub mod recipe;
 pub mod refusal;
 pub mod request;

@@ -118,19 +118,22 @@ impl Lines<'_> {
     #[inline(always)]
     fn each_moving(&self, words: Range<usize>, put: impl Fn(*mut u64, &Line)) {
         let (mut to, mut line, step) = (self.to, *self.first, *self.step);
-        let mut next = |to: *mut Line| {
-            put(to.cast(), &line);
-            for word in words.clone() {
-                line[word] = line[word].wrapping_add(step[word]);
-            }
-        };
+        // The compiler does not unroll a loop that has assembly in it.
+        macro_rules! put_lines {
+            ($($index:literal)+) => {$(
+                put(to.wrapping_add($index).cast(), &line);
+                for word in words.clone() {
+                    line[word] = line[word].wrapping_add(step[word]);
+                }
+            )+};
+        }
         let (turns, left) = self.turns();
         for _ in 0..turns {
-            (0..Self::UNROLL).for_each(|index| next(to.wrapping_add(index)));
+            put_lines!(0 1 2 3 4 5 6 7);
             to = to.wrapping_add(Self::UNROLL);
         }
         for _ in 0..left {
-            next(to);
+            put_lines!(0);
             to = to.wrapping_byte_add(self.stride);
         }
     }

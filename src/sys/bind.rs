@@ -54,12 +54,7 @@ struct DevmMemremap<H>(PhantomData<H>);
 
 // SAFETY: The function itself gives the result.
 unsafe impl<H: Handler> Target for DevmMemremap<H> {
-    type Context = H;
-
-    fn function() -> &'static Function {
-        static FUNCTION: Function = Function::new(c"devm_memremap_pages");
-        &FUNCTION
-    }
+    ftrace::redirects!(H, c"devm_memremap_pages");
 
     unsafe fn replace(handler: &H, original: Original, arguments: Arguments) -> usize {
         // SAFETY: These are the function's arguments.

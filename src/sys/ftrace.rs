@@ -96,6 +96,10 @@ impl Original {
     }
 }
 
+/// Whether to replace the call that has these first six arguments. If not, it goes on as
+/// if nothing were hooked. This runs in any context, and must not sleep.
+pub(super) type Filter<C> = fn(&C, [usize; 6]) -> bool;
+
 /// What runs in place of one function.
 ///
 /// # Safety
@@ -108,11 +112,8 @@ pub(super) unsafe trait Target {
     /// The function.
     fn function() -> &'static Function;
 
-    /// Whether to replace the call that has these first six arguments. If not, it goes
-    /// on as if nothing were hooked. This runs in any context, and must not sleep.
-    fn wants(_: &Self::Context, _: [usize; 6]) -> bool {
-        true
-    }
+    /// Decides which calls are replaced, unless all are.
+    const WANTS: Option<Filter<Self::Context>> = None;
 
     /// Does the function's work, and returns its value if it has one.
     ///
@@ -122,10 +123,25 @@ pub(super) unsafe trait Target {
     unsafe fn replace(context: &Self::Context, original: Original, arguments: Arguments) -> usize;
 }
 
+/// Gives a [`Target`] its context, and its function by name.
+macro_rules! redirects {
+    ($context:ty, $name:expr) => {
+        type Context = $context;
+
+        fn function() -> &'static $crate::sys::ftrace::Function {
+            use $crate::sys::ftrace::Function;
+            static FUNCTION: Function = Function::new($name);
+            &FUNCTION
+        }
+    };
+}
+
+pub(super) use redirects;
+
 /// One [`Target`] in a set whose context is a `C`.
 pub(super) struct Entry<C> {
     function: fn() -> &'static Function,
-    wants: fn(&C, [usize; 6]) -> bool,
+    wants: Option<Filter<C>>,
     #[rustfmt::skip]
     replacement: unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize, usize, usize) -> usize,
 }
@@ -134,7 +150,7 @@ impl<C> Entry<C> {
     pub(super) const fn of<T: Target<Context = C>>() -> Self {
         Self {
             function: T::function,
-            wants: T::wants,
+            wants: T::WANTS,
             replacement: replacement::<T>,
         }
     }
@@ -292,8 +308,11 @@ mod ops {
         // SAFETY: Both architectures pass six arguments in registers, which `regs` hold.
         let argument = |index| unsafe { shim::pageinit_get_argument(regs, index as u32) };
         // SAFETY: The `Redirects` of this `Ops` has claimed the function for its `C`.
-        let context = unsafe { &*function.context.load(Relaxed).cast() };
-        if (entry.wants)(context, core::array::from_fn(argument)) {
+        let context = || unsafe { &*function.context.load(Relaxed).cast() };
+        if entry
+            .wants
+            .is_none_or(|wants| wants(context(), core::array::from_fn(argument)))
+        {
             function.running.add(1, Relaxed);
             // SAFETY: The `Ops` may redirect, and the replacement takes any arguments.
             unsafe { shim::pageinit_set_instruction_pointer(regs, entry.replacement as usize) };

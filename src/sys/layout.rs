@@ -102,3 +102,8 @@ pub(super) fn pfn_to_page(pfn: u64) -> *mut RawPage {
     // SAFETY: With a virtual memmap, which `ZONE_DEVICE` needs, this only adds.
     unsafe { shim::pageinit_pfn_to_page(pfn as c_ulong) }.cast()
 }
+
+/// The PFN whose `struct page` lies at `address`. For any other address it is no valid PFN.
+pub(super) fn page_to_pfn(address: usize) -> u64 {
+    (address as u64).wrapping_sub(pfn_to_page(0) as u64) / STRUCT_PAGE_SIZE
+}

@@ -19,25 +19,34 @@ pub(super) struct Path {
     writable: bool,
 }
 
-/// The PMD entry for `address`, if there is a table for it.
+/// The PUD entry for `address`, if there is a table for it.
 ///
 /// # Safety
 ///
-/// `address` is in the vmemmap of a section that is not removed while the result is used.
-pub(super) unsafe fn pmd(address: u64) -> Option<*mut bindings::pmd_t> {
+/// `address` is in the vmemmap of a section that is not removed while the result is used, or
+/// the caller holds the hotplug lock.
+pub(super) unsafe fn pud(address: u64) -> Option<NonNull<bindings::pud_t>> {
     let address = address as c_ulong;
     // A kernel thread's borrowed root lasts only until it is switched out.
     machine::without_preemption(|| {
         // SAFETY: The root stays, as said, and has an entry for every address.
         let pgd = unsafe { shim::pageinit_pgd_offset(shim::pageinit_kernel_pgd(), address) };
-        // SAFETY: The tables above a section are freed only with it.
+        // SAFETY: The tables above a section are freed only with it, under the hotplug lock.
         let p4d = NonNull::new(unsafe { shim::pageinit_p4d_offset(pgd, address) })?;
         // SAFETY: As for `p4d`.
-        let pud = NonNull::new(unsafe { shim::pageinit_pud_offset(p4d.as_ptr(), address) })?;
-        // SAFETY: As for `p4d`.
-        NonNull::new(unsafe { shim::pageinit_pmd_offset(pud.as_ptr(), address) })
-            .map(NonNull::as_ptr)
+        NonNull::new(unsafe { shim::pageinit_pud_offset(p4d.as_ptr(), address) })
     })
+}
+
+/// The PMD entry for `address`, if there is a table for it.
+///
+/// # Safety
+///
+/// As for [`pud`].
+pub(super) unsafe fn pmd(address: u64) -> Option<*mut bindings::pmd_t> {
+    // SAFETY: The tables above the address stay.
+    let pmd = unsafe { shim::pageinit_pmd_offset(pud(address)?.as_ptr(), address as c_ulong) };
+    NonNull::new(pmd).map(NonNull::as_ptr)
 }
 
 /// How `address` is mapped, if it is.

@@ -4,7 +4,8 @@
 
 use super::{
     hooks::Hooks,
-    range::{LazyRange, Place, Stores, HEADROOM},
+    place::Place,
+    range::{LazyRange, Stores, HEADROOM},
     registry::Registry,
     vmemmap::{Recipes, PFNS_IN_PAGE, SECTION_IS_A_PMD},
 };

@@ -4,8 +4,12 @@
 //! first used. `docs/safety.md` has the argument for why that is sound.
 
 mod bind;
+mod entries;
+mod faults;
 mod hooks;
+mod hotplug;
 mod pages;
+mod place;
 mod range;
 mod registry;
 mod vmemmap;

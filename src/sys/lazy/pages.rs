@@ -2,11 +2,7 @@
 
 //! Pages of RAM for a vmemmap that is allocated as it is used.
 
-use crate::sys::{
-    layout::{pfn_to_page, RawPage},
-    runtime::Node,
-    shim,
-};
+use crate::sys::{layout::page_to_pfn, runtime::Node, shim};
 use core::ptr::{null_mut, NonNull};
 use kernel::{
     bindings,
@@ -32,8 +28,7 @@ impl ZeroPage {
 
     /// Hands it to a page table, whose teardown frees it. Returns its PFN.
     pub(super) fn into_pfn(self) -> u64 {
-        let page = core::mem::ManuallyDrop::new(self).0.as_ptr() as u64;
-        page.wrapping_sub(pfn_to_page(0) as u64) / size_of::<RawPage>() as u64
+        page_to_pfn(core::mem::ManuallyDrop::new(self).0.as_ptr() as usize)
     }
 }
 

@@ -3,7 +3,9 @@
 //! One range of a pagemap, from before its sections are added until they are removed.
 
 use super::{
+    faults::Faults,
     pages::{Reserve, ZeroPage},
+    place::Place,
     vmemmap::{Held, Recipes, PFNS_IN_PAGE},
 };
 use crate::{
@@ -15,8 +17,8 @@ use crate::{
         ftrace::{Arguments, Original},
         kthread::IdleThread,
         layout::{pfn_to_page, PAGE_SIZE, SECTION_PAGES, TABLE_ENTRIES},
-        machine::{self, IrqsOff, Symbol},
-        runtime::{Kernel, Node},
+        machine::{self, IrqsOff},
+        runtime::Kernel,
         shim, tables,
         takeover::Failure,
     },
@@ -68,66 +70,6 @@ pub(crate) enum Shortage {
 impl From<Unavailable> for Shortage {
     fn from(_: Unavailable) -> Self {
         Self::Unavailable
-    }
-}
-
-/// Where a range lies.
-#[derive(Clone)]
-pub(super) struct Place {
-    pub(super) pgmap: usize,
-    pub(super) pfns: Range<u64>,
-    /// The first PFN after the altmap.
-    pub(super) data: u64,
-    pub(super) order: u32,
-    pub(super) node: Node,
-    pub(super) has_altmap: bool,
-    /// Whether a compound page has only two pages of vmemmap, the second mapped many times.
-    pub(super) shares_tails: bool,
-}
-
-impl Place {
-    /// Whether a mapping should get its `struct page`s before it is made: because that can
-    /// fail, or because an NMI could otherwise be the first to read a tail.
-    pub(super) fn needs_entries(&self) -> bool {
-        !self.has_altmap || 1 << self.order > SECTION_PAGES
-    }
-
-    /// The PFNs of its whole sections. The kernel maps the others itself.
-    pub(super) fn whole(&self) -> Range<u64> {
-        self.pfns.start.next_multiple_of(SECTION_PAGES)
-            ..self.pfns.end - self.pfns.end % SECTION_PAGES
-    }
-}
-
-/// What the first touches of a range have cost, and who made them.
-#[derive(Default)]
-pub(crate) struct Faults {
-    pub(crate) count: AtomicWord,
-    pub(crate) ns: AtomicWord,
-    pub(crate) max_ns: AtomicWord,
-    callers: [(AtomicWord, AtomicWord); 8],
-}
-
-impl Faults {
-    fn add(&self, caller: u64, ns: u64) {
-        self.count.fetch_add(1);
-        self.ns.fetch_add(ns);
-        let mut most = self.max_ns.load();
-        while most < ns {
-            most = self.max_ns.cmpxchg(most, ns).err().unwrap_or(ns);
-        }
-        let mut slots = self.callers.iter();
-        if let Some((_, count)) =
-            slots.find(|(ip, _)| ip.cmpxchg(0, caller).err().is_none_or(|it| it == caller))
-        {
-            count.fetch_add(1);
-        }
-    }
-
-    /// The first few places that faulted, and how often each did.
-    pub(crate) fn callers(&self) -> impl Iterator<Item = (Symbol, u64)> + '_ {
-        let used = self.callers.iter().filter(|(_, count)| count.load() > 0);
-        used.map(|(ip, count)| (Symbol(ip.load()), count.load()))
     }
 }
 

@@ -5,14 +5,14 @@
 
 USERLAND_PACKAGES=(
 	busybox bash ndctl daxctl kmod e2fsprogs xfsprogs dmsetup iproute2 util-linux
-	ibverbs-providers ibverbs-utils jq mount libc-bin erofs-utils
+	ibverbs-providers ibverbs-utils jq mount libc-bin erofs-utils vmtouch
 )
 
 # What is taken from those packages, with the libraries that it needs.
 # BusyBox provides all the rest.
 USERLAND_FILES=(
 	usr/bin/{busybox,bash,ndctl,daxctl,kmod,jq,ip,rdma,setpriv,setsid,taskset,flock,ibv_devices,ibv_devinfo}
-	usr/bin/{mount,umount,mountpoint,findmnt,lsblk,lscpu,getconf,mkfs.erofs}
+	usr/bin/{mount,umount,mountpoint,findmnt,lsblk,lscpu,getconf,mkfs.erofs,vmtouch}
 	usr/sbin/{insmod,rmmod,modprobe,lsmod,modinfo,depmod,mke2fs,mkfs.ext4,mkfs.xfs,dmsetup}
 	'usr/lib/*/libibverbs/librxe-*' 'usr/lib/*/libgcc_s.so.1' etc/{mke2fs.conf,libibverbs.d/rxe.driver}
 )

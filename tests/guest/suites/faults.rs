@@ -2,10 +2,12 @@
 
 //! Fails each of the module's allocations in turn.
 
+use std::cell::{Cell, RefCell};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use pageinit_tests::record::Record;
 use pageinit_tests::sys::{page_size, Mapping};
 use pageinit_tests::{suite, MIB};
 
@@ -14,7 +16,7 @@ use crate::fixtures::debugfs::{self, path, read, records, request, try_request, 
 use crate::fixtures::hook::arm;
 use crate::fixtures::memory::{pins, Baseline};
 use crate::fixtures::module;
-use crate::fixtures::nvdimm::Region;
+use crate::fixtures::nvdimm::{Device, Region};
 use crate::fixtures::system::{self, need, write};
 
 suite![
@@ -24,7 +26,8 @@ suite![
     running,
     reading,
     pinning,
-    hooking
+    hooking,
+    lazy_binds,
 ];
 
 const INJECTORS: [&str; 2] = [
@@ -214,34 +217,92 @@ fn module_text() -> Range<u64> {
     functions.min().unwrap()..(last + 1).next_multiple_of(page_size())
 }
 
-fn hooking() {
-    aim();
-    let device = Region::nvdimm().create("-m fsdax -s 256M");
-    each_fault_in("hook", "method=stream force=yes", || request("hook", "off"));
-    // The hook runs below `memremap_pages()`, so aim by the module's own code instead.
+/// A hooked bind runs both above and below `memremap_pages()`, so this aims at allocations
+/// that are only a few calls away from the module's own code.
+fn aim_at_binds() {
     let text = module_text();
     for injector in INJECTORS {
-        write(
-            &format!("{injector}/require-start"),
-            &text.start.to_string(),
-        );
-        write(&format!("{injector}/require-end"), &text.end.to_string());
-        write(&format!("{injector}/reject-end"), "0");
+        for (name, value) in [
+            ("require-start", text.start),
+            ("require-end", text.end),
+            ("reject-end", 0),
+            ("stacktrace-depth", 7),
+        ] {
+            write(&format!("{injector}/{name}"), &value.to_string());
+        }
     }
-    arm("method=stream threads=2 verify=yes");
+}
+
+/// Fails each allocation of a bind, and returns the last line of `binds` for each that succeeded.
+fn each_fault_in_a_bind(device: &Device, check: impl Fn()) -> Vec<Record> {
+    let binds = RefCell::new(Vec::new());
+    device.unbind();
     let faults = each_fault(
-        || device.rebind(),
-        |()| {
-            let bind = records("binds").pop().unwrap();
-            assert!(
-                bind.has("verify=pass") || bind.get("reason").is_some(),
-                "{bind:?}"
-            );
-            assert!(!bind.has("reason=mismatch"), "{bind:?}");
+        || device.try_bind(),
+        |result| {
+            if result.is_ok() {
+                binds.borrow_mut().push(records("binds").pop().unwrap());
+                check();
+                device.unbind();
+            }
+            assert_eq!(read("lazy"), "");
         },
     );
     assert!(faults > 0);
-    assert!(records("binds")
-        .iter()
-        .any(|bind| bind.has("ran=kernel reason=no-memory")));
+    device.bind();
+    let binds = binds.into_inner();
+    assert!(
+        binds.iter().any(|bind| bind.has("reason=no-memory")),
+        "{binds:#?}"
+    );
+    assert!(
+        !binds.iter().any(|bind| bind.has("reason=mismatch")),
+        "{binds:#?}"
+    );
+    binds
+}
+
+fn hooking() {
+    aim();
+    let device = Region::nvdimm().create("-m fsdax -s 256M");
+    for method in ["stream", "lazy"] {
+        each_fault_in("hook", &format!("method={method} force=yes"), || {
+            request("hook", "off")
+        });
+    }
+    aim_at_binds();
+    arm("method=stream threads=2 verify=yes");
+    for bind in each_fault_in_a_bind(&device, || ()) {
+        assert!(
+            bind.has("verify=pass") || bind.get("reason").is_some(),
+            "{bind:?}"
+        );
+    }
+}
+
+fn lazy_binds() {
+    aim();
+    aim_at_binds();
+    let (region, baseline) = (Region::nvdimm(), Baseline::take());
+    arm("method=lazy overcommit=yes");
+    for options in ["-M dev -s 640M", "-M mem -s 256M"] {
+        let device = region.create(&format!("-m devdax {options}"));
+        let store = || *device.map().bytes().last_mut().unwrap() = 1;
+        each_fault_in_a_bind(&device, store);
+        // A mapping that gets no `struct page` fails, and the next try succeeds.
+        let (mut mapping, sink) = (device.map(), File::create("/tmp/sink").unwrap());
+        let pages = RefCell::new(mapping.bytes().rchunks(2 * MIB as usize));
+        let failed = Cell::new(0);
+        each_fault(
+            || sink.write_at(&pages.borrow_mut().next().unwrap()[..1], 0),
+            |result| failed.set(failed.get() + usize::from(result.is_err())),
+        );
+        assert!(failed.get() > 0 || options.contains("dev"));
+        drop(mapping);
+        device.assert_keeps_data();
+        device.destroy();
+    }
+    request("hook", "off");
+    baseline.assert_restored();
+    module::unload();
 }

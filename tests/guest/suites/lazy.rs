@@ -11,7 +11,7 @@ use crate::fixtures::bench::{force, map};
 use crate::fixtures::debugfs::{read, record, records, refused, request};
 use crate::fixtures::hook::{all_ours, assert_ours, rebind};
 use crate::fixtures::lazy::{arm, create, finish, range, WAYS};
-use crate::fixtures::memory::{memmap_pages, pattern, Baseline};
+use crate::fixtures::memory::{memmap_pages, pattern, pins, Baseline};
 use crate::fixtures::module;
 use crate::fixtures::nvdimm::{ragged, Device, Region};
 use crate::fixtures::system::{self, wait_until};
@@ -25,6 +25,7 @@ suite![
     says_why_a_bind_is_not_lazy,
     file_systems,
     device_dax_and_pins,
+    rdma_registration,
     a_memory_failure_on_an_untouched_page,
     cpus_race_for_a_section,
     hibernation_finishes_first,
@@ -172,6 +173,28 @@ fn device_dax_and_pins() {
             drop(mapping);
             device.destroy();
         }
+    }
+}
+
+fn rdma_registration() {
+    system::afterwards("rdma link del rxe0; ip link del roce0");
+    system::sh(
+        "modprobe dummy numdummies=0; modprobe -a ib_uverbs rdma_rxe; ip link add roce0 type dummy
+        ip link set roce0 up; rdma link add rxe0 type rxe netdev roce0",
+    );
+    let region = Region::nvdimm();
+    for (map, options) in WAYS {
+        arm(options);
+        let device = create(&region, &format!("-m devdax -M {map} -s 640M"));
+        let (size, pinned) = (device.attribute("size"), pins().0);
+        system::sh(&format!("pageinit-rdma {size} 1 <> {}", device.node));
+        assert!(pins().0 >= pinned + size / page_size());
+        // With `map=mem`, the info block is no part of the device.
+        assert!(
+            map == "mem" || read("lazy").is_empty(),
+            "all was pinned, so all is written"
+        );
+        device.destroy();
     }
 }
 

@@ -34,7 +34,7 @@ use kernel::{
 };
 
 /// The fewest whole sections that are worth being lazy for with an altmap. The seeds and
-/// the proof take up to three.
+/// the proof take about as many.
 const FEWEST_SECTIONS: u64 = 4;
 
 /// How much of a range is compared with the kernel's own result.
@@ -58,7 +58,7 @@ impl Hooks {
     /// A ticket, unless hibernation has begun.
     pub(crate) fn ticket(&self) -> Option<Ticket> {
         let ticket = Ticket {
-            registry: self.registry().clone(),
+            registry: self.registry.clone(),
             has_entries: self.has_entries,
         };
         ticket.registry.binding.fetch_add(1, Full);
@@ -86,7 +86,10 @@ impl Ticket {
         };
         let fewest = if place.has_altmap { FEWEST_SECTIONS } else { 1 };
         let whole = place.whole();
-        if !SECTION_IS_A_PMD || place.order > MAX_FOLIO_ORDER {
+        // With memory encryption, the linear mapping of fsdax shows other bytes than the vmemmap does.
+        // SAFETY: It only compares two protections.
+        let is_encrypted = place.has_altmap && unsafe { shim::pageinit_memory_is_encrypted() };
+        if !SECTION_IS_A_PMD || place.order > MAX_FOLIO_ORDER || is_encrypted {
             Err(Failure::Unsupported)
         } else if (place.data | place.pfns.end) % (1 << place.order) != 0 {
             Err(Failure::Unaligned)
@@ -114,6 +117,9 @@ impl Ticket {
         stores: Stores,
         background: bool,
     ) -> Result<(), Failure> {
+        if !stores.bulk.is_available(&Kernel::uninterruptible()) {
+            return Err(Failure::Unsupported);
+        }
         let mut ranges = KVec::new();
         let mut result = call.ranges().try_for_each(|pfns| {
             let place = self.place(call, pfns)?;
@@ -358,6 +364,22 @@ impl LazyRange {
             })?;
         }
         blocks(own.start..self.place.pfns.end).set(migrate_type);
-        write(bind, self.stores.bulk, true)
+        write(bind, self.stores.bulk, true)?;
+        if proof == Proof::None {
+            return Ok(());
+        }
+        // So far all was written in place. The next part is written before it is mapped.
+        let step = (1 << self.place.order).max(if has_altmap {
+            SECTION_PAGES
+        } else {
+            BLOCK_PAGES
+        });
+        let next = seed.end.next_multiple_of(step);
+        let later = next..(next + step).min(self.place.pfns.end);
+        self.populate(later.clone(), &|| false)
+            .map_err(|_| Failure::NoMemory)?;
+        each(bind, &[later], &|span, recipe| {
+            takeover::check(runtime, span, recipe, "our")
+        })
     }
 }

@@ -91,7 +91,8 @@ unsafe impl Target for Populate {
 unsafe fn make_pmd(range: &LazyRange, address: u64) -> Option<*mut bindings::pmd_t> {
     // SAFETY: The hotplug lock is held.
     let (pud, pmd) = unsafe { (tables::pud(address)?, tables::pmd(address)) };
-    if pmd.is_some() || range.latest_pmd.load() == 0 {
+    // With three levels the entry is in the root table, which arm64 keeps read-only.
+    if pmd.is_some() || range.latest_pmd.load() == 0 || cfg!(CONFIG_PGTABLE_LEVELS = "3") {
         return pmd;
     }
     let table = ZeroPage::new(range.place.node)?.into_pfn();

@@ -6,7 +6,10 @@ use super::{
     pages::Reserve,
     range::{LazyRange, Shortage, HEADROOM},
 };
-use crate::sys::{machine, shim};
+use crate::{
+    memmap::Runtime,
+    sys::{machine, runtime::Kernel, shim},
+};
 use core::{
     mem::ManuallyDrop,
     ptr::{self, null_mut},
@@ -20,6 +23,7 @@ use kernel::{
         rcu, Arc,
     },
     time::{delay::fsleep, Delta},
+    types::Opaque,
 };
 
 /// The most ranges that are lazy at once. A range counts until it is unbound.
@@ -33,8 +37,11 @@ const MAX_RANGES: usize = 256;
 /// # Invariants
 ///
 /// Each slot is null or owns an `Arc`, which is dropped only a grace period after it has
-/// been taken out. Those from `used` on are null.
+/// been taken out. Those from `used` on are null. `notifier` is registered.
+#[repr(C)]
 pub(crate) struct Registry {
+    /// First, so that its address is ours.
+    notifier: Opaque<bindings::notifier_block>,
     slots: [Atomic<*mut LazyRange>; MAX_RANGES],
     used: Atomic<usize>,
     /// How many ranges need the entry hooks.
@@ -46,15 +53,55 @@ pub(crate) struct Registry {
     pub(super) reserve: Reserve,
 }
 
-// SAFETY: It holds only atomics, which own `Arc`s of a `Sync` type and pages.
+// SAFETY: It holds atomics, which own `Arc`s of a `Sync` type and pages, and a block that
+// only the notifier chain uses, under its own lock.
 unsafe impl Send for Registry {}
 // SAFETY: As above.
 unsafe impl Sync for Registry {}
+
+/// Hibernation reads `struct page`s under locks and copies page tables, so all is written
+/// first, or hibernation is refused.
+///
+/// # Safety
+///
+/// Only the notifier chain calls it, for a [`Registry`].
+unsafe extern "C" fn notify(
+    block: *mut bindings::notifier_block,
+    event: c_ulong,
+    _: *mut c_void,
+) -> c_int {
+    // SAFETY: It is the first field of a `Registry`, which unregisters it before it goes.
+    let registry = unsafe { &*block.cast::<Registry>() };
+    let begins = matches!(
+        event as u32,
+        bindings::PM_HIBERNATION_PREPARE | bindings::PM_RESTORE_PREPARE
+    );
+    registry.is_closed.xchg(begins.into(), Full);
+    let runtime = Kernel::interruptible();
+    let mut error = 0;
+    if begins && registry.finish(&|| runtime.stopped()).is_err() {
+        pr_notice!(
+            "lazy: no hibernation, since the unwritten struct pages could not be finished\n"
+        );
+        registry.is_closed.xchg(0, Full);
+        error = ENOMEM.to_errno();
+    }
+    // SAFETY: It only encodes a number.
+    unsafe { shim::pageinit_notifier_from_errno(error) }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant. This waits for a call in progress.
+        unsafe { shim::pageinit_unregister_pm_notifier(self.notifier.get()) };
+    }
+}
 
 impl Registry {
     /// An empty one.
     pub(crate) fn new() -> Result<Arc<Self>> {
         let registry = init!(Self {
+            notifier: Opaque::new(bindings::notifier_block { notifier_call: Some(notify), ..Default::default() }),
             slots <- pin_init::init_array_from_fn(|_| Atomic::new(null_mut())),
             used: Atomic::new(0),
             need_entries: Atomic::new(0),
@@ -62,7 +109,10 @@ impl Registry {
             is_closed: Atomic::new(0),
             reserve: Reserve::new(),
         });
-        Arc::init(registry, GFP_KERNEL)
+        let registry: Arc<Self> = Arc::init(registry, GFP_KERNEL)?;
+        // SAFETY: The block does not move out of the `Arc`, and is unregistered in `drop`.
+        unsafe { shim::pageinit_register_pm_notifier(registry.notifier.get()) };
+        Ok(registry)
     }
 
     /// Returns whether there was room.

@@ -31,7 +31,7 @@ pub(crate) struct AutoCache {
 }
 
 impl AutoCache {
-    /// None yet.
+    /// An empty cache.
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self { classes <- new_mutex!([None; CLASSES]) })
     }

@@ -37,9 +37,9 @@ named! {
 pub(crate) enum Ran {
     /// The kernel's routine.
     Kernel,
-    /// Ours.
+    /// One of the module's fills.
     Plan(Plan),
-    /// Ours, for the most part later.
+    /// The module, for the most part after the bind.
     Lazy,
 }
 

@@ -89,10 +89,12 @@ impl Schedule {
 
         let case = Case::new(&asked, choice.plan);
         let wanted = (pages / PROOF_SHARE).clamp(GRAIN, SECTION_PAGES + GRAIN);
-        let proved = match how.verify {
-            true => pfns.end,
-            false if how.corrupt.is_none() && shared.proofs.cover(case, wanted) => seeded,
-            false => cut(seeded + wanted),
+        let proved = if how.verify {
+            pfns.end
+        } else if how.corrupt.is_none() && shared.proofs.cover(case, wanted) {
+            seeded
+        } else {
+            cut(seeded + wanted)
         };
         if is_auto && !how.verify && proved - pfns.start > pages / 2 {
             return Err(Reason::Small);

@@ -129,24 +129,27 @@ unsafe fn write_run<H: Runtime>(
     recipe: &Recipe<H::RawPage>,
     plan: Plan,
 ) {
-    // SAFETY: Every arm writes only `struct page`s of `run`, which are ours.
-    unsafe {
-        match plan {
-            Plan::Slow => slow::write(runtime, span, run, identity),
-            Plan::Template => {
-                template::write::<H>(span, run, recipe, |to, from| template::copy(to, from))
-            }
-            Plan::TemplateNt => {
-                template::write::<H>(span, run, recipe, |to, from| template::copy_nt(to, from))
-            }
-            Plan::TemplateFlushcache => {
-                template::write::<H>(span, run, recipe, |to, from| H::copy_flushcache(to, from));
-            }
-            Plan::Stream(store) => stream::write(span.at(run.start), run, recipe, store),
-            Plan::Floor(filler, byte) => {
-                let bytes = (run.end - run.start) * H::RawPage::BYTES;
-                filler.write(span.at(run.start).cast(), bytes as usize, byte);
-            }
+    match plan {
+        // SAFETY: The run is ours, with the first tails of any head in it.
+        Plan::Slow => unsafe { slow::write(runtime, span, run, identity) },
+        Plan::Template => template::write::<H>(span, run, recipe, |to, from| {
+            // SAFETY: `to` is a `struct page` of the run, which is ours.
+            unsafe { template::copy(to, from) }
+        }),
+        Plan::TemplateNt => template::write::<H>(span, run, recipe, |to, from| {
+            // SAFETY: As above, and the caller fences.
+            unsafe { template::copy_nt(to, from) }
+        }),
+        Plan::TemplateFlushcache => template::write::<H>(span, run, recipe, |to, from| {
+            // SAFETY: As above.
+            unsafe { H::copy_flushcache(to, from) }
+        }),
+        // SAFETY: A run lies in one unit, and this one is ours. The store may be executed.
+        Plan::Stream(store) => unsafe { stream::write(span.at(run.start), run, recipe, store) },
+        Plan::Floor(filler, byte) => {
+            let bytes = (run.end - run.start) * H::RawPage::BYTES;
+            // SAFETY: These are the bytes of the run, and the filler may be executed.
+            unsafe { filler.write(span.at(run.start).cast(), bytes as usize, byte) };
         }
     }
 }

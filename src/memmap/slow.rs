@@ -92,10 +92,12 @@ impl<H: Runtime, const TRACE: bool> PageWriter<H, TRACE> {
     fn folio(&self) -> Self {
         // SAFETY: As in `set`.
         let link = unsafe { self.field::<u64>(H::OFFSETS.compound_info).read_volatile() };
-        let head = match H::OFFSETS.tail_mask {
-            true => self.address() & (link | (link & 1).wrapping_sub(1)),
-            false if link & 1 == 1 => link - 1,
-            false => self.address(),
+        let head = if H::OFFSETS.tail_mask {
+            self.address() & (link | (link & 1).wrapping_sub(1))
+        } else if link & 1 == 1 {
+            link - 1
+        } else {
+            self.address()
         };
         Self(self.0.with_addr(head as usize))
     }
@@ -161,14 +163,13 @@ pub(super) unsafe fn write<H: Runtime>(
     run: Range<u64>,
     identity: &Identity,
 ) {
-    // SAFETY: The caller's promises are passed on.
-    unsafe {
-        if runtime.tracing() {
-            write_run::<H, true>(span, run, identity)
-        } else {
-            write_run::<H, false>(span, run, identity)
-        }
-    }
+    let write_run = if runtime.tracing() {
+        write_run::<H, true>
+    } else {
+        write_run::<H, false>
+    };
+    // SAFETY: Both write only the run and the first tails of a head in it, which are ours.
+    unsafe { write_run(span, run, identity) }
 }
 
 /// # Safety

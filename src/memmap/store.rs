@@ -180,17 +180,17 @@ impl Store {
     /// here, and the caller fences before they are read.
     #[inline]
     pub(super) unsafe fn write(self, lines: Lines<'_>) {
-        // SAFETY: The caller's promises are passed on, a line at a time or whole.
-        unsafe {
-            match self {
-                Self::General => lines.each(|to, line| stream_words(to, line)),
-                Self::CachedGeneral => lines.each(|to, line| {
-                    for (index, &word) in line.iter().enumerate() {
-                        to.add(index).write_volatile(word);
-                    }
-                }),
-                _ => arch::write_vectors(self, lines),
-            }
+        match self {
+            // SAFETY: `to` is one of the lines, which are valid, and the caller fences.
+            Self::General => lines.each(|to, line| unsafe { stream_words(to, line) }),
+            Self::CachedGeneral => lines.each(|to, line| {
+                for (index, &word) in line.iter().enumerate() {
+                    // SAFETY: The word is in one of the lines.
+                    unsafe { to.add(index).write_volatile(word) };
+                }
+            }),
+            // SAFETY: It is a vector store that may be executed, and so of this architecture.
+            _ => unsafe { arch::write_vectors(self, lines) },
         }
     }
 }
@@ -244,15 +244,15 @@ impl Filler {
             first: &[word; 8],
             step: &[0; 8],
         };
-        // SAFETY: The ragged ends and the aligned middle make up the range.
-        unsafe {
-            for index in (0..ragged / 8).chain((ragged + whole) / 8..bytes / 8) {
-                to.add(index).write_volatile(word);
-            }
-            match self {
-                Self::Store(store) => store.write(lines),
-                _ => arch::fill(self, middle, whole, byte),
-            }
+        for index in (0..ragged / 8).chain((ragged + whole) / 8..bytes / 8) {
+            // SAFETY: The word is in one of the ragged ends of the range.
+            unsafe { to.add(index).write_volatile(word) };
+        }
+        match self {
+            // SAFETY: The middle is whole, aligned lines of the range.
+            Self::Store(store) => unsafe { store.write(lines) },
+            // SAFETY: The middle is whole, aligned blocks of the range.
+            _ => unsafe { arch::fill(self, middle, whole, byte) },
         }
     }
 }

@@ -64,7 +64,7 @@ unsafe fn write_stretch<P: RawPage>(store: Store, to: *mut P, count: u64, first:
             // SAFETY: Each `struct page` is one aligned line.
             unsafe { store.write(lines) }
         }
-        // SAFETY: The caller's promises are passed on.
+        // SAFETY: It writes the same `count` `struct page`s, at any alignment of words.
         _ => unsafe { write_straddling(store, to, count as usize, first, step) },
     }
 }

@@ -29,13 +29,12 @@ pub(crate) fn drain() {
 /// `word` is readable.
 #[inline]
 pub(crate) unsafe fn evict(runtime: &impl Runtime, word: *const u64) {
-    // SAFETY: Flushing a readable line changes no data.
-    unsafe {
-        if runtime.has(Feature::Clflushopt) {
-            asm!("clflushopt [{}]", in(reg) word, options(nostack, preserves_flags))
-        } else {
-            asm!("clflush [{}]", in(reg) word, options(nostack, preserves_flags))
-        }
+    if runtime.has(Feature::Clflushopt) {
+        // SAFETY: The CPU has it, and flushing a readable line changes no data.
+        unsafe { asm!("clflushopt [{}]", in(reg) word, options(nostack, preserves_flags)) }
+    } else {
+        // SAFETY: Flushing a readable line changes no data.
+        unsafe { asm!("clflush [{}]", in(reg) word, options(nostack, preserves_flags)) }
     }
 }
 
@@ -187,18 +186,16 @@ pub(super) fn fill_block() -> usize {
 ///
 /// As for [`Filler::write`], for whole, aligned blocks.
 pub(super) unsafe fn fill(filler: Filler, to: *mut u64, bytes: usize, byte: u8) {
-    // SAFETY: Both write exactly `bytes` from `to` on.
-    unsafe {
-        if filler == Filler::Clzero {
-            for offset in (0..bytes).step_by(LINE) {
-                asm!("clzero", in("rax") to.byte_add(offset), options(nostack, preserves_flags));
-            }
-        } else {
-            asm!(
-                "rep stosb",
-                inout("rdi") to => _, inout("rcx") bytes => _, in("al") byte,
-                options(nostack, preserves_flags),
-            );
+    if filler == Filler::Clzero {
+        for line in (0..bytes).step_by(LINE).map(|at| to.wrapping_byte_add(at)) {
+            // SAFETY: It zeroes one of the caller's lines.
+            unsafe { asm!("clzero", in("rax") line, options(nostack, preserves_flags)) };
         }
+        return;
     }
+    // SAFETY: It writes exactly `bytes` from `to` on.
+    unsafe {
+        asm!("rep stosb", inout("rdi") to => _, inout("rcx") bytes => _, in("al") byte,
+            options(nostack, preserves_flags))
+    };
 }

@@ -89,17 +89,13 @@ impl Held {
     ///
     /// There is room from the page `backing` on, and nobody else uses it.
     unsafe fn prepare(backing: u64, pfns: Range<u64>, contents: Contents<'_>) {
-        match contents {
-            // SAFETY: The caller lends the memory, and the invariant covers the store.
-            Some((recipes, store)) => unsafe {
-                recipes.write(
-                    shim::pageinit_pfn_to_virt(backing as c_ulong).cast(),
-                    pfns,
-                    store,
-                )
-            },
-            None => store::fence(),
-        }
+        let Some((recipes, store)) = contents else {
+            return store::fence();
+        };
+        // SAFETY: It only computes an address.
+        let to = unsafe { shim::pageinit_pfn_to_virt(backing as c_ulong) };
+        // SAFETY: The caller lends the memory, and the invariant covers the store.
+        unsafe { recipes.write(to.cast(), pfns, store) };
     }
 
     /// Maps all of it to the huge page at `backing`.

@@ -6,10 +6,10 @@
 //! [`Guest::new`] settles the clock, and each [`Guest::run`] is one boot that
 //! runs one [`Job`]. Progress goes to standard error.
 
+pub mod checks;
 mod clock;
 mod config;
 mod console;
-pub mod doctor;
 mod guest;
 mod initramfs;
 pub mod interrupt;

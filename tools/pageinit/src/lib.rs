@@ -7,6 +7,7 @@
 //! what `system` offers, and reports [`event`]s, which add up to the runs of a result document.
 
 pub mod cli;
+mod doctor;
 mod drive;
 pub mod event;
 mod job;

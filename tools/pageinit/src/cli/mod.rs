@@ -17,13 +17,11 @@ mod values;
 use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use pageinit_guest::doctor::Report;
 
 pub use self::measuring::workloads;
 use self::measuring::Measuring;
 use crate::drive;
-use crate::failure::{Context, Failure, Result};
-use crate::print;
+use crate::failure::{Failure, Result};
 
 const AFTER_HELP: &str = "\
 Sizes are binary however they are spelled: 16G, 16GB, 16GiB, 1.5G.
@@ -88,7 +86,7 @@ impl Cli {
     pub(crate) fn run(&self) -> Result<u8> {
         match &self.command {
             Command::Vm { command, guest } => return pageinit_guest::vm(guest, command),
-            Command::Doctor { json } => return doctor(*json),
+            Command::Doctor { json } => return crate::doctor::run(*json),
             Command::Measuring(command) => command.plan().and_then(|(job, all)| job.run(&all)),
             Command::Status { json } => status::run(*json),
             Command::Native(native) => native.run(),
@@ -103,16 +101,6 @@ impl Cli {
         }
         .map(|()| 0)
     }
-}
-
-fn doctor(json: bool) -> Result<u8> {
-    let report = Report::gather();
-    if json {
-        print::output(serde_json::to_string_pretty(&report).or_cannot("write JSON")? + "\n")?;
-    } else {
-        print::output(report.to_string())?;
-    }
-    Ok(report.exit_code())
 }
 
 #[cfg(test)]

@@ -14,7 +14,106 @@ use super::settings::Settings;
 use super::{entries, name, read, read_number};
 use crate::failure::{Context, Failure, Result};
 
-/// A device whose driver initializes descriptors when it binds.
+/// What a namespace or a dax device is used as. Its driver decides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Usage {
+    Fsdax,
+    Devdax,
+    Fsdev,
+    SystemRam,
+    Sector,
+    Raw,
+    Disabled,
+    Unknown,
+}
+
+impl Usage {
+    fn of(device: &Path) -> Self {
+        let driver = fs::read_link(device.join("driver")).unwrap_or_default();
+        let mode = read(device.join("mode")).unwrap_or_default();
+        match (name(&driver), mode.as_str()) {
+            ("nd_pmem", "pmem" | "ram" | "memory") => Self::Fsdax,
+            ("nd_pmem", _) if name(device).starts_with("btt") => Self::Sector,
+            ("nd_pmem", _) => Self::Raw,
+            ("device_dax", _) => Self::Devdax,
+            ("fsdev_dax", _) => Self::Fsdev,
+            ("kmem", _) => Self::SystemRam,
+            ("", _) => Self::Disabled,
+            _ => Self::Unknown,
+        }
+    }
+
+    /// Whether its driver calls `memmap_init_zone_device()` when it binds.
+    pub fn is_zone_device(self) -> bool {
+        matches!(self, Self::Fsdax | Self::Devdax | Self::Fsdev)
+    }
+
+    /// Its name, in ndctl's and daxctl's words, and why it is ZONE_DEVICE memory or not.
+    pub fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Fsdax => ("fsdax", "nd_pmem maps it as ZONE_DEVICE memory"),
+            Self::Devdax => ("devdax", "device_dax maps it as ZONE_DEVICE memory"),
+            Self::Fsdev => ("fsdev", "fsdev_dax maps it as ZONE_DEVICE memory"),
+            Self::SystemRam => ("system-ram", "dax_kmem onlines it as system RAM"),
+            Self::Sector => ("sector", "a sector namespace has no struct pages"),
+            Self::Raw => ("raw", "a raw namespace has no struct pages"),
+            Self::Disabled => ("disabled", "it is disabled; ndctl or daxctl enables it"),
+            Self::Unknown => ("unknown", "pageinit does not know its driver"),
+        }
+    }
+}
+
+/// A namespace or a dax device, followed to the device that a driver binds.
+#[derive(Debug)]
+pub struct Entry {
+    /// Its name on its bus.
+    pub name: String,
+    pub usage: Usage,
+    bound: PathBuf,
+}
+
+impl Entry {
+    /// Every one under the sysfs at `sys`. A namespace with a dax device goes by the latter.
+    pub fn list(sys: &Path) -> Vec<Self> {
+        // Each region keeps an empty namespace from which to make the next.
+        let namespaces = entries(sys.join("bus/nd/devices"), "namespace").into_iter();
+        let namespaces = namespaces
+            .filter(|path| read_number(path.join("size")).is_ok_and(|size| size > 0))
+            .filter_map(|path| Self::at(&path))
+            .filter(|entry| !is_dax_device(&entry.bound));
+        let dax = entries(sys.join("bus/dax/devices"), "dax");
+        let dax = dax.iter().filter_map(|path| Self::at(path));
+        dax.chain(namespaces).collect()
+    }
+
+    fn at(path: &Path) -> Option<Self> {
+        let mut bound = path.canonicalize().ok()?;
+        // A namespace is claimed by a pfn, btt or dax device. The last has the real one below it.
+        let holder = read(bound.join("holder")).unwrap_or_default();
+        if !holder.is_empty() {
+            bound.set_file_name(holder);
+        }
+        let mut children = entries(&bound, "dax").into_iter();
+        let bound = children.find(|dir| is_dax_device(dir)).unwrap_or(bound);
+        Some(Self {
+            name: name(path).to_owned(),
+            usage: Usage::of(&bound),
+            bound,
+        })
+    }
+
+    /// The name of its disk.
+    pub fn disk(&self) -> Option<String> {
+        let disk = entries(self.bound.join("block"), "").pop()?;
+        Some(name(&disk).to_owned())
+    }
+}
+
+fn is_dax_device(directory: &Path) -> bool {
+    directory.join("dev").exists()
+}
+
+/// A bound device whose driver initializes `struct page`s.
 #[derive(Debug)]
 pub struct Device {
     /// Its directory in sysfs.
@@ -40,68 +139,31 @@ impl Device {
         let wanted = node
             .as_deref()
             .map_or(given.trim_start_matches("/dev/"), name);
-        let refuse = |why: &str| Err(Failure::refused(format!("{given} {why}")));
         let places = [
             format!("bus/dax/devices/{wanted}"),
             format!("block/{wanted}/device"),
             format!("bus/nd/devices/{wanted}"),
         ];
-        let mut found = places
-            .iter()
-            .filter_map(|place| sys.join(place).canonicalize().ok());
-        let Some(mut directory) = found
-            .next()
-            .filter(|_| !wanted.is_empty() && !wanted.contains('/'))
-        else {
-            let all = entries(sys.join("bus/nd/devices"), "namespace").into_iter();
-            let all = all.chain(entries(sys.join("bus/dax/devices"), "dax"));
-            let used = all.filter(|path| read_number(path.join("size")).is_ok_and(|size| size > 0));
-            let names: Vec<_> = used.map(|path| name(&path).to_owned()).collect();
-            let names = if names.is_empty() {
-                "none".to_owned()
-            } else {
-                names.join(", ")
-            };
-            return refuse(&format!(
-                "is no namespace or dax device; this machine has {names}"
-            ));
+        let found = places.iter().find_map(|place| Entry::at(&sys.join(place)));
+        let Some(entry) = found.filter(|_| !wanted.is_empty() && !wanted.contains('/')) else {
+            let names: Vec<_> = Entry::list(sys).into_iter().map(|it| it.name).collect();
+            let names = names.join(", ");
+            let names = if names.is_empty() { "none" } else { &names };
+            return Err(Failure::refused(format!(
+                "{given} is no namespace or dax device; this machine has {names}"
+            )));
         };
-
-        // A namespace is claimed by a pfn or dax device, and the latter has the real one below it.
-        let holder = read(directory.join("holder")).unwrap_or_default();
-        if !holder.is_empty() {
-            directory.set_file_name(holder);
-        }
-        if let Some(child) = entries(&directory, "dax")
-            .into_iter()
-            .find(|p| p.join("dev").exists())
-        {
-            directory = child;
-        }
-
-        let Ok(driver) = directory.join("driver").canonicalize() else {
-            return refuse("is disabled: enable it with ndctl or daxctl first");
+        let directory = entry.bound;
+        let claim = directory.parent().unwrap_or(&directory);
+        let geometry = match entry.usage {
+            Usage::Fsdax => geometry(Mode::Fsdax, &directory, &directory)?,
+            Usage::Devdax => geometry(Mode::Devdax, &directory, claim)?,
+            other => return Err(Failure::refused(format!("{given}: {}", other.describe().1))),
         };
-        let has_pages =
-            || read(directory.join("mode")).is_ok_and(|m| ["pmem", "ram", "memory"].contains(&&*m));
-        let geometry = match name(&driver) {
-            "kmem" => return refuse("is in use as system RAM"),
-            "device_dax" => geometry(
-                Mode::Devdax,
-                &directory,
-                directory.parent().unwrap_or(&directory),
-            )?,
-            "nd_pmem" if has_pages() => geometry(Mode::Fsdax, &directory, &directory)?,
-            "nd_pmem" => return refuse("is in raw or sector mode, which has no page descriptors"),
-            other => {
-                return refuse(&format!(
-                    "is driven by {other}, not by nd_pmem or device_dax"
-                ))
-            }
-        };
+        let driver = directory.join("driver").canonicalize();
         Ok(Self {
             directory,
-            driver,
+            driver: driver.or_cannot(format_args!("find the driver of {given}"))?,
             geometry,
             settings: OnceCell::new(),
         })
@@ -172,7 +234,7 @@ impl Device {
     }
 }
 
-/// The geometry of `device`, whose descriptors are placed as `claim` says.
+/// The geometry of `device`, whose `struct page`s are placed as `claim` says.
 fn geometry(mode: Mode, device: &Path, claim: &Path) -> Result<Geometry> {
     let namespace = read(claim.join("namespace"))
         .ok()
@@ -213,44 +275,18 @@ mod tests {
                 fs::write(directory.join(file), text).unwrap();
             }
         };
-        add(
-            "nd",
-            "namespace0.0",
-            "",
-            &[("holder", "pfn0.1"), ("size", "4096")],
-        );
-        add(
-            "nd",
-            "pfn0.1",
-            "nd_pmem",
-            &[("namespace", "namespace0.0"), ("mode", "pmem")],
-        );
-        add(
-            "nd",
-            "namespace1.0",
-            "",
-            &[("holder", "dax1.1"), ("size", "8192")],
-        );
-        add(
-            "nd",
-            "dax1.1",
-            "dax_pmem",
-            &[("namespace", "namespace1.0"), ("mode", "ram")],
-        );
-        add(
-            "dax",
-            "dax1.1/dax1.0",
-            "device_dax",
-            &[("dev", "252:0"), ("align", "2097152")],
-        );
-        add("dax", "dax2.0", "kmem", &[]);
-        add(
-            "nd",
-            "namespace3.0",
-            "nd_pmem",
-            &[("holder", "\n"), ("mode", "raw")],
-        );
-        add("nd", "namespace4.0", "", &[]);
+        let claimed = |holder, size| [("holder", holder), ("size", size)];
+        let claim = |namespace, mode| [("namespace", namespace), ("mode", mode)];
+        let dax = [("dev", "252:0"), ("align", "2097152")];
+        add("nd", "namespace0.0", "", &claimed("pfn0.1", "4096"));
+        add("nd", "pfn0.1", "nd_pmem", &claim("namespace0.0", "pmem"));
+        add("nd", "namespace1.0", "", &claimed("dax1.1", "8192"));
+        add("nd", "dax1.1", "dax_pmem", &claim("namespace1.0", "ram"));
+        add("dax", "dax1.1/dax1.0", "device_dax", &dax);
+        add("dax", "dax2.0", "kmem", &dax);
+        add("nd", "namespace3.0", "nd_pmem", &claimed("\n", "4096"));
+        add("nd", "namespace4.0", "", &claimed("", "4096"));
+        add("nd", "namespace4.1", "", &claimed("", "0"));
         sys
     }
 
@@ -273,13 +309,25 @@ mod tests {
     }
 
     #[test]
+    fn finds_just_those_that_it_lists_as_zone_device() {
+        let sys = sysfs();
+        let entries = Entry::list(sys.path());
+        let modes: Vec<_> = entries.iter().map(|it| it.usage.describe().0).collect();
+        assert_eq!(modes, ["devdax", "system-ram", "fsdax", "raw", "disabled"]);
+        for entry in entries {
+            let found = Device::find_in(sys.path(), &entry.name);
+            assert_eq!(found.is_ok(), entry.usage.is_zone_device(), "{entry:?}");
+        }
+    }
+
+    #[test]
     fn names_the_cause_of_a_refusal() {
         let sys = sysfs();
         for (device, cause) in [
             ("dax2.0", "system RAM"),
             ("namespace3.0", "raw"),
             ("namespace4.0", "disabled"),
-            ("pmem9", "has namespace0.0, namespace1.0"),
+            ("pmem9", "has dax1.0, dax2.0, namespace0.0"),
             ("../devices/pfn0.1", "is no namespace"),
         ] {
             let failure = Device::find_in(sys.path(), device).unwrap_err();

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The checks of the machine itself.
+//! What this machine lacks for booting guests. It only looks: nothing is downloaded or booted.
 
 use std::env;
 use std::path::Path;
 
-use super::{read, Check, Status};
-use crate::{clock, project, sys, Arch, Config, Need};
+use serde::Serialize;
+
+use crate::{clock, project, sys, Arch};
 
 /// The programs that the set-up needs before it has a build tree, with their packages.
 const PROGRAMS: &[(&str, &str)] = &[
@@ -20,8 +21,35 @@ const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 /// The room that the first set-up needs, with a margin, in GiB.
 const SET_UP_SPACE: u64 = 5;
 
+/// How a check came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// Nothing to do.
+    Ok,
+    /// Guests work, but something is slower, or not set up yet.
+    Note,
+    /// Guests cannot work until this is mended.
+    Missing,
+}
+
+/// One thing that was looked at.
+#[derive(Debug, Serialize)]
+pub struct Check {
+    /// A short, stable name.
+    pub name: &'static str,
+    /// How it came out.
+    pub status: Status,
+    /// What was found.
+    pub detail: String,
+    /// The command that mends it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+}
+
 impl Check {
-    fn new(name: &'static str, status: Status, detail: impl Into<String>) -> Self {
+    /// A check with no remedy.
+    pub fn new(name: &'static str, status: Status, detail: impl Into<String>) -> Self {
         Self {
             name,
             status,
@@ -30,27 +58,23 @@ impl Check {
         }
     }
 
-    fn fix(mut self, command: impl Into<String>) -> Self {
+    /// Adds the command that mends it.
+    pub fn fix(mut self, command: impl Into<String>) -> Self {
         self.fix = Some(command.into());
         self
     }
 }
 
-/// Every check that makes sense here. One of pageinit's own guests boots no guests.
-pub fn checks() -> Vec<Check> {
-    let mut checks = Vec::new();
-    if !read("/proc/cmdline").contains("pageinit_guest.clock=") {
-        checks.extend([
-            scripts(),
-            packages(),
-            namespaces(),
-            cache(),
-            kernel(),
-            kvm(),
-        ]);
-    }
-    checks.push(module());
-    checks
+/// Every check.
+pub fn all() -> Vec<Check> {
+    vec![
+        scripts(),
+        packages(),
+        namespaces(),
+        cache(),
+        kernel(),
+        kvm(),
+    ]
 }
 
 fn scripts() -> Check {
@@ -181,30 +205,8 @@ fn kvm() -> Check {
     }
 }
 
-/// Whether `--here` and the hook can work on the running kernel.
-fn module() -> Check {
-    if Path::new("/sys/module/pageinit").exists() {
-        let detail = match read("/sys/kernel/debug/pageinit/hook").as_str() {
-            "" => "loaded; debugfs is closed, so see `dmesg | grep 'pageinit: hook'`".into(),
-            hook => format!("loaded; hook: {hook}"),
-        };
-        return Check::new("module", Status::Ok, detail);
-    }
-    let release = read("/proc/sys/kernel/osrelease");
-    let text = read(format!("/boot/config-{release}"));
-    let config = Config::parse(&text);
-    let missing = [Need::Module, Need::Hook]
-        .map(|need| config.missing(need))
-        .concat();
-    let detail = "not loaded; only --here and the hook need it";
-    if text.is_empty() || missing.is_empty() {
-        Check::new("module", Status::Note, detail).fix("sudo modprobe pageinit, once installed")
-    } else {
-        let missing = missing.join(", ");
-        Check::new(
-            "module",
-            Status::Note,
-            format!("{detail}, and {release} lacks {missing}"),
-        )
-    }
+/// The trimmed text of a small file, or nothing.
+fn read(path: impl AsRef<Path>) -> String {
+    let text = std::fs::read_to_string(path).unwrap_or_default();
+    text.trim().to_owned()
 }

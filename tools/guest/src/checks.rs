@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::{clock, project, sys, Arch};
+use crate::{clock, project, Arch};
 
 /// The programs that the set-up needs before it has a build tree, with their packages.
 const PROGRAMS: &[(&str, &str)] = &[
@@ -145,7 +145,7 @@ fn cache() -> Check {
         .ancestors()
         .find(|dir| dir.exists())
         .unwrap_or(".".as_ref());
-    let free = sys::free_space(existing).unwrap_or(0) >> 30;
+    let free = rustix::fs::statvfs(existing).map_or(0, |it| it.f_bavail * it.f_frsize) >> 30;
     let (status, detail) = match tempfile::tempfile_in(existing) {
         Err(cause) => (Status::Missing, cause.to_string()),
         Ok(_) if free < SET_UP_SPACE && stock_release().is_none() => (

@@ -10,6 +10,9 @@ use std::path::PathBuf;
 use std::sync::Once;
 use std::time::Duration;
 
+use rustix::process::getpgrp;
+use rustix::termios::{tcgetpgrp, tcgetwinsize};
+
 use crate::clock::{self, Verdict};
 use crate::initramfs::Initramfs;
 use crate::machine::Machine;
@@ -17,7 +20,7 @@ use crate::qemu::{self, Files, Qemu};
 use crate::session::{self, Attendance};
 use crate::wire::Message;
 use crate::{
-    project, sys, Accel, Arch, Clock, Context, Failure, Job, Kernel, Module, Need, Options, Result,
+    project, Accel, Arch, Clock, Context, Failure, Job, Kernel, Module, Need, Options, Result,
 };
 
 /// A guest that has not reached its command by now is taken to hang.
@@ -121,7 +124,8 @@ impl Guest {
             return Err(Failure::refused("QEMU has --virtio-pmem only for x86_64"));
         }
         self.kernel.require(&needs)?;
-        let stdin = job.stdin && !sys::stdin_is_anothers_terminal();
+        // A background job that reads its terminal is stopped.
+        let stdin = job.stdin && !tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp());
         let qemu = Qemu {
             kernel: &self.kernel,
             machine: &machine,
@@ -207,7 +211,7 @@ impl Guest {
         // An NVDIMM's ACPI handle is its slot plus one.
         let blank = (1..).zip(nvdimms).filter(|(_, nvdimm)| nvdimm.blank);
         let blank: Vec<_> = blank.map(|(handle, _)| format!("{handle:#x}")).collect();
-        let (rows, columns) = sys::terminal_size();
+        let (rows, columns) = tcgetwinsize(io::stdin()).map_or((0, 0), |it| (it.ws_row, it.ws_col));
         let quoter = shlex::Quoter::new().allow_nul(true);
         [
             ("LOAD", (self.module(job) == Module::Loaded).to_string()),

@@ -8,7 +8,13 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::FileType;
+
 use crate::{Failure, FileCopy, Result};
+
+const FILE: u32 = FileType::RegularFile.as_raw_mode() | 0o644;
+const LINK: u32 = FileType::Symlink.as_raw_mode() | 0o777;
+const DIRECTORY: u32 = FileType::Directory.as_raw_mode() | 0o755;
 
 /// Refuses a copy whose source cannot be read.
 pub fn check(copy: &FileCopy) -> Result<()> {
@@ -46,12 +52,7 @@ impl Initramfs {
 
     /// Adds a file with these contents.
     pub fn add(&mut self, path: &str, data: &[u8]) -> io::Result<()> {
-        self.entry(
-            path.as_ref(),
-            libc::S_IFREG | 0o644,
-            data.len() as u64,
-            data,
-        )
+        self.entry(path.as_ref(), FILE, data.len() as u64, data)
     }
 
     /// Adds a file, or a directory with all that it holds. Links inside one stay links.
@@ -67,7 +68,7 @@ impl Initramfs {
             if kind.is_symlink() {
                 let target = fs::read_link(entry.path())?;
                 let target = target.as_os_str().as_encoded_bytes();
-                self.entry(&guest, libc::S_IFLNK | 0o777, target.len() as u64, target)?;
+                self.entry(&guest, LINK, target.len() as u64, target)?;
             } else if kind.is_file() || kind.is_dir() {
                 self.copy(&entry.path(), &guest)?;
             }
@@ -82,7 +83,7 @@ impl Initramfs {
 
     fn directory(&mut self, path: &Path) -> io::Result<()> {
         match self.directories.insert(path.into()) {
-            true => self.entry(path, libc::S_IFDIR | 0o755, 0, io::empty()),
+            true => self.entry(path, DIRECTORY, 0, io::empty()),
             false => Ok(()),
         }
     }

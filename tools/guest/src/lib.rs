@@ -21,7 +21,6 @@ mod options;
 mod project;
 mod qemu;
 mod session;
-mod sys;
 mod wire;
 
 use pageinit_failure::{Context, Failure, Result};

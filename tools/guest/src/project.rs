@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use crate::{interrupt, sys, Context, Failure, Result};
+use rustix::process::{kill_process_group, Pid, Signal};
+
+use crate::{interrupt, Context, Failure, Result};
 
 /// The checkout that this program was built in, or the directory installed with it.
 pub fn root() -> Result<PathBuf> {
@@ -60,11 +62,11 @@ pub fn set_up(arguments: &[&str]) -> Result<Answer> {
         .stdin(Stdio::null())
         .stdout(output.try_clone().or_cannot("share a temporary file")?)
         .process_group(0);
-    sys::tie_to_this_thread(&mut command, libc::SIGTERM, Vec::new());
+    interrupt::tie_to_this_thread(&mut command, Signal::TERM, Vec::new());
     let mut child = command.spawn().or_cannot("run scripts/guest")?;
     let status = loop {
         if let Err(failure) = interrupt::check() {
-            sys::terminate_group(&child);
+            let _ = kill_process_group(Pid::from_child(&child), Signal::TERM);
             child.wait().or_cannot("wait for the set-up")?;
             return Err(failure.followed_by("; the set-up resumes next time"));
         }

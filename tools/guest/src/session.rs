@@ -14,10 +14,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use rustix::process::{kill_process, Pid, Signal};
+
 use crate::console::Console;
 use crate::qemu::{Files, Qemu};
 use crate::wire::{self, Message};
-use crate::{interrupt, sys, Context, Failure, Result};
+use crate::{interrupt, Context, Failure, Result};
 
 const TICK: Duration = Duration::from_millis(20);
 /// How long a kernel gets to finish its report of a bug.
@@ -57,7 +59,7 @@ struct Process(Child);
 impl Drop for Process {
     fn drop(&mut self) {
         if let Ok(None) = self.0.try_wait() {
-            sys::terminate(&self.0);
+            let _ = kill_process(Pid::from_child(&self.0), Signal::TERM);
         }
         let start = Instant::now();
         while matches!(self.0.try_wait(), Ok(None)) && start.elapsed() < EXIT_TIME {
@@ -177,6 +179,7 @@ fn attempt(
 fn spawn(qemu: &Qemu, initramfs: &File) -> io::Result<(Process, UnixStream, UnixStream)> {
     let (console, their_console) = UnixStream::pair()?;
     let (agent, their_agent) = UnixStream::pair()?;
+    let initramfs = initramfs.try_clone()?;
     let files = Files {
         initramfs: initramfs.as_raw_fd(),
         console: their_console.as_raw_fd(),
@@ -191,8 +194,8 @@ fn spawn(qemu: &Qemu, initramfs: &File) -> io::Result<(Process, UnixStream, Unix
             .stdout(Stdio::null())
             .process_group(0);
     }
-    let keep = vec![files.initramfs, files.console, files.agent];
-    sys::tie_to_this_thread(&mut command, libc::SIGKILL, keep);
+    let keep = vec![initramfs.into(), their_console.into(), their_agent.into()];
+    interrupt::tie_to_this_thread(&mut command, Signal::KILL, keep);
     Ok((Process(command.spawn()?), console, agent))
 }
 

@@ -116,14 +116,14 @@ fn packages() -> Check {
 
 /// The build tree is entered through a user namespace.
 fn namespaces() -> Check {
-    let obstacles = [
+    let sysctls = [
         ("user.max_user_namespaces", "0", "15000"),
         ("kernel.unprivileged_userns_clone", "0", "1"),
         ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
     ];
     let root = read("/proc/self/status").contains("\nUid:\t0\t");
     let value = |name: &str| read(Path::new("/proc/sys").join(name.replace('.', "/")));
-    match obstacles
+    match sysctls
         .iter()
         .find(|(name, bad, _)| !root && value(name) == *bad)
     {
@@ -186,7 +186,7 @@ fn kernel() -> Check {
 
 fn kvm() -> Check {
     let retry = "pageinit vm --accel kvm -- true";
-    match clock::known_verdict(Arch::HOST) {
+    match clock::known_kvm_status(Arch::HOST) {
         Some(Ok(())) => Check::new("kvm", Status::Ok, "guests boot under KVM"),
         None => Check::new("kvm", Status::Note, "/dev/kvm opens; no guest has tried it").fix(retry),
         Some(Err(why)) => {
@@ -197,7 +197,7 @@ fn kvm() -> Check {
             } else {
                 format!(
                     "to try again: rm {} && {retry}",
-                    clock::verdict_path().display()
+                    clock::kvm_status_path().display()
                 )
             };
             Check::new("kvm", Status::Note, format!("{why}; guests are emulated")).fix(fix)

@@ -30,17 +30,17 @@ impl Clock {
 }
 
 /// `Ok` if guests boot under KVM, or else why not.
-pub type Verdict = Result<(), String>;
+pub type KvmStatus = Result<(), String>;
 
 /// What is known about KVM for `arch` without booting anything.
-pub fn known_verdict(arch: Arch) -> Option<Verdict> {
+pub fn known_kvm_status(arch: Arch) -> Option<KvmStatus> {
     if arch != Arch::HOST {
         return Some(Err(format!("this machine is not {}", arch.name())));
     }
     if let Err(cause) = OpenOptions::new().read(true).write(true).open("/dev/kvm") {
         return Some(Err(format!("cannot open /dev/kvm: {cause}")));
     }
-    let text = fs::read_to_string(verdict_path()).ok()?;
+    let text = fs::read_to_string(kvm_status_path()).ok()?;
     match text.strip_prefix(&machine_identity())?.trim() {
         "" => None,
         "works" => Some(Ok(())),
@@ -49,13 +49,13 @@ pub fn known_verdict(arch: Arch) -> Option<Verdict> {
 }
 
 /// Keeps the outcome of a trial boot. If that fails, the trial is just repeated.
-pub fn remember(verdict: &Verdict) {
-    let word = verdict.as_ref().err().map_or("works", String::as_str);
-    let _ = fs::write(verdict_path(), format!("{}{word}\n", machine_identity()));
+pub fn remember(status: &KvmStatus) {
+    let word = status.as_ref().err().map_or("works", String::as_str);
+    let _ = fs::write(kvm_status_path(), format!("{}{word}\n", machine_identity()));
 }
 
 /// The file that holds the outcome of the trial boot.
-pub fn verdict_path() -> PathBuf {
+pub fn kvm_status_path() -> PathBuf {
     project::cache().join("kvm")
 }
 

@@ -1,12 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A kernel's configuration, checked against the fragments in `qemu/config`.
+//! A kernel's architecture and configuration, checked against the fragments in `qemu/config`.
 
 use std::collections::BTreeMap;
 
+use clap::ValueEnum;
 use sha2::{Digest, Sha256};
 
-use crate::Arch;
+/// A guest's architecture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Arch {
+    /// 64-bit x86
+    #[value(name = "x86_64", aliases = ["x86-64", "amd64"])]
+    X86_64,
+    /// 64-bit Arm
+    #[value(alias = "aarch64")]
+    Arm64,
+}
+
+impl Arch {
+    /// The architecture of this program.
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") {
+        Self::Arm64
+    } else {
+        Self::X86_64
+    };
+
+    /// The name that `--arch` takes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64",
+            Self::Arm64 => "arm64",
+        }
+    }
+}
 
 /// Something that a job needs of a kernel. Each is one fragment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +88,7 @@ impl Need {
 #[derive(Clone, Debug, Default)]
 pub struct Config(BTreeMap<String, String>);
 
-/// The options that bear on a descriptor's layout or on the cost of writing one.
+/// The options that bear on the layout of `struct page` or on the cost of writing one.
 const RELEVANT: &str = "CC_VERSION_TEXT RUSTC_VERSION_TEXT CC_OPTIMIZE_FOR_SIZE HZ PAGE_SHIFT \
     PREEMPT PREEMPT_DYNAMIC PREEMPT_RT NUMA NUMA_BALANCING MEMCG ZONE_DEVICE DEVICE_PRIVATE \
     HUGETLB_PAGE_OPTIMIZE_VMEMMAP DEFERRED_STRUCT_PAGE_INIT INIT_ON_ALLOC_DEFAULT_ON DEBUG_VM \

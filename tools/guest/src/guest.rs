@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Boots a kernel to run a job.
+//! Boots a kernel to run one command.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -13,14 +13,14 @@ use std::time::Duration;
 use rustix::process::getpgrp;
 use rustix::termios::{tcgetpgrp, tcgetwinsize};
 
-use crate::clock::{self, Verdict};
-use crate::initramfs::Initramfs;
+use crate::clock::{self, KvmStatus};
+use crate::initramfs::{self, Initramfs};
 use crate::machine::Machine;
 use crate::qemu::{self, Files, Qemu};
-use crate::session::{self, Attendance};
+use crate::session::{self, Settings};
 use crate::wire::Message;
 use crate::{
-    project, Accel, Arch, Clock, Context, Failure, Job, Kernel, Module, Need, Options, Result,
+    project, Accel, Arch, Boot, Clock, Context, Failure, Kernel, Module, Need, Options, Result,
 };
 
 /// A guest that has not reached its command by now is taken to hang.
@@ -29,6 +29,20 @@ const BOOT_TIME: Duration = Duration::from_secs(900);
 const STALL_TIME: Duration = Duration::from_secs(120);
 /// The limit for the trial of KVM, under which a boot takes a second or two.
 const TRIAL_TIME: Duration = Duration::from_secs(15);
+
+impl Options {
+    /// Each `--kernel` in order, or the stock kernel. Downloads and builds what is missing.
+    pub fn kernels(&self) -> Result<Vec<Kernel>> {
+        // Bad options are refused before any time goes into set-up.
+        Machine::new(self, &Boot::default())?;
+        self.copy.iter().try_for_each(initramfs::check)?;
+        if self.kernel.is_empty() {
+            return Ok(vec![Kernel::resolve("stock", self.arch)?]);
+        }
+        let resolve = |name: &String| Kernel::resolve(name, self.arch);
+        self.kernel.iter().map(resolve).collect()
+    }
+}
 
 /// A kernel with the user's options and a settled clock, ready to boot any number of times.
 #[derive(Clone, Debug)]
@@ -46,7 +60,7 @@ impl Guest {
             Accel::Tcg => Clock::Tcg,
             Accel::Icount => Clock::Icount,
             Accel::Kvm if options.dry_run => Clock::Kvm,
-            accel => match kvm_verdict(kernel)? {
+            accel => match kvm_status(kernel)? {
                 Ok(()) => Clock::Kvm,
                 Err(why) if accel == Accel::Kvm => {
                     return Err(Failure::unable(format!(
@@ -80,8 +94,8 @@ impl Guest {
     ///
     /// With `--dry-run` it prints QEMU's command line on this process's standard output
     /// instead, and returns 0.
-    pub fn run(&self, job: &Job, stdout: &mut dyn Write, stderr: &mut dyn Write) -> Result<u8> {
-        self.boot(job, BOOT_TIME, &mut |message| match message {
+    pub fn run(&self, boot: &Boot, stdout: &mut dyn Write, stderr: &mut dyn Write) -> Result<u8> {
+        self.start(boot, BOOT_TIME, &mut |message| match message {
             Message::Stdout(data) => stdout.write_all(&data).and_then(|()| stdout.flush()),
             Message::Stderr(data) => stderr.write_all(&data).and_then(|()| stderr.flush()),
             _ => Ok(()),
@@ -90,9 +104,9 @@ impl Guest {
 
     /// Like [`Self::run`], but calls `line` for each whole line of standard output, and
     /// passes standard error on.
-    pub fn run_lines(&self, job: &Job, mut line: impl FnMut(&str)) -> Result<u8> {
+    pub fn run_lines(&self, boot: &Boot, mut line: impl FnMut(&str)) -> Result<u8> {
         let mut pending = Vec::new();
-        self.boot(job, BOOT_TIME, &mut |message| match message {
+        self.start(boot, BOOT_TIME, &mut |message| match message {
             Message::Stdout(data) => {
                 for piece in data.split_inclusive(|&byte| byte == b'\n') {
                     pending.extend_from_slice(piece);
@@ -108,31 +122,33 @@ impl Guest {
         })
     }
 
-    fn boot(
+    fn start(
         &self,
-        job: &Job,
+        boot: &Boot,
         boot_time: Duration,
         output: &mut dyn FnMut(Message) -> io::Result<()>,
     ) -> Result<u8> {
         let options = &self.options;
-        let machine = Machine::new(options, job)?;
-        let mut needs = Vec::new();
-        needs.extend((self.module(job) != Module::Absent).then_some(Need::Module));
-        needs.extend((!machine.nvdimms.is_empty() && !job.unclaimed_pmem).then_some(Need::Pmem));
-        needs.extend((!machine.virtio_pmems.is_empty()).then_some(Need::VirtioPmem));
+        let machine = Machine::new(options, boot)?;
+        let needs = [
+            (Need::Module, self.module(boot) != Module::Absent),
+            (Need::Pmem, !machine.nvdimms.is_empty()),
+            (Need::VirtioPmem, !machine.virtio_pmems.is_empty()),
+        ];
+        let needs: Vec<_> = needs.iter().filter(|it| it.1).map(|it| it.0).collect();
         if self.kernel.arch == Arch::Arm64 && !machine.virtio_pmems.is_empty() {
             return Err(Failure::refused("QEMU has --virtio-pmem only for x86_64"));
         }
         self.kernel.require(&needs)?;
         // A background job that reads its terminal is stopped.
-        let stdin = job.stdin && !tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp());
+        let stdin = boot.stdin && !tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp());
         let qemu = Qemu {
             kernel: &self.kernel,
             machine: &machine,
             clock: self.clock,
-            append: [&job.append[..], &options.append].concat(),
+            append: [&boot.append[..], &options.append].concat(),
             extra: &options.qemu_arg,
-            terminal: stdin && job.command.is_empty() && io::stdin().is_terminal(),
+            terminal: stdin && boot.command.is_empty() && io::stdin().is_terminal(),
         };
         if options.dry_run {
             let command = qemu.command(Files {
@@ -149,18 +165,18 @@ impl Guest {
         };
         // Emulated CPUs on a busy host can hang as they start. Debian's kernel is not at fault.
         let may_stall = self.clock == Clock::Tcg && self.kernel.label.starts_with("stock");
-        let attendance = Attendance {
+        let settings = Settings {
             boot_time,
             stall_time: may_stall.then_some(STALL_TIME),
             timeout: options.timeout,
             stdin: stdin && !qemu.terminal,
             log: options.console.as_ref().map(open).transpose()?,
         };
-        session::run(&qemu, &self.initramfs(job, &qemu)?, attendance, output)
+        session::run(&qemu, &self.initramfs(boot, &qemu)?, settings, output)
     }
 
-    fn module(&self, job: &Job) -> Module {
-        match job.module {
+    fn module(&self, boot: &Boot) -> Module {
+        match boot.module {
             _ if self.options.no_module => Module::Absent,
             Module::Loaded if self.options.no_load => Module::Present,
             module => module,
@@ -168,18 +184,19 @@ impl Guest {
     }
 
     /// Builds what is out of date, and gathers the guest's files.
-    fn initramfs(&self, job: &Job, qemu: &Qemu) -> Result<File> {
+    fn initramfs(&self, boot: &Boot, qemu: &Qemu) -> Result<File> {
         let (arch, label) = (self.kernel.arch, self.kernel.label.as_str());
-        let verb = match self.module(job) {
+        let verb = match self.module(boot) {
             Module::Absent => "files",
             _ => "files-with-module",
         };
         let files = project::set_up(&[verb, arch.name(), label])?;
         let archives = [files.get("userland")?, files.get("modules")?];
         // A static build of this very program saves asking cargo.
-        let pageinit: PathBuf = match arch == Arch::HOST && cfg!(target_feature = "crt-static") {
-            true => "/proc/self/exe".into(),
-            false => project::set_up(&["command", arch.name()])?.get("pageinit")?,
+        let pageinit: PathBuf = if arch == Arch::HOST && cfg!(target_feature = "crt-static") {
+            "/proc/self/exe".into()
+        } else {
+            project::set_up(&["command", arch.name()])?.get("pageinit")?
         };
         let programs = [
             (files.get("init")?, "/init"),
@@ -192,12 +209,12 @@ impl Guest {
             for (host, guest) in &programs {
                 initramfs.copy(host, guest.as_ref())?;
             }
-            initramfs.add("/job/command", &command_line(job, qemu.terminal))?;
-            initramfs.add("/job/settings", self.settings(job, qemu).as_bytes())?;
+            initramfs.add("/job/command", &command_line(boot, qemu.terminal))?;
+            initramfs.add("/job/settings", self.settings(boot, qemu).as_bytes())?;
             io::Result::Ok(initramfs)
         };
         let mut initramfs = gather().or_cannot("write the guest's initramfs")?;
-        for copy in job.copy.iter().chain(&self.options.copy) {
+        for copy in &self.options.copy {
             let copied = initramfs.copy(&copy.host, &copy.guest);
             copied.or_cannot(format_args!("copy {}", copy.host.display()))?;
         }
@@ -205,18 +222,17 @@ impl Guest {
     }
 
     /// The shell variables that `qemu/init` reads.
-    fn settings(&self, job: &Job, qemu: &Qemu) -> String {
+    fn settings(&self, boot: &Boot, qemu: &Qemu) -> String {
         let nvdimms = &qemu.machine.nvdimms;
-        let claimed = if job.unclaimed_pmem { 0 } else { nvdimms.len() };
         // An NVDIMM's ACPI handle is its slot plus one.
         let blank = (1..).zip(nvdimms).filter(|(_, nvdimm)| nvdimm.blank);
         let blank: Vec<_> = blank.map(|(handle, _)| format!("{handle:#x}")).collect();
         let (rows, columns) = tcgetwinsize(io::stdin()).map_or((0, 0), |it| (it.ws_row, it.ws_col));
         let quoter = shlex::Quoter::new().allow_nul(true);
         [
-            ("LOAD", (self.module(job) == Module::Loaded).to_string()),
+            ("LOAD", (self.module(boot) == Module::Loaded).to_string()),
             ("MODULE_ARGS", self.options.module_args.join(" ")),
-            ("NVDIMMS", claimed.to_string()),
+            ("NVDIMMS", nvdimms.len().to_string()),
             ("VIRTIO_PMEMS", qemu.machine.virtio_pmems.len().to_string()),
             ("BLANK_HANDLES", blank.join(" ")),
             ("TERMINAL", qemu.terminal.to_string()),
@@ -229,26 +245,25 @@ impl Guest {
 }
 
 /// The job's words, each ended by a NUL.
-fn command_line(job: &Job, terminal: bool) -> Vec<u8> {
-    let words: Vec<&[u8]> = match (job.command.is_empty(), terminal) {
-        (false, _) => job.command.iter().map(|word| word.as_bytes()).collect(),
-        (true, false) => vec![b"bash"],
-        (true, true) => vec![
-            b"sh",
-            b"-c",
-            b"exec setsid -wc bash -i <>/dev/hvc0 >&0 2>&0",
-        ],
+fn command_line(boot: &Boot, terminal: bool) -> Vec<u8> {
+    let shell = if terminal {
+        "sh\0-c\0exec setsid -wc bash -i <>/dev/hvc0 >&0 2>&0\0"
+    } else {
+        "bash\0"
     };
+    if boot.command.is_empty() {
+        return shell.into();
+    }
+    let words = boot.command.iter();
     words
-        .iter()
-        .flat_map(|word| [word, &b"\0"[..]].concat())
+        .flat_map(|word| [word.as_bytes(), b"\0"].concat())
         .collect()
 }
 
 /// Judges KVM by a boot, since `/dev/kvm` may open on a machine where no guest survives.
-fn kvm_verdict(kernel: &Kernel) -> Result<Verdict> {
-    if let Some(verdict) = clock::known_verdict(kernel.arch) {
-        return Ok(verdict);
+fn kvm_status(kernel: &Kernel) -> Result<KvmStatus> {
+    if let Some(status) = clock::known_kvm_status(kernel.arch) {
+        return Ok(status);
     }
     eprintln!("pageinit: trying whether a guest boots under KVM");
     let trial = |clock| Guest {
@@ -256,22 +271,23 @@ fn kvm_verdict(kernel: &Kernel) -> Result<Verdict> {
         kernel: kernel.clone(),
         clock,
     };
-    let job = Job {
+    let boot = Boot {
+        command: vec!["true".into()],
         module: Module::Absent,
-        ..Job::new(["true"])
+        ..Boot::default()
     };
     // A failed set-up says nothing about KVM.
     project::set_up(&["files", kernel.arch.name(), &kernel.label])?;
-    let verdict = match trial(Clock::Kvm).boot(&job, TRIAL_TIME, &mut |_| Ok(())) {
+    let status = match trial(Clock::Kvm).start(&boot, TRIAL_TIME, &mut |_| Ok(())) {
         Ok(_) => Ok(()),
         Err(error) if crate::interrupt::requested() => return Err(error),
         Err(_) => Err("a trial guest did not boot under it".to_owned()),
     };
     // Nor does a kernel under development that may boot nowhere.
-    if verdict.is_ok() || kernel.label.starts_with("stock") {
-        clock::remember(&verdict);
+    if status.is_ok() || kernel.label.starts_with("stock") {
+        clock::remember(&status);
     }
-    Ok(verdict)
+    Ok(status)
 }
 
 fn explain_fallback(why: &str) {
@@ -286,10 +302,11 @@ pub fn vm(options: &Options, command: &[OsString]) -> Result<u8> {
     if options.kernel.len() > 1 {
         return Err(Failure::refused("vm boots one kernel; give --kernel once"));
     }
-    let job = Job {
+    let boot = Boot {
         stdin: true,
-        ..Job::new(command)
+        command: command.to_vec(),
+        ..Boot::default()
     };
     let guest = Guest::new(options, &options.kernels()?[0])?;
-    guest.run(&job, &mut io::stdout(), &mut io::stderr())
+    guest.run(&boot, &mut io::stdout(), &mut io::stderr())
 }

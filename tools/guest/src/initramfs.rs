@@ -82,10 +82,10 @@ impl Initramfs {
     }
 
     fn directory(&mut self, path: &Path) -> io::Result<()> {
-        match self.directories.insert(path.into()) {
-            true => self.entry(path, DIRECTORY, 0, io::empty()),
-            false => Ok(()),
+        if !self.directories.insert(path.into()) {
+            return Ok(());
         }
+        self.entry(path, DIRECTORY, 0, io::empty())
     }
 
     fn entry(&mut self, path: &Path, mode: u32, size: u64, data: impl Read) -> io::Result<()> {

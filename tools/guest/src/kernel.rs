@@ -37,9 +37,10 @@ impl Kernel {
         let kernel = Self {
             label: name.into(),
             release: answer.get("release")?,
-            arch: match config.enabled("CONFIG_ARM64") {
-                true => Arch::Arm64,
-                false => Arch::X86_64,
+            arch: if config.enabled("CONFIG_ARM64") {
+                Arch::Arm64
+            } else {
+                Arch::X86_64
             },
             commit: answer.get("commit")?,
             config,
@@ -49,11 +50,6 @@ impl Kernel {
         };
         kernel.require(&[Need::Guest, Need::Console(kernel.arch)])?;
         Ok(kernel)
-    }
-
-    /// Whether it was built with Rust, without which there is no module for it.
-    pub fn has_rust(&self) -> bool {
-        self.config.enabled("CONFIG_RUST")
     }
 
     /// Refuses a kernel that lacks options, naming each with the fragment that sets it.

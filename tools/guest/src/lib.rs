@@ -3,9 +3,10 @@
 //! Kernels, the QEMU guests that boot them, and what this machine lacks for that.
 //!
 //! [`Options::kernels`] resolves each `--kernel`, setting it up if need be.
-//! [`Guest::new`] settles the clock, and each [`Guest::run`] is one boot that
-//! runs one [`Job`]. Progress goes to standard error.
+//! [`Guest::new`] settles the clock, and each [`Guest::run`] carries out
+//! one [`Boot`]. Progress goes to standard error.
 
+mod boot;
 pub mod checks;
 mod clock;
 mod config;
@@ -13,7 +14,6 @@ mod console;
 mod guest;
 mod initramfs;
 pub mod interrupt;
-mod job;
 mod kernel;
 mod machine;
 mod nvdimm;
@@ -25,9 +25,9 @@ mod wire;
 
 use pageinit_failure::{Context, Failure, Result};
 
+pub use boot::{Boot, Module};
 pub use clock::Clock;
-pub use config::{Config, Need};
+pub use config::{Arch, Config, Need};
 pub use guest::{vm, Guest};
-pub use job::{Job, Module};
 pub use kernel::Kernel;
-pub use options::{Accel, Arch, FileCopy, Options};
+pub use options::{Accel, FileCopy, Options};

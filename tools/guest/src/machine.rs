@@ -3,7 +3,7 @@
 //! The hardware of one guest: the job's needs, overridden by the user's options.
 
 use crate::nvdimm::{Image, Nvdimm};
-use crate::{Accel, Failure, Job, Options, Result};
+use crate::{Accel, Boot, Failure, Options, Result};
 
 const DEFAULT_MEMORY: u64 = 2 << 30;
 const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 256 << 20..=8 << 40;
@@ -27,26 +27,26 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Sizes a guest for `job`.
-    pub fn new(options: &Options, job: &Job) -> Result<Self> {
+    /// Sizes a guest for `boot`.
+    pub fn new(options: &Options, boot: &Boot) -> Result<Self> {
         let nodes = options.numa.unwrap_or(1);
         // The instruction clock counts the work of every CPU, so a second one only adds noise.
         let usual = if options.accel == Accel::Icount { 1 } else { 2 };
         let cpus = options
             .cpus
-            .unwrap_or(job.cpus.max(nodes).clamp(usual, 255));
+            .unwrap_or(boot.cpus.max(nodes).clamp(usual, 255));
         if cpus < nodes {
             return Err(Failure::refused(format!(
                 "--numa {nodes} needs at least as many --cpus"
             )));
         }
-        let memory = options.memory.unwrap_or(job.memory.max(DEFAULT_MEMORY));
+        let memory = options.memory.unwrap_or(boot.memory.max(DEFAULT_MEMORY));
         if !MEMORY_RANGE.contains(&memory) {
             return Err(Failure::refused(format!(
                 "a guest's --memory must be from 256M to 8T, not {memory} bytes"
             )));
         }
-        let empty = job.pmem.iter().chain(&options.pmem);
+        let empty = boot.pmem.iter().chain(&options.pmem);
         let on_file = |path: &std::path::PathBuf| Nvdimm::on_file(path, options.overwrite);
         let nvdimms = (empty.map(|&size| Nvdimm::empty(size)))
             .chain(options.pmem_file.iter().map(on_file))
@@ -89,12 +89,12 @@ mod tests {
     #[test]
     fn the_user_overrides_the_job() {
         let mut options = Options::default();
-        let job = Job {
+        let boot = Boot {
             memory: 8 << 30,
             cpus: 4,
-            ..Job::default()
+            ..Boot::default()
         };
-        let shape = |options: &Options| Machine::new(options, &job).map(|m| (m.cpus, m.memory()));
+        let shape = |options: &Options| Machine::new(options, &boot).map(|m| (m.cpus, m.memory()));
         assert_eq!(shape(&options).unwrap(), (4, 8 << 30));
         (options.cpus, options.memory) = (Some(1), Some(1 << 30));
         assert_eq!(shape(&options).unwrap(), (1, 1 << 30));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use pageinit_memmap::option::size;
 
-use crate::{Kernel, Result};
+use crate::Arch;
 
 /// How QEMU runs the guest's instructions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -22,34 +22,6 @@ pub enum Accel {
     Tcg,
     /// Emulation in which a nanosecond is one instruction
     Icount,
-}
-
-/// A guest's architecture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Arch {
-    /// 64-bit x86
-    #[value(name = "x86_64", aliases = ["x86-64", "amd64"])]
-    X86_64,
-    /// 64-bit Arm
-    #[value(alias = "aarch64")]
-    Arm64,
-}
-
-impl Arch {
-    /// The architecture of this program.
-    pub const HOST: Self = if cfg!(target_arch = "aarch64") {
-        Self::Arm64
-    } else {
-        Self::X86_64
-    };
-
-    /// The name that `--arch` takes.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::X86_64 => "x86_64",
-            Self::Arm64 => "arm64",
-        }
-    }
 }
 
 /// A file or directory of the host, and where the guest sees its copy.
@@ -126,25 +98,7 @@ pub struct Options {
     pub console: Option<PathBuf>,
 }
 
-impl Options {
-    /// Each `--kernel` in order, or the stock kernel. Downloads and builds what is missing.
-    pub fn kernels(&self) -> Result<Vec<Kernel>> {
-        self.check()?;
-        if self.kernel.is_empty() {
-            return Ok(vec![Kernel::resolve("stock", self.arch)?]);
-        }
-        let resolve = |name: &String| Kernel::resolve(name, self.arch);
-        self.kernel.iter().map(resolve).collect()
-    }
-
-    /// Refuses bad options before any time goes into set-up.
-    fn check(&self) -> Result<()> {
-        crate::machine::Machine::new(self, &crate::Job::default())?;
-        self.copy.iter().try_for_each(crate::initramfs::check)
-    }
-}
-
-fn duration(text: &str) -> std::result::Result<Duration, String> {
+fn duration(text: &str) -> Result<Duration, String> {
     let number = text.trim().trim_end_matches(char::is_alphabetic);
     let unit = match &*text.trim()[number.len()..].to_lowercase() {
         "" | "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
@@ -159,7 +113,7 @@ fn duration(text: &str) -> std::result::Result<Duration, String> {
         .ok_or_else(|| "expected a time above zero, such as 90, 90s, 10m or 1h".into())
 }
 
-fn copy(text: &str) -> std::result::Result<FileCopy, String> {
+fn copy(text: &str) -> Result<FileCopy, String> {
     let (host, guest) = match text.rsplit_once(':') {
         Some((host, guest)) if !std::path::Path::new(text).exists() => (host, guest),
         _ => (text, "/"),

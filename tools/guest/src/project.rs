@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::env;
-use std::io::{Read, Seek};
+use std::io::{self, Seek};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -75,11 +75,8 @@ pub fn set_up(arguments: &[&str]) -> Result<Answer> {
             None => std::thread::sleep(Duration::from_millis(10)),
         }
     };
-    let mut text = String::new();
-    (output
-        .rewind()
-        .and_then(|()| output.read_to_string(&mut text)))
-    .or_cannot("read the set-up's answer")?;
+    let text = output.rewind().and_then(|()| io::read_to_string(output));
+    let text = text.or_cannot("read the set-up's answer")?;
     let pairs = text.lines().filter_map(|line| line.split_once('='));
     let answer = Answer(
         pairs

@@ -32,6 +32,9 @@ pub struct Qemu<'a> {
     pub terminal: bool,
 }
 
+/// Options of QEMU, each with its value.
+type Arguments = Vec<(&'static str, String)>;
+
 impl Qemu<'_> {
     /// The command, which runs the build tree's QEMU through the build tree's loader.
     pub fn command(&self, files: Files) -> Command {
@@ -66,7 +69,7 @@ impl Qemu<'_> {
         command
     }
 
-    fn processor(&self) -> Vec<(&'static str, String)> {
+    fn processor(&self) -> Arguments {
         // The test namespace needs free addresses above all of the guest's memory.
         let bits = (self.machine.max_memory().ilog2() + 2).max(44);
         let cpu = match (self.clock, self.kernel.arch) {
@@ -104,7 +107,7 @@ impl Qemu<'_> {
         options
     }
 
-    fn memory(&self) -> Vec<(&'static str, String)> {
+    fn memory(&self) -> Arguments {
         let machine = self.machine;
         let mut size = format!("{}M", machine.memory() >> 20);
         if let slots @ 1.. = machine.nvdimms.len() {
@@ -131,7 +134,7 @@ impl Qemu<'_> {
         options
     }
 
-    fn nvdimms(&self) -> Vec<(&'static str, String)> {
+    fn nvdimms(&self) -> Arguments {
         let machine = self.machine;
         let mut options = Vec::new();
         // Linux numbers the regions from the last NVDIMM that QEMU was given.
@@ -158,7 +161,7 @@ impl Qemu<'_> {
         options
     }
 
-    fn virtio_pmems(&self) -> Vec<(&'static str, String)> {
+    fn virtio_pmems(&self) -> Arguments {
         let mut options = Vec::new();
         for (number, image) in self.machine.virtio_pmems.iter().enumerate() {
             let id = format!("virtio-pmem{number}");
@@ -179,7 +182,7 @@ impl Qemu<'_> {
         format!("memory-backend-file,id={id},size={size}K,mem-path={path},{sharing}")
     }
 
-    fn ports(&self, files: Files) -> Vec<(&'static str, String)> {
+    fn ports(&self, files: Files) -> Arguments {
         let mut options = vec![
             ("-display", "none".into()),
             (

@@ -32,8 +32,8 @@ const EXIT_TIME: Duration = Duration::from_secs(2);
 /// only whole messages, and a writable pipe takes it without blocking.
 const INPUT_CHUNK: usize = 4000;
 
-/// How one boot is attended.
-pub struct Attendance {
+/// One boot's deadlines and streams.
+pub struct Settings {
     /// The limit for reaching the command.
     pub boot_time: Duration,
     /// A kernel that has not reached init by then is booted once more.
@@ -97,7 +97,7 @@ impl Shared {
 pub fn run(
     qemu: &Qemu,
     initramfs: &File,
-    attendance: Attendance,
+    settings: Settings,
     output: &mut dyn FnMut(Message) -> io::Result<()>,
 ) -> Result<u8> {
     interrupt::install();
@@ -105,7 +105,7 @@ pub fn run(
     let (sender, messages) = mpsc::channel();
     // A thread of its own keeps the deadlines even while `output` blocks.
     let (outcome, delivered) = thread::scope(|scope| {
-        let supervisor = scope.spawn(|| supervise(qemu, initramfs, attendance, &state, sender));
+        let supervisor = scope.spawn(|| supervise(qemu, initramfs, settings, &state, sender));
         let delivered = messages.into_iter().try_for_each(|message| {
             if let Message::Stdout(data) | Message::Stderr(data) = &message {
                 state.get().delivered += data.len() as u64;
@@ -126,12 +126,13 @@ pub fn run(
             "the guest's kernel complained: {line}"
         ))),
         (None, Err(error)) => Err(error),
-        (None, Ok(())) => (state.exited.map(|(status, _)| status)).ok_or_else(|| {
-            Failure::unable(match state.started {
-                true => "the guest stopped before its command ended",
-                false => "the guest did not boot",
-            })
-        }),
+        (None, Ok(())) => match state.exited {
+            Some((status, _)) => Ok(status),
+            None if state.started => Err(Failure::unable(
+                "the guest stopped before its command ended",
+            )),
+            None => Err(Failure::unable("the guest did not boot")),
+        },
     };
     outcome.map_err(|error| error.followed_by(&state.console.tail()))
 }
@@ -140,13 +141,13 @@ pub fn run(
 fn supervise(
     qemu: &Qemu,
     initramfs: &File,
-    mut attendance: Attendance,
+    mut settings: Settings,
     state: &Shared,
     sender: Sender<Message>,
 ) -> Result<()> {
-    while attempt(qemu, initramfs, &attendance, state, &sender)? == Ending::Stalled {
+    while attempt(qemu, initramfs, &settings, state, &sender)? == Ending::Stalled {
         eprintln!("pageinit: the guest's kernel stalled while booting; starting it again");
-        attendance.stall_time = None;
+        settings.stall_time = None;
     }
     Ok(())
 }
@@ -155,20 +156,20 @@ fn supervise(
 fn attempt(
     qemu: &Qemu,
     initramfs: &File,
-    attendance: &Attendance,
+    settings: &Settings,
     state: &Shared,
     sender: &Sender<Message>,
 ) -> Result<Ending> {
-    let log = attendance.log.as_ref().map(File::try_clone).transpose();
+    let log = settings.log.as_ref().map(File::try_clone).transpose();
     let log = log.or_cannot("share the console's file")?;
     let (mut process, console, agent) = spawn(qemu, initramfs).or_cannot("start QEMU")?;
     let stderr = process.0.stderr.take().expect("it is piped");
     let readers = [
         watch(console, state.clone(), log),
         watch(stderr, state.clone(), None),
-        listen(agent, state.clone(), sender.clone(), attendance.stdin),
+        listen(agent, state.clone(), sender.clone(), settings.stdin),
     ];
-    let outcome = wait(&mut process, attendance, state);
+    let outcome = wait(&mut process, settings, state);
     drop(process);
     for reader in readers {
         reader.join().expect("readers do not panic");
@@ -200,7 +201,7 @@ fn spawn(qemu: &Qemu, initramfs: &File) -> io::Result<(Process, UnixStream, Unix
 }
 
 /// Returns when QEMU has exited, or should.
-fn wait(process: &mut Process, attendance: &Attendance, state: &Shared) -> Result<Ending> {
+fn wait(process: &mut Process, settings: &Settings, state: &Shared) -> Result<Ending> {
     let start = Instant::now();
     let mut complained = None;
     let late = |what, limit: Duration| {
@@ -225,11 +226,11 @@ fn wait(process: &mut Process, attendance: &Attendance, state: &Shared) -> Resul
             if when.elapsed() > POWER_OFF_TIME {
                 return Ok(Ending::Over);
             }
-        } else if let Some(limit) = attendance.timeout.filter(|&limit| start.elapsed() > limit) {
+        } else if let Some(limit) = settings.timeout.filter(|&limit| start.elapsed() > limit) {
             return Err(late("finish", limit));
-        } else if !state.started && start.elapsed() > attendance.boot_time {
-            return Err(late("boot", attendance.boot_time));
-        } else if !state.in_init && attendance.stall_time.is_some_and(|t| start.elapsed() > t) {
+        } else if !state.started && start.elapsed() > settings.boot_time {
+            return Err(late("boot", settings.boot_time));
+        } else if !state.in_init && settings.stall_time.is_some_and(|t| start.elapsed() > t) {
             return Ok(Ending::Stalled);
         }
     }

@@ -2,7 +2,7 @@
 
 //! The guest that a workload needs: its memory, CPUs, NVDIMM and kernel arguments.
 
-use pageinit_guest::{Job, Kernel, Module, Need};
+use pageinit_guest::{Boot, Kernel, Module, Need};
 use pageinit_memmap::{Geometry, Map, Method, Mode};
 
 use crate::failure::Result;
@@ -13,7 +13,7 @@ use crate::units::{Size, GIB};
 const SYSTEM: u64 = GIB;
 
 /// What `workload` needs of a guest of `kernel`. Refuses a kernel that lacks something.
-pub fn guest_for(workload: &Workload, kernel: &Kernel) -> Result<Job> {
+pub fn guest_for(workload: &Workload, kernel: &Kernel) -> Result<Boot> {
     let (mut boot, mut needs) = hardware(workload);
     if matches!(workload, Workload::Rebind(work) if !work.needs_hook())
         && kernel.require(&[Need::Module, Need::Hook]).is_err()
@@ -48,8 +48,8 @@ pub fn needs_nvdimm(workload: &Workload) -> bool {
 }
 
 /// The guest on any kernel, and what else than the module and the NVDIMM it needs of one.
-fn hardware(workload: &Workload) -> (Job, Vec<Need>) {
-    let (mut boot, mut needs) = (Job::default(), Vec::new());
+fn hardware(workload: &Workload) -> (Boot, Vec<Need>) {
+    let (mut boot, mut needs) = (Boot::default(), Vec::new());
     // The namespaces that are created one after another: the module's, and real ones.
     let (mut test, mut real) = (Vec::new(), Vec::new());
     match workload {
@@ -128,7 +128,7 @@ fn vmemmap_memory(geometry: &Geometry) -> u64 {
 }
 
 /// Has the kernel set `bytes` aside at boot, in huge pages of `page` bytes.
-fn reserve(boot: &mut Job, page: u64, bytes: u64) {
+fn reserve(boot: &mut Boot, page: u64, bytes: u64) {
     boot.append.push(format!(
         "hugepagesz={} hugepages={}",
         Size(page),
@@ -143,7 +143,7 @@ fn reserve(boot: &mut Job, page: u64, bytes: u64) {
 mod tests {
     use super::*;
 
-    fn guest(line: &str) -> Job {
+    fn guest(line: &str) -> Boot {
         hardware(&crate::cli::tests::workloads(line).unwrap()[0]).0
     }
 

@@ -140,10 +140,10 @@ impl<'a> Node<'a> {
     /// Catches the kernel's other users, and mounts that this process cannot see.
     fn claimed(&self) -> Option<String> {
         let flags = OFlags::RDONLY | OFlags::EXCL | OFlags::CLOEXEC;
-        match self
-            .block
-            .then(|| rustix::fs::open(&self.path, flags, Mode::empty()))?
-        {
+        if !self.block {
+            return None;
+        }
+        match rustix::fs::open(&self.path, flags, Mode::empty()) {
             Ok(_) => None,
             Err(Errno::BUSY) => Some("mounted elsewhere, or held by the kernel".to_owned()),
             Err(error) => Some(format!("not known to be idle ({error})")),

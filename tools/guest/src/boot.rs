@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What one boot is for.
+//! What one boot runs, and what it needs.
 
 use std::ffi::OsString;
-
-use crate::FileCopy;
 
 /// What a guest has of `pageinit.ko`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,7 +18,7 @@ pub enum Module {
 
 /// A command and what it needs of its guest. The user's options override or add to this.
 #[derive(Clone, Debug, Default)]
-pub struct Job {
+pub struct Boot {
     /// The program and its arguments, passed verbatim. Empty for a shell.
     pub command: Vec<OsString>,
     /// The least RAM in bytes, unless `--memory` is given. Guests get 2 GiB anyway.
@@ -29,24 +27,10 @@ pub struct Job {
     pub cpus: u32,
     /// The sizes of empty NVDIMMs, which come before the user's.
     pub pmem: Vec<u64>,
-    /// Loads no NVDIMM driver, so that the NVDIMMs' ranges stay unclaimed.
-    pub unclaimed_pmem: bool,
     /// Kernel arguments, which come before the user's.
     pub append: Vec<String>,
-    /// Files to put in the guest.
-    pub copy: Vec<FileCopy>,
     /// What the guest has of the module.
     pub module: Module,
     /// Gives this process's standard input to the command, which otherwise reads nothing.
     pub stdin: bool,
-}
-
-impl Job {
-    /// A job that runs `command` with the module loaded.
-    pub fn new<S: Into<OsString>>(command: impl IntoIterator<Item = S>) -> Self {
-        Self {
-            command: command.into_iter().map(Into::into).collect(),
-            ..Self::default()
-        }
-    }
 }

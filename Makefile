@@ -24,7 +24,7 @@ module:
 	@scripts/module build $(KBUILD_ARGS)
 
 command:
-	@scripts/cargo build --release -p pageinit
+	@$(if $V,,scripts/step 'building the command') scripts/cargo build --release -p pageinit
 	@mkdir -p build
 	@cmp -s $(RELEASE_DIR)/pageinit build/pageinit || \
 		{ cp $(RELEASE_DIR)/pageinit build/pageinit.$$$$ && mv build/pageinit.$$$$ build/pageinit; }

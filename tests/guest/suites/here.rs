@@ -18,6 +18,7 @@ suite![
     rebind_changes_nothing,
     rebind_after_ctrl_c,
     rebind_restores_settings,
+    rebind_takes_fsdev_dax,
     rebind_refuses_a_device_in_use,
     rebind_refuses_device_mapper_and_swap,
     rebind_refuses_md_and_loop_devices,
@@ -125,6 +126,30 @@ fn rebind_restores_settings() {
         system::write(&format!("{sysfs}/badblocks"), &range);
     }
     assert_refused(&fsdax.namespace, "bad blocks");
+}
+
+fn rebind_takes_fsdev_dax() {
+    const DRIVERS: &str = "/sys/bus/dax/drivers";
+    if try_sh("modprobe fsdev_dax").status != Some(0) {
+        skip("the kernel has no fsdev_dax");
+    }
+    let name = Region::nvdimm().create("-m devdax -s 128M").name;
+    // As daxctl does, this leaves the driver without the device's name.
+    sh(&format!(
+        "cd {DRIVERS}; echo {name} > device_dax/unbind
+         echo {name} > fsdev_dax/new_id; echo {name} > fsdev_dax/remove_id"
+    ));
+    assert_mentions(
+        &sh("pageinit doctor"),
+        &format!("{name} (fsdev): the hook applies"),
+    );
+    let document = Document::parse(&sh(&command(&name, 1)));
+    let row = document.row("method", "template");
+    assert_eq!(
+        (&row["verify"], &row["ran"]),
+        (&"pass".into(), &"template".into())
+    );
+    assert!(system::exists(&format!("{DRIVERS}/fsdev_dax/{name}")));
 }
 
 fn rebind_after_ctrl_c() {

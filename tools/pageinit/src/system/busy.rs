@@ -21,10 +21,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 /// Refuses a device that is in use, and names the user.
 pub fn check_idle(device: &Device) -> Result<()> {
     let nodes = device.nodes();
-    let nodes: Vec<_> = nodes
-        .iter()
-        .map(|path| Node::new(path, !device.is_devdax()))
-        .collect();
+    let nodes: Vec<_> = nodes.iter().map(|path| Node::new(path)).collect();
     let mut looks = 0;
     loop {
         let Some(user) = first_user(&nodes) else {
@@ -66,13 +63,13 @@ struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    fn new(sysfs: &'a Path, block: bool) -> Self {
+    fn new(sysfs: &'a Path) -> Self {
         let number = read(sysfs.join("dev")).unwrap_or_default();
         Self {
             sysfs,
             path: format!("/dev/{}", name(sysfs)),
             number,
-            block,
+            block: sysfs.join("ro").exists(),
         }
     }
 
@@ -89,8 +86,13 @@ impl<'a> Node<'a> {
     }
 
     fn mounted(&self) -> Option<String> {
-        let mounts = read("/proc/self/mountinfo").ok().filter(|_| self.block)?;
-        mount_point(&mounts, &self.number).map(|place| format!("mounted on {place}"))
+        let mounts = read("/proc/self/mountinfo").ok()?;
+        // A file system on a dax device has a number of its own, and names the device as its source.
+        let is_ours = |number: &str, source: &str| {
+            (self.block && number == self.number)
+                || (source.starts_with("/dev/") && self.is(source))
+        };
+        mount_point(&mounts, is_ours).map(|place| format!("mounted on {place}"))
     }
 
     fn held(&self) -> Option<String> {
@@ -151,10 +153,13 @@ impl<'a> Node<'a> {
     }
 }
 
-fn mount_point<'a>(mountinfo: &'a str, number: &str) -> Option<&'a str> {
+/// Where the first file system is mounted whose device number and source are `wanted`.
+fn mount_point(mountinfo: &str, wanted: impl Fn(&str, &str) -> bool) -> Option<&str> {
     mountinfo.lines().find_map(|line| {
-        let mut fields = line.split(' ');
-        (fields.nth(2)? == number).then(|| fields.nth(1))?
+        let (mount, file_system) = line.split_once(" - ")?;
+        let mut fields = mount.split(' ');
+        let (number, place) = (fields.nth(2)?, fields.nth(1)?);
+        Some(place).filter(|_| wanted(number, file_system.split(' ').nth(1).unwrap_or_default()))
     })
 }
 
@@ -163,10 +168,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn finds_a_mount_by_device_number() {
+    fn finds_a_mount_by_device_number_or_source() {
         let mounts = "21 1 259:10 / /a rw - ext4 /dev/x rw\n22 1 259:1 / /mnt rw - xfs /dev/y rw";
-        assert_eq!(mount_point(mounts, "259:1"), Some("/mnt"));
-        assert_eq!(mount_point(mounts, "259:0"), None);
+        assert_eq!(
+            mount_point(mounts, |number, _| number == "259:1"),
+            Some("/mnt")
+        );
+        assert_eq!(
+            mount_point(mounts, |_, source| source == "/dev/x"),
+            Some("/a")
+        );
+        assert_eq!(mount_point(mounts, |number, _| number == "259:0"), None);
     }
 
     #[test]

@@ -158,6 +158,8 @@ impl Device {
         let geometry = match entry.usage {
             Usage::Fsdax => geometry(Mode::Fsdax, &directory, &directory)?,
             Usage::Devdax => geometry(Mode::Devdax, &directory, claim)?,
+            // Its pages are those of fsdax, on a character device.
+            Usage::Fsdev => geometry(Mode::Fsdax, &directory, claim)?,
             other => return Err(Failure::refused(format!("{given}: {}", other.describe().1))),
         };
         let driver = directory.join("driver").canonicalize();
@@ -174,14 +176,14 @@ impl Device {
         name(&self.directory)
     }
 
-    /// Whether it is a device-dax character device, not a block device.
+    /// Whether device_dax drives it.
     pub fn is_devdax(&self) -> bool {
         self.geometry.mode == Mode::Devdax
     }
 
     /// The sysfs directories of its device nodes: itself, or its disk and then the partitions.
     pub fn nodes(&self) -> Vec<PathBuf> {
-        if self.is_devdax() {
+        if is_dax_device(&self.directory) {
             return vec![self.directory.clone()];
         }
         let disks = entries(self.directory.join("block"), "pmem");
@@ -208,7 +210,13 @@ impl Device {
 
     /// Binds it, puts its settings back, and returns how long the `write()` took.
     pub fn bind(&self) -> Result<Duration> {
-        let time = self.tell_driver("bind")?;
+        let time = self.tell_driver("bind").or_else(|failure| {
+            // A dax device that is not its driver's by default binds only while the driver has
+            // its name, and daxctl takes the name away again.
+            let time = self.tell_driver("new_id").ok();
+            self.tell_driver("remove_id").ok();
+            time.filter(|_| self.is_bound()).ok_or(failure)
+        })?;
         self.settings.get().map_or(Ok(()), Settings::restore)?;
         Ok(time)
     }
@@ -284,6 +292,12 @@ mod tests {
         add("nd", "dax1.1", "dax_pmem", &claim("namespace1.0", "ram"));
         add("dax", "dax1.1/dax1.0", "device_dax", &dax);
         add("dax", "dax2.0", "kmem", &dax);
+        add(
+            "dax",
+            "dax2.1",
+            "fsdev_dax",
+            &[("dev", "252:1"), ("size", "4096")],
+        );
         add("nd", "namespace3.0", "nd_pmem", &claimed("\n", "4096"));
         add("nd", "namespace4.0", "", &claimed("", "4096"));
         add("nd", "namespace4.1", "", &claimed("", "0"));
@@ -313,7 +327,10 @@ mod tests {
         let sys = sysfs();
         let entries = Entry::list(sys.path());
         let modes: Vec<_> = entries.iter().map(|it| it.usage.describe().0).collect();
-        assert_eq!(modes, ["devdax", "system-ram", "fsdax", "raw", "disabled"]);
+        assert_eq!(
+            modes,
+            ["devdax", "system-ram", "fsdev", "fsdax", "raw", "disabled"]
+        );
         for entry in entries {
             let found = Device::find_in(sys.path(), &entry.name);
             assert_eq!(found.is_ok(), entry.usage.is_zone_device(), "{entry:?}");
@@ -327,7 +344,7 @@ mod tests {
             ("dax2.0", "system RAM"),
             ("namespace3.0", "raw"),
             ("namespace4.0", "disabled"),
-            ("pmem9", "has dax1.0, dax2.0, namespace0.0"),
+            ("pmem9", "has dax1.0, dax2.0, dax2.1, namespace0.0"),
             ("../devices/pfn0.1", "is no namespace"),
         ] {
             let failure = Device::find_in(sys.path(), device).unwrap_err();

@@ -15,6 +15,7 @@ use crate::supervisor::deadline;
 
 suite![
     bench,
+    doctor_reports_a_mismatch,
     rebind_changes_nothing,
     rebind_after_ctrl_c,
     rebind_restores_settings,
@@ -38,6 +39,21 @@ fn bench() {
         assert_samples(document.row("method", method), "samples", 3);
     }
     assert_eq!(read("namespace"), "none");
+}
+
+fn doctor_reports_a_mismatch() {
+    let device = Region::nvdimm().create("-m fsdax -s 128M");
+    let fails = |script| assert_mentions(&try_sh(script).exits(1).stdout, "FAILED  module");
+    request("binds", "clear");
+    assert_mentions(&sh("pageinit doctor"), "ok      module");
+    request("hook", "method=template verify=yes corrupt=1M");
+    device.rebind();
+    fails("pageinit doctor");
+    request("hook", "observe");
+    fails("pageinit doctor");
+    // Without debugfs, the log tells.
+    afterwards("umount /sys/kernel/debug/pageinit");
+    fails("mount -t tmpfs none /sys/kernel/debug/pageinit; pageinit doctor");
 }
 
 fn command(name: &str, rounds: u32) -> String {

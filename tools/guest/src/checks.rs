@@ -31,6 +31,8 @@ pub enum Status {
     Note,
     /// Guests cannot work until this is mended.
     Missing,
+    /// The hook wrote other bytes than the kernel.
+    Failed,
 }
 
 /// One thing that was looked at.

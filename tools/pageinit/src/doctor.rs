@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::failure::{Context, Failure, Result};
 use crate::print;
+use crate::system::kmsg::Log;
 use crate::system::nvdimm::Entry;
 use crate::system::{environment, read};
 
@@ -63,20 +64,16 @@ pub fn run(json: bool) -> Result<u8> {
     } else {
         print::output(report.to_string())?;
     }
+    if report.checks.iter().any(|it| it.status == Status::Failed) {
+        return Ok(Failure::WRONG);
+    }
     Ok(if report.ready { 0 } else { Failure::UNABLE })
 }
 
 /// Whether `--here` and the hook can work on the running kernel.
 fn module() -> Check {
     if Path::new("/sys/module/pageinit").exists() {
-        let detail = match read("/sys/kernel/debug/pageinit/hook")
-            .unwrap_or_default()
-            .as_str()
-        {
-            "" => "loaded; debugfs is closed, so see `dmesg | grep 'pageinit: hook'`".into(),
-            hook => format!("loaded; hook: {hook}"),
-        };
-        return Check::new("module", Status::Ok, detail);
+        return hook();
     }
     let release = read("/proc/sys/kernel/osrelease").unwrap_or_default();
     let text = read(format!("/boot/config-{release}")).unwrap_or_default();
@@ -97,6 +94,33 @@ fn module() -> Check {
     }
 }
 
+/// Whether the loaded module's hook has found a mismatch, also if it was armed again since.
+fn hook() -> Check {
+    let file = |name| read(format!("/sys/kernel/debug/pageinit/{name}"));
+    let (detail, history) = match (file("hook"), Log::from_boot()) {
+        (Ok(hook), _) => (
+            format!("hook: {hook}"),
+            hook + &file("binds").unwrap_or_default(),
+        ),
+        (_, Ok(mut log)) => {
+            let lines = log.drain().into_iter().map(|line| line.text);
+            let ours = lines.filter(|text| text.starts_with("pageinit: "));
+            let detail = "debugfs is closed, so see `dmesg | grep 'pageinit: hook'`";
+            (detail.to_owned(), ours.collect())
+        }
+        _ => {
+            let detail = "loaded; only root can see whether the hook has found a mismatch";
+            return Check::new("module", Status::Note, detail).fix("sudo pageinit doctor");
+        }
+    };
+    if !history.contains("reason=mismatch") {
+        return Check::new("module", Status::Ok, format!("loaded; {detail}"));
+    }
+    let found = "the hook found a mismatch, and the kernel redid that range";
+    Check::new("module", Status::Failed, format!("{found}; {detail}"))
+        .fix("leave the hook off on this kernel, and report `dmesg | grep pageinit:`")
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for check in &self.checks {
@@ -104,6 +128,7 @@ impl fmt::Display for Report {
                 Status::Ok => "ok",
                 Status::Note => "note",
                 Status::Missing => "MISSING",
+                Status::Failed => "FAILED",
             };
             writeln!(f, "{status:8}{:16}{}", check.name, check.detail)?;
             if let Some(fix) = &check.fix {

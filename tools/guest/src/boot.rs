@@ -27,6 +27,8 @@ pub struct Boot {
     pub cpus: u32,
     /// The sizes of empty NVDIMMs, which come before the user's.
     pub pmem: Vec<u64>,
+    /// The bytes of physical addresses that must stay free, for a test namespace.
+    pub free_addresses: u64,
     /// Kernel arguments, which come before the user's.
     pub append: Vec<String>,
     /// What the guest has of the module.

@@ -7,7 +7,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::{clock, project, Arch};
+use crate::project::{self, read};
+use crate::{clock, Arch};
 
 /// The programs that the set-up needs before it has a build tree, with their packages.
 const PROGRAMS: &[(&str, &str)] = &[
@@ -205,10 +206,4 @@ fn kvm() -> Check {
             Check::new("kvm", Status::Note, format!("{why}; guests are emulated")).fix(fix)
         }
     }
-}
-
-/// The trimmed text of a small file, or nothing.
-fn read(path: impl AsRef<Path>) -> String {
-    let text = std::fs::read_to_string(path).unwrap_or_default();
-    text.trim().to_owned()
 }

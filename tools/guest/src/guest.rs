@@ -2,6 +2,8 @@
 
 //! Boots a kernel to run one command.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
@@ -16,6 +18,7 @@ use rustix::termios::{tcgetpgrp, tcgetwinsize};
 use crate::clock::{self, KvmStatus};
 use crate::initramfs::{self, Initramfs};
 use crate::machine::Machine;
+use crate::placement::Placement;
 use crate::qemu::{self, Files, Qemu};
 use crate::session::{self, Settings};
 use crate::wire::Message;
@@ -50,6 +53,7 @@ pub struct Guest {
     options: Options,
     kernel: Kernel,
     clock: Clock,
+    host: RefCell<BTreeMap<String, String>>,
 }
 
 impl Guest {
@@ -77,6 +81,7 @@ impl Guest {
             options: options.clone(),
             kernel: kernel.clone(),
             clock,
+            host: RefCell::default(),
         })
     }
 
@@ -88,6 +93,31 @@ impl Guest {
     /// What the guest's nanosecond means.
     pub fn clock(&self) -> Clock {
         self.clock
+    }
+
+    /// The state of the host at the latest boot under KVM, for the results.
+    pub fn host_facts(&self) -> BTreeMap<String, String> {
+        self.host.borrow().clone()
+    }
+
+    /// Under KVM, refuses a guest that the host cannot address, and chooses the host's CPUs.
+    fn place(&self, machine: &Machine, boot: &Boot) -> Result<Placement> {
+        static EXPLAINED: Once = Once::new();
+        if self.clock != Clock::Kvm {
+            return Ok(Placement::default());
+        }
+        machine.check_addresses(boot.free_addresses, &project::read("/proc/cpuinfo"))?;
+        let placement = Placement::new(machine.cpus);
+        if placement.is_empty() {
+            EXPLAINED.call_once(|| {
+                eprintln!(
+                "pageinit: no {} free cores of one kind on one node, so the vCPUs are not pinned",
+                machine.cpus
+            )
+            });
+        }
+        self.host.replace(placement.facts());
+        Ok(placement)
     }
 
     /// Boots once, writes the command's output as it comes, and returns its exit status.
@@ -140,12 +170,14 @@ impl Guest {
             return Err(Failure::refused("QEMU has --virtio-pmem only for x86_64"));
         }
         self.kernel.require(&needs)?;
+        let placement = self.place(&machine, boot)?;
         // A background job that reads its terminal is stopped.
         let stdin = boot.stdin && !tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp());
         let qemu = Qemu {
             kernel: &self.kernel,
             machine: &machine,
             clock: self.clock,
+            host_node: placement.node(),
             append: [&boot.append[..], &options.append].concat(),
             extra: &options.qemu_arg,
             terminal: stdin && boot.command.is_empty() && io::stdin().is_terminal(),
@@ -170,6 +202,7 @@ impl Guest {
             stall_time: may_stall.then_some(STALL_TIME),
             timeout: options.timeout,
             stdin: stdin && !qemu.terminal,
+            placement,
             log: options.console.as_ref().map(open).transpose()?,
         };
         session::run(&qemu, &self.initramfs(boot, &qemu)?, settings, output)
@@ -270,6 +303,7 @@ fn kvm_status(kernel: &Kernel) -> Result<KvmStatus> {
         options: Options::default(),
         kernel: kernel.clone(),
         clock,
+        host: RefCell::default(),
     };
     let boot = Boot {
         command: vec!["true".into()],

@@ -18,6 +18,7 @@ mod kernel;
 mod machine;
 mod nvdimm;
 mod options;
+mod placement;
 mod project;
 mod qemu;
 mod session;

@@ -80,11 +80,59 @@ impl Machine {
         let sizes = nvdimms.chain(self.virtio_pmems.iter().map(|image| image.size));
         self.memory() + sizes.map(|size| size + (1 << 30)).sum::<u64>()
     }
+
+    /// Refuses a guest that, with `free` bytes of addresses to spare, lies beyond the reach of
+    /// the CPU in `cpuinfo`. Under KVM a guest has only the host's address bits.
+    pub fn check_addresses(&self, free: u64, cpuinfo: &str) -> Result<()> {
+        let before = cpuinfo.split_once(" bits physical").unwrap_or_default().0;
+        let Some(Ok(bits @ ..64)) = before.rsplit(' ').next().map(str::parse::<u32>) else {
+            return Ok(());
+        };
+        // In GiB: the holes for PCI below 4G and at the top, alignment, and one for each slot.
+        let devices = (self.nvdimms.len() + self.virtio_pmems.len()) as u64;
+        let overhead = self.memory().div_ceil(1 << 30) + 7 + devices + self.nvdimms.len() as u64;
+        let mut room = 1u64 << bits >> 30;
+        if cpuinfo.contains("AuthenticAMD") {
+            // QEMU moves a large guest above the addresses that AMD reserves just below 1T.
+            room = room.saturating_sub(1024).max(room.min(1012));
+        }
+        let largest = room.saturating_sub(overhead);
+        let wanted = (self.max_memory() - self.memory() + free).div_ceil(1 << 30) - devices;
+        if wanted <= largest {
+            return Ok(());
+        }
+        Err(Failure::refused(format!(
+            "this CPU has {bits} address bits, so under KVM the largest size beside {}M of RAM \
+             is {largest}G, not {wanted}G; --accel tcg and icount have no such limit",
+            self.memory() >> 20
+        )))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn too_few_address_bits_name_the_largest_size() {
+        let check = |pmem: u64, free: u64, cpuinfo: &str| {
+            let options = Options {
+                pmem: vec![pmem << 30],
+                ..Options::default()
+            };
+            let machine = Machine::new(&options, &Boot::default()).unwrap();
+            machine.check_addresses(free << 30, cpuinfo)
+        };
+        let laptop = "GenuineIntel\naddress sizes\t: 39 bits physical, 48 bits virtual";
+        let failure = check(512, 0, laptop).unwrap_err();
+        assert_eq!(failure.status, Failure::REFUSED);
+        assert!(failure.message.contains("is 501G, not 512G"), "{failure}");
+        assert!(check(501, 0, laptop).is_ok() && check(502, 0, laptop).is_err());
+        assert!(check(1, 1024, laptop).is_err());
+        let amd = "AuthenticAMD\naddress sizes\t: 43 bits physical, 48 bits virtual";
+        assert!(check(7157, 0, amd).is_ok() && check(7158, 0, amd).is_err());
+        assert!(check(8192, 0, "CPU part\t: 0xd0c").is_ok());
+    }
 
     #[test]
     fn the_user_overrides_the_job() {

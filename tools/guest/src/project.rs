@@ -90,3 +90,9 @@ pub fn set_up(arguments: &[&str]) -> Result<Answer> {
         _ => Err(Failure::unable(format!("the set-up failed ({what})"))),
     }
 }
+
+/// The trimmed text of a small file, or nothing.
+pub fn read(path: impl AsRef<Path>) -> String {
+    let text = std::fs::read_to_string(path).unwrap_or_default();
+    text.trim().to_owned()
+}

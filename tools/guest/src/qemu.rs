@@ -24,6 +24,8 @@ pub struct Qemu<'a> {
     pub kernel: &'a Kernel,
     pub machine: &'a Machine,
     pub clock: Clock,
+    /// The host's node to keep the guest's memory on.
+    pub host_node: Option<usize>,
     /// Kernel arguments beyond those of every guest.
     pub append: Vec<String>,
     /// The user's words for the end of the command line.
@@ -101,6 +103,10 @@ impl Qemu<'_> {
             ("-cpu", cpu),
             ("-smp", format!("{cpus},sockets={sockets}")),
         ];
+        if self.clock == Clock::Kvm {
+            // The vCPUs' threads are pinned by their names.
+            options.push(("-name", "pageinit,debug-threads=on".into()));
+        }
         if self.clock == Clock::Icount {
             options.push(("-icount", "shift=0,sleep=off".into()));
         }
@@ -120,7 +126,7 @@ impl Qemu<'_> {
         for node in 0..machine.nodes {
             options.push((
                 "-object",
-                sparse_memory(&format!("ram{node}"), machine.node_memory),
+                self.sparse_memory(&format!("ram{node}"), machine.node_memory),
             ));
             if machine.nodes > 1 {
                 let first_cpu = |node| node * machine.cpus / machine.nodes;
@@ -142,7 +148,7 @@ impl Qemu<'_> {
             let slot = slot as u32;
             let (id, size) = (format!("pmem{slot}"), nvdimm.size + nvdimm.label_size);
             let backend = match &nvdimm.file {
-                None => sparse_memory(&id, size),
+                None => self.sparse_memory(&id, size),
                 Some(image) => self.file_memory(&id, image),
             };
             let node = machine.nodes - 1 - slot % machine.nodes;
@@ -172,6 +178,22 @@ impl Qemu<'_> {
         options
     }
 
+    /// Memory that costs the host only what the guest touches.
+    fn sparse_memory(&self, id: &str, size: u64) -> String {
+        let mut backend = format!(
+            "memory-backend-ram,id={id},size={}K,reserve=off",
+            size >> 10
+        );
+        if self.clock == Clock::Kvm {
+            // The host would merge poisoned or zeroed pages, and each write would then fault.
+            backend += ",merge=off";
+        }
+        if let Some(node) = self.host_node {
+            backend += &format!(",host-nodes={node},policy=preferred");
+        }
+        backend
+    }
+
     fn file_memory(&self, id: &str, image: &Image) -> String {
         let sharing = if self.machine.overwrite {
             "share=on"
@@ -179,7 +201,7 @@ impl Qemu<'_> {
             "share=off,readonly=on,rom=off,reserve=off"
         };
         let (size, path) = (image.size >> 10, escape(&image.path));
-        format!("memory-backend-file,id={id},size={size}K,mem-path={path},{sharing}")
+        format!("memory-backend-file,id={id},size={size}K,mem-path={path},merge=off,{sharing}")
     }
 
     fn ports(&self, files: Files) -> Arguments {
@@ -233,14 +255,6 @@ impl Qemu<'_> {
     }
 }
 
-/// Memory that costs the host only what the guest touches.
-fn sparse_memory(id: &str, size: u64) -> String {
-    format!(
-        "memory-backend-ram,id={id},size={}K,reserve=off",
-        size >> 10
-    )
-}
-
 /// A path as the value of one of QEMU's comma-separated properties.
 fn escape(path: &Path) -> String {
     path.display().to_string().replace(',', ",,")
@@ -258,4 +272,60 @@ pub fn quoted(command: &Command) -> String {
         word => quoter.quote(&word).expect("NUL is allowed").into_owned(),
     };
     words.map(quote).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Boot, Config, Options};
+
+    fn line(clock: Clock, host_node: Option<usize>) -> String {
+        let kernel = Kernel {
+            label: "stock".into(),
+            release: String::new(),
+            arch: Arch::X86_64,
+            commit: String::new(),
+            config: Config::default(),
+            qemu_version: String::new(),
+            image: "image".into(),
+            tree: "tree".into(),
+        };
+        let options = Options {
+            numa: Some(2),
+            pmem: vec![1 << 30],
+            ..Options::default()
+        };
+        let qemu = Qemu {
+            kernel: &kernel,
+            machine: &Machine::new(&options, &Boot::default()).unwrap(),
+            clock,
+            host_node,
+            append: Vec::new(),
+            extra: &[],
+            terminal: false,
+        };
+        quoted(&qemu.command(Files {
+            initramfs: 3,
+            console: 4,
+            agent: 5,
+        }))
+    }
+
+    #[test]
+    fn under_kvm_all_memory_is_unmerged_and_on_one_node() {
+        let kvm = line(Clock::Kvm, Some(1));
+        assert_eq!(kvm.matches("-object").count(), 3);
+        assert_eq!(
+            kvm.matches("merge=off,host-nodes=1,policy=preferred")
+                .count(),
+            3
+        );
+        assert!(kvm.contains("debug-threads=on"));
+        assert!(!line(Clock::Kvm, None).contains("host-nodes"));
+    }
+
+    #[test]
+    fn no_crypto_self_test_disturbs_a_first_bind() {
+        assert!(line(Clock::Icount, None).contains(" cryptomgr.notests=1"));
+    }
 }

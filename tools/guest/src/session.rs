@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{kill_process, Pid, Signal};
 
 use crate::console::Console;
+use crate::placement::Placement;
 use crate::qemu::{Files, Qemu};
 use crate::wire::{self, Message};
 use crate::{interrupt, Context, Failure, Result};
@@ -42,6 +43,8 @@ pub struct Settings {
     pub timeout: Option<Duration>,
     /// Forwards this process's standard input.
     pub stdin: bool,
+    /// The host's CPUs for the vCPUs.
+    pub placement: Placement,
     /// Gets a copy of the console.
     pub log: Option<File>,
 }
@@ -204,6 +207,7 @@ fn spawn(qemu: &Qemu, initramfs: &File) -> io::Result<(Process, UnixStream, Unix
 fn wait(process: &mut Process, settings: &Settings, state: &Shared) -> Result<Ending> {
     let start = Instant::now();
     let mut complained = None;
+    let mut pinned = settings.placement.is_empty();
     let late = |what, limit: Duration| {
         Failure::unable(format!(
             "timeout: the guest did not {what} within {limit:?}"
@@ -214,6 +218,9 @@ fn wait(process: &mut Process, settings: &Settings, state: &Shared) -> Result<En
         interrupt::check()?;
         if process.0.try_wait().or_cannot("wait for QEMU")?.is_some() {
             return Ok(Ending::Over);
+        }
+        if !pinned {
+            pinned = (settings.placement.pin(process.0.id())).or_cannot("pin the vCPUs")?;
         }
         let state = state.get();
         if state.abandoned || state.kvm_error {

@@ -101,6 +101,7 @@ impl Guests {
                 .filter(|earlier| earlier.label == run.label)
                 .count() as u64;
             self.describe(&mut run, guest.kernel());
+            run.environment.details.extend(guest.host_facts());
             let outcome = booted.and(outcome);
             if outcome.is_ok() || !run.results.is_empty() {
                 runs.push(run);

@@ -106,6 +106,10 @@ fn hardware(workload: &Workload) -> (Boot, Vec<Need>) {
     );
     let all = test.iter().map(|(geometry, _)| geometry).chain(&real);
     boot.memory += SYSTEM + all.map(vmemmap_memory).max().unwrap_or(0);
+    let in_ram = test
+        .iter()
+        .filter(|(it, base)| it.map == Map::Mem && base.is_none());
+    boot.free_addresses = in_ram.map(|(it, _)| it.size).max().unwrap_or(0);
     let unbacked = test
         .iter()
         .filter(|(it, base)| it.map == Map::Dev && base.is_none());

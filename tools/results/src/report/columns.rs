@@ -89,7 +89,19 @@ impl View<'_, '_> {
 
     pub fn medians(self, header: &str) -> Column {
         let scale = self.scale();
-        self.column(header, |case| Some(scale.show(case.median(self.measure)?)))
+        self.column(header, |case| {
+            let median = case.median(self.measure)?;
+            // Beside a lazy bind's figure, the kernel's would have seven digits.
+            let is_far = median >= 1e5 * scale.factor;
+            Some(
+                if is_far {
+                    Scale::of(self.series.unit, [median])
+                } else {
+                    scale
+                }
+                .show(median),
+            )
+        })
     }
 
     pub fn spreads(self) -> Column {

@@ -327,3 +327,10 @@ fn a_lazy_bind_shows_where_its_work_went() {
         "lazy 9.00 ns -99.00% (untested) 90.00 ns",
     );
 }
+
+#[test]
+fn figures_far_apart_get_their_own_scales() {
+    let text = text(vec![row("kernel", [1_192_000_000]), row("lazy", [538_690])]);
+    says(&text, "kernel 1192.00 ms");
+    says(&text, "lazy 538.69 µs");
+}

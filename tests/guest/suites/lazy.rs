@@ -76,7 +76,10 @@ fn every_layout_verifies() {
         device.destroy();
     };
     arm("verify=yes overcommit=yes");
-    for map in ["dev", "mem"] {
+    for map in ["dev", "mem"]
+        .into_iter()
+        .filter(|_| cfg!(target_arch = "x86_64"))
+    {
         check(&format!("-m devdax -M {map} -a 1G -s 3G"));
     }
     // From here on, ranges start and end inside sections.

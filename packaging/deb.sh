@@ -17,11 +17,16 @@ copy_source "$source" Kbuild src scripts qemu/config packaging/dkms-hook.sh
 fill dkms.conf 644 "$source/dkms.conf"
 fill modprobe.conf 644 "$root/etc/modprobe.d/pageinit.conf"
 fill initramfs-hook.sh 755 "$root/usr/share/initramfs-tools/hooks/pageinit"
+fill dracut-module.sh 755 "$root/usr/lib/dracut/modules.d/90pageinit/module-setup.sh"
+# DKMS builds once both a kernel and its headers are there, in either order.
+for hooks in postinst.d header_postinst.d; do
+	fill kernel-hook.sh 755 "$root/etc/kernel/$hooks/zz-pageinit"
+done
 fill deb/control 644 "$root/DEBIAN/control"
 for script in postinst prerm postrm; do
 	fill "deb/$script" 755 "$root/DEBIAN/$script"
 done
-echo /etc/modprobe.d/pageinit.conf >"$root/DEBIAN/conffiles"
+find "$root/etc" -type f -printf '/etc/%P\n' | sort >"$root/DEBIAN/conffiles"
 install -Dm644 COPYING "$root/usr/share/doc/pageinit-dkms/copyright"
 mkdir -p build
 dpkg-deb --root-owner-group --build "$root" "build/pageinit-dkms_${VERSION}_all.deb"

@@ -6,22 +6,31 @@
 set -eux
 udevadm settle --timeout 600
 
-if [ ! -e /installed ]; then
-	dpkg --install /pageinit.deb
+the_bind_is_ours() {
+	dmesg | grep pageinit
+	cat /sys/kernel/debug/pageinit/hook /sys/kernel/debug/pageinit/binds
+	grep -E '^mode=fsdax .*method=auto ran=(stream|template)' /sys/kernel/debug/pageinit/binds
+	dmesg | grep -q 'pageinit: hook:'
+}
+
+case $INITRAMFS in
+without)
 	ndctl disable-region all
 	ndctl init-labels all
 	ndctl enable-region all
 	ndctl create-namespace --mode fsdax --map dev
-	touch /installed
-	echo 'test: installed'
-	exit
-fi
-
-dkms status
-dmesg | grep pageinit
-cat /sys/kernel/debug/pageinit/hook /sys/kernel/debug/pageinit/binds
+	test ! -e /sys/module/pageinit
+	;;
+dracut)
+	# The root has no module yet, so this one came from the image.
+	the_bind_is_ours
+	dpkg --install /pageinit.deb
+	;;
+initramfs-tools)
+	dkms status | grep installed
+	the_bind_is_ours
+	;;
+esac
 test -b /dev/pmem0
-grep -E '^mode=fsdax .*method=auto ran=(stream|template)' /sys/kernel/debug/pageinit/binds
-dmesg | grep -q 'pageinit: hook:'
 if dmesg | grep -E 'WARNING: |BUG: '; then exit 1; fi
-echo 'test: the bind is ours'
+echo 'test: passed'

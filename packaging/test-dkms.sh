@@ -3,11 +3,14 @@
 #
 # Proves the DKMS package on a real Debian 13. It needs root and mmdebstrap.
 #
-# In a chroot, at this machine's speed: installs the package for one kernel,
-# upgrades the kernel, and removes the package. That leaves the Rust metadata in
-# the package's cache; generating it under emulation would take most of an hour.
-# In a guest on that root, with no network: installs the package, creates a
-# namespace, reboots, and looks for the boot-time bind.
+# In a chroot, at this machine's speed: installs the package for one kernel, and
+# upgrades the kernel offline, then with a source that does not compile, and then
+# with all in order. It changes to dracut and back, and removes the package. That
+# leaves the Rust metadata in the package's cache; generating it under emulation
+# would take most of an hour.
+#
+# In a guest on that root, with no network: boots the initramfs of the offline
+# upgrade, then dracut's, installs the package, and boots the one that this made.
 
 # shellcheck source=packaging/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -23,10 +26,11 @@ ARCH=x86_64
 export DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8 PATH=/usr/sbin:/usr/bin
 unset MAKEFLAGS MAKELEVEL TMPDIR
 
-# inside COMMAND...: its mounts end with it, and it starts no service.
+# inside COMMAND...: its mounts end with it, and it starts no service. With $OFFLINE
+# it has no network.
 inside() {
 	# shellcheck disable=SC2016 # The inner shell expands these.
-	unshare --mount --pid --fork --kill-child sh -ec '
+	unshare ${OFFLINE:+--net} --mount --pid --fork --kill-child sh -ec '
 		mount -t proc proc "$0/proc"
 		mount --rbind /dev "$0/dev"
 		exec chroot "$0" "$@"' "$ROOT" "$@"
@@ -34,11 +38,30 @@ inside() {
 
 apt_inside() { logged "apt-get $*" inside apt-get --yes --no-install-recommends "$@"; }
 
-install_kernel() { apt_inside -t "$SUITE-backports" install "linux-"{image,headers}"-$1"; }
+# install_kernel RELEASE [OPTION...]: keeps what apt printed in $SCRATCH/apt.
+install_kernel() {
+	say "installing Linux $*"
+	inside apt-get --yes --no-install-recommends -t "$SUITE-backports" "${@:2}" \
+		install "linux-"{image,headers}"-$1" >"$SCRATCH/apt" 2>&1 </dev/null && return
+	tail -n 30 "$SCRATCH/apt"
+	return 1
+}
+
+# upgrade_without_us TITLE CAUSE [OPTION...]: the build fails, and nothing else.
+upgrade_without_us() {
+	check "$1: the kernel installs" install_kernel "$new" "${@:3}"
+	check "$1: a message says so" grep "^pageinit: .*$new, which boots without it" "$SCRATCH/apt"
+	check "$1: the log has the cause" grep -E -m1 "$2" "$ROOT/var/log/pageinit-dkms/$new.log"
+	check "$1: there is no module" lacks_module "$new"
+	check "$1: there is an initramfs" test -s "$ROOT/boot/initrd.img-$new"
+}
 
 has_module() { inside modinfo -k "$1" pageinit >/dev/null 2>&1; }
 
 lacks_module() { ! has_module "$1"; }
+
+# copies LISTER: how often the new kernel's initramfs holds the module or its options.
+copies() { inside "$1" "/boot/initrd.img-$new" | grep -cE '/pageinit\.(ko|conf)' || true; }
 
 bootstrap() {
 	local url
@@ -51,6 +74,8 @@ bootstrap() {
 	# A small initramfs that holds the pmem drivers, which is the harder case.
 	echo MODULES=list >"$ROOT/etc/initramfs-tools/conf.d/small"
 	printf '%s\n' virtio_blk ext4 nfit nd_pmem >>"$ROOT/etc/initramfs-tools/modules"
+	mkdir -p "$ROOT/etc/dracut.conf.d"
+	printf '%s\n' hostonly=no 'drivers+=" virtio_blk ext4 nfit nd_pmem "' >"$ROOT/etc/dracut.conf.d/small.conf"
 	cp "build/pageinit-dkms_${VERSION}_all.deb" "$ROOT/pageinit.deb"
 	apt_inside update
 }
@@ -73,19 +98,17 @@ make_disk() {
 	truncate -s $((16 * 1024 + 2))M "$SCRATCH/pmem"
 }
 
-# boot LOG: boots the kernel and the initramfs that are on the disk.
-boot() {
-	local file
-	for file in vmlinuz initrd.img; do
-		debugfs -R "dump /boot/$file-$new $SCRATCH/$file" "$DISK" 2>/dev/null
-	done
+# boots INITRAMFS: whether the guest's test passes on the new kernel with $SCRATCH/INITRAMFS.
+boots() {
+	local arguments="root=/dev/vda console=ttyS0 quiet panic=-1 no_timer_check rd.driver.pre=nd_pmem"
 	in_tree timeout 2h qemu-system-x86_64 -nodefaults -display none -no-reboot -serial stdio \
 		-machine pc,nvdimm=on -cpu max -smp 2 -m 4G,slots=1,maxmem=32G \
 		-drive "file=$DISK,format=raw,if=virtio,cache=unsafe" \
 		-object "memory-backend-file,id=pmem,share=on,mem-path=$SCRATCH/pmem,size=$(stat -c %s "$SCRATCH/pmem")" \
-		-device nvdimm,memdev=pmem,label-size=2M -kernel "$SCRATCH/vmlinuz" -initrd "$SCRATCH/initrd.img" \
-		-append 'root=/dev/vda console=ttyS0 quiet panic=-1 no_timer_check systemd.unit=test.service' \
-		</dev/null | tee "$1"
+		-device nvdimm,memdev=pmem,label-size=2M -kernel "$ROOT/boot/vmlinuz-$new" -initrd "$SCRATCH/$1" \
+		-append "$arguments systemd.unit=test.service systemd.setenv=INITRAMFS=$1" \
+		</dev/null | tee "$SCRATCH/console"
+	grep -q '^test: passed' "$SCRATCH/console"
 }
 
 tree_setup
@@ -101,16 +124,35 @@ apt_inside install "${toolchain[@]}"
 install_kernel "$old"
 apt_inside install /pageinit.deb
 check "installing builds the module for $old" has_module "$old"
-install_kernel "$new"
-check "upgrading builds it for $new" has_module "$new"
-check "it is in the new initramfs" grep pageinit.ko <(inside lsinitramfs "/boot/initrd.img-$new")
+
+install_kernel "$new" --download-only
+OFFLINE=1 upgrade_without_us offline "failed: (fetching|downloading)"
+cp "$ROOT/boot/initrd.img-$new" "$SCRATCH/without"
 apt_inside purge "linux-"{image,headers,modules}"-$old"
+
+crate=$ROOT/usr/src/pageinit-$VERSION/src/pageinit.rs
+echo 'compile_error!("this series does not compile");' >>"$crate"
+upgrade_without_us "no compile" "this series does not compile" --reinstall
+sed -i '$d' "$crate"
+
+install_kernel "$new" --reinstall
+check "upgrading builds it for $new" has_module "$new"
+check "no message is left" test -z "$(grep 'boots without it' "$SCRATCH/apt")"
+check "it is in the new initramfs" test "$(copies lsinitramfs)" = 2
+
+logged "uninstalling the module" inside dkms uninstall "pageinit/$VERSION" -k "$new"
+apt_inside install dracut initramfs-tools-
+check "dracut makes an image without it" test "$(copies lsinitrd)" = 1
+logged "installing the module" inside dkms install "pageinit/$VERSION" -k "$new"
+check "installing puts it in dracut's image" test "$(copies lsinitrd)" = 2
+cp "$ROOT/boot/initrd.img-$new" "$SCRATCH/dracut"
 apt_inside remove pageinit-dkms
 check "removing takes it away" lacks_module "$new"
-rm -rf "$ROOT/var/cache/pageinit/sources/${old%%+*}"*
+check "and out of dracut's image" test "$(copies lsinitrd)" = 0
+apt_inside install initramfs-tools dracut-
 
 make_disk
-boot "$SCRATCH/first"
-check "it installs in the guest" grep -q '^test: installed' "$SCRATCH/first"
-boot "$SCRATCH/second"
-check "after a reboot, the bind is ours" grep -q '^test: the bind is ours' "$SCRATCH/second"
+check "the kernel boots without us" boots without
+check "from dracut's image the bind is ours, and the package installs" boots dracut
+debugfs -R "dump /boot/initrd.img-$new $SCRATCH/initramfs-tools" "$DISK" 2>/dev/null
+check "from the image of initramfs-tools the bind is ours" boots initramfs-tools

@@ -164,6 +164,7 @@ fn rebind() {
         "{lazy}"
     );
     assert_samples(lazy, "touch_samples", 2);
+    assert!(lazy["ram_bytes"].as_u64().unwrap() < 8 << 20, "{lazy}");
     assert!(
         document
             .rows()

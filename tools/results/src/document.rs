@@ -227,6 +227,9 @@ macro_rules! measures {
             /// `footprint`: the bytes of the page tables that map them.
             #[serde(skip_serializing_if = "is_default")]
             pub table_bytes: Option<u64>,
+            /// `rebind`: the most by which free memory fell in a bind.
+            #[serde(skip_serializing_if = "is_default")]
+            pub ram_bytes: Option<u64>,
         }
 
         /// One of a row's lists of samples.

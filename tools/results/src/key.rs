@@ -155,6 +155,7 @@ impl Row {
         }
         self.verify = self.verify.max(more.verify);
         self.threads = self.threads.max(more.threads);
+        self.ram_bytes = self.ram_bytes.max(more.ram_bytes);
         self.disturbed.append(&mut more.disturbed);
         self.append_samples(more);
     }

@@ -19,7 +19,7 @@ use crate::system::kmsg::Log;
 use crate::system::module::Module;
 use crate::system::nvdimm::Device;
 use crate::system::provision::Region;
-use crate::system::{busy, environment, write};
+use crate::system::{busy, environment, free_memory, write};
 
 /// Lets the work that one step leaves behind end before the next is timed.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -190,8 +190,9 @@ impl Binder<'_> {
         Ok(())
     }
 
-    /// Arms the timer, and unbinds. Returns how long that took.
-    fn unbind(&mut self, how: Replacement) -> Result<Duration> {
+    /// Arms the timer, and unbinds. Returns how long that took, and a way to tell how much
+    /// RAM has gone since.
+    fn unbind(&mut self, how: Replacement) -> Result<(Duration, impl Fn() -> Option<u64>)> {
         if matches!(self.work.subject, Subject::Existing(_)) {
             busy::check_idle(&self.device)?;
         }
@@ -200,13 +201,16 @@ impl Binder<'_> {
         std::thread::sleep(SETTLE);
         let unbind = self.device.unbind()?;
         std::thread::sleep(SETTLE);
-        Ok(unbind)
+        let free = free_memory().ok();
+        Ok((unbind, move || {
+            Some(free?.saturating_sub(free_memory().ok()?))
+        }))
     }
 
     /// Makes the bind of a round, or else the verifying one. It leaves nothing unwritten.
     fn rebind(&mut self, how: Replacement, round: Option<u64>) -> Result<Row> {
         let verify = round.is_none();
-        let unbind = self.unbind(Replacement { verify, ..how })?;
+        let (unbind, ram_taken) = self.unbind(Replacement { verify, ..how })?;
         let (watch, start) = (Watch::this_thread(), Instant::now());
         let bind = self.device.bind()?;
         let mut disturbed = watch.disturbed();
@@ -221,6 +225,7 @@ impl Binder<'_> {
         let sample = |time: Duration| vec![time.as_nanos() as f64];
         Ok(Row {
             disturbed: Vec::from_iter(round.filter(|_| disturbed)),
+            ram_bytes: ram_taken(),
             bind_samples: sample(bind),
             ready_samples: sample(ready),
             unbind_samples: sample(unbind),
@@ -228,16 +233,18 @@ impl Binder<'_> {
         })
     }
 
-    /// Times a first touch in a bind of its own, where no worker can come first.
+    /// Times a first touch in a bind of its own, where no worker can come first. That bind
+    /// also gives the RAM, which `finish` would add to.
     fn add_first_touch(&mut self, how: Replacement, row: &mut Row) -> Result<()> {
         let Some(module) = self.module else {
             return Ok(());
         };
-        self.unbind(Replacement {
+        let (_, ram_taken) = self.unbind(Replacement {
             background: false,
             ..how
         })?;
         self.device.bind()?;
+        row.ram_bytes = ram_taken();
         let touch = lazy::touch(module);
         lazy::finish(module)?;
         row.touch_samples.extend(touch?);

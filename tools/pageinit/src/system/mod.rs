@@ -34,6 +34,19 @@ pub fn read_number(path: impl AsRef<Path>) -> Result<u64> {
     crate::units::number(&read(path)?).or_cannot(format_args!("read {}", path.display()))
 }
 
+/// Free bytes, with the pages that wait on the CPUs' own lists.
+pub fn free_memory() -> Result<u64> {
+    write("/proc/sys/vm/stat_refresh", "1").or_cannot("refresh the kernel's counters")?;
+    let zones = read("/proc/zoneinfo")?;
+    let counts = zones.lines().map(str::trim_start).filter_map(|line| {
+        let count = line
+            .strip_prefix("pages free")
+            .or(line.strip_prefix("count:"))?;
+        count.trim().parse::<u64>().ok()
+    });
+    Ok(counts.sum::<u64>() * page_size())
+}
+
 /// Writes a request to a kernel file, which must exist.
 pub fn write(path: impl AsRef<Path>, request: &str) -> io::Result<()> {
     let mut file = OpenOptions::new().write(true).open(path)?;

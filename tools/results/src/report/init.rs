@@ -6,7 +6,7 @@ use super::columns::{baseline, View};
 use super::notes;
 use crate::document::Measure;
 use crate::page::{Column, Page, Role};
-use crate::quantity::{counted, listed, share, when, Scale};
+use crate::quantity::{bytes, counted, listed, share, when, Scale};
 use crate::series::{grouped, Case, Series};
 use crate::Verify;
 
@@ -79,6 +79,9 @@ fn add_binds(page: &mut Page, all: View) {
             bind.ratios(),
             init_share(bind, Measure::Samples),
             bind.of(Measure::Unbind).medians("unbind"),
+            bind.column("RAM", |case| {
+                case.most(|row| row.ram_bytes).map(|ram| bytes(ram as f64))
+            }),
             bind.remarks(),
         ]);
         bind.add_charts(page, "whole bind");

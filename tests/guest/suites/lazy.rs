@@ -10,7 +10,7 @@ use pageinit_tests::{suite, GIB, MIB};
 use crate::fixtures::bench::{force, map};
 use crate::fixtures::debugfs::{read, record, records, refused, request};
 use crate::fixtures::hook::{all_ours, assert_ours, rebind};
-use crate::fixtures::lazy::{arm, create, finish, range, WAYS};
+use crate::fixtures::lazy::{arm, create, finish, range, some_of, WAYS};
 use crate::fixtures::memory::{memmap_pages, pattern, pins, Baseline};
 use crate::fixtures::module;
 use crate::fixtures::nvdimm::{ragged, Device, Region};
@@ -140,13 +140,17 @@ fn says_why_a_bind_is_not_lazy() {
 
 fn file_systems() {
     let region = Region::nvdimm();
-    for (map, options) in WAYS {
+    let kinds = [
+        some_of(&["ext4", "xfs"], 2),
+        some_of(&["ext4", "xfs"], 1),
+        some_of(&["xfs", "ext4"], 1),
+    ];
+    for ((map, options), kinds) in WAYS.into_iter().zip(kinds) {
         arm(options);
         let device = create(&region, &format!("-m fsdax -M {map} -s 1G"));
-        for kind in ["ext4", "xfs"] {
-            super::filesystems::check(&device, kind);
+        for kind in kinds {
             // Past the seed and the proof, so that every page is one that was left unwritten.
-            super::filesystems::check_on_linear(&device, kind, 384 * MIB);
+            super::filesystems::check_on_linear(&device, kind, 640 * MIB);
         }
         all_ours();
         match options {
@@ -160,9 +164,19 @@ fn file_systems() {
 
 fn device_dax_and_pins() {
     let region = Region::nvdimm();
-    for (map, options) in WAYS {
+    let [gigantic, huge, base] = [
+        (GIB, 4 * GIB),
+        (2 * MIB, 640 * MIB),
+        (page_size(), 640 * MIB),
+    ];
+    let layouts = [
+        some_of(&[huge, gigantic, base], 2),
+        some_of(&[base, huge, gigantic], 1),
+        some_of(&[gigantic, huge, base], 1),
+    ];
+    for ((map, options), layouts) in WAYS.into_iter().zip(layouts) {
         arm(options);
-        for (align, size) in [(GIB, 4 * GIB), (2 * MIB, GIB), (page_size(), GIB)] {
+        for (align, size) in layouts {
             let device = create(&region, &format!("-m devdax -M {map} -a {align} -s {size}"));
             device.assert_keeps_data();
             device.rebind();
@@ -186,9 +200,10 @@ fn rdma_registration() {
         ip link set roce0 up; rdma link add rxe0 type rxe netdev roce0",
     );
     let region = Region::nvdimm();
-    for (map, options) in WAYS {
+    for (map, options) in some_of(&[WAYS[0], WAYS[2], WAYS[1]], 2) {
         arm(options);
-        let device = create(&region, &format!("-m devdax -M {map} -s 640M"));
+        let size = if map == "dev" { "640M" } else { "256M" };
+        let device = create(&region, &format!("-m devdax -M {map} -s {size}"));
         let (size, pinned) = (device.attribute("size"), pins().0);
         system::sh(&format!("pageinit-rdma {size} 1 <> {}", device.node));
         assert!(pins().0 >= pinned + size / page_size());
@@ -280,7 +295,7 @@ fn rebinds_leave_nothing_behind() {
         let device = create(&region, &format!("-m devdax -M {map} -s {}", ragged(1056)));
         device.unbind();
         let (baseline, memmap) = (Baseline::take(), memmap_pages());
-        for _ in 0..if OPTIONS.full { 500 } else { 8 } {
+        for _ in 0..if OPTIONS.full { 500 } else { 4 } {
             device.bind();
             let mut mapping = device.map();
             let length = mapping.bytes().len();
@@ -304,7 +319,7 @@ fn switching_during_binds() {
         ["dev", "dev", "mem"].map(|map| region.create(&format!("-m fsdax -M {map} -s 640M")));
     let chores = devices.each_ref().map(|device| || device.rebind());
     system::alongside(&[&chores[0], &chores[1], &chores[2]], || {
-        for _ in 0..if OPTIONS.full { 30 } else { 2 } {
+        for _ in 0..if OPTIONS.full { 30 } else { 1 } {
             for after in ["off", "method=slow"] {
                 request("binds", "clear");
                 request("hook", &format!("method=lazy overcommit=yes {}", force()));

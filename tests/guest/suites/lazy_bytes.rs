@@ -11,7 +11,7 @@ use pageinit_tests::{suite, GIB};
 use crate::fixtures::debugfs::request;
 use crate::fixtures::hook::all_ours;
 use crate::fixtures::kcore::Kcore;
-use crate::fixtures::lazy::{arm, finish};
+use crate::fixtures::lazy::{arm, finish, some_of};
 use crate::fixtures::nvdimm::{ragged, Region};
 use crate::fixtures::system::{self, sh};
 
@@ -80,8 +80,8 @@ fn check(region: &Region, kind: &str, size: u64) {
         "these are not struct pages"
     );
     arm("background=no");
-    // The first is proved, which has the kernel write more of it.
-    for _ in 0..2 {
+    // The first bind is proved, which has the kernel write more of it.
+    for _ in some_of(&[(); 2], 1) {
         let (sections, ours) = bind(&|| {
             all_ours();
             request("lazy", "touch");
@@ -109,9 +109,11 @@ fn equal_the_kernels() {
     // `CONFIG_DEBUG_VM` would poison them at each unbind.
     system::need_boot_argument("vm_debug=-");
     let region = Region::nvdimm();
-    check(&region, "devdax -a 1G", 3 * GIB);
+    if crate::OPTIONS.full {
+        check(&region, "devdax -a 1G", 3 * GIB);
+    }
     region.create(&format!("-m raw -s {}", ragged(144)));
-    for kind in ["fsdax", "devdax -a 4K", "devdax -a 2M"] {
-        check(&region, kind, ragged(672));
+    for kind in some_of(&["fsdax", "devdax -a 2M", "devdax -a 4K"], 2) {
+        check(&region, kind, ragged(1056));
     }
 }

@@ -3,7 +3,6 @@
 //! The `info` file: what this kernel and CPU offer, and why they lack the rest.
 
 use crate::{
-    files::State,
     hook::MAX_BINDS,
     memmap::{
         geometry::MAX_SIZE,
@@ -14,6 +13,7 @@ use crate::{
     namespace,
     policy::ReasonSuffix,
     samples::MAX_SAMPLES,
+    state::State,
     sys::{
         bind,
         debugfs::Output,

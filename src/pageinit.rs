@@ -22,12 +22,13 @@ mod pin;
 mod policy;
 mod requests;
 mod samples;
+mod state;
 mod sys;
 
 use atomic_word::AtomicWord;
-use files::State;
 use kernel::prelude::*;
 use message::Message;
+use state::State;
 use sys::{
     compat::{self, parameter},
     debugfs::Directory,

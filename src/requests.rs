@@ -8,7 +8,6 @@
 //! thing that cannot be undone, overwriting a range whose size is not named yet, waits.
 
 use crate::{
-    files::{File, State},
     memmap::{
         pieces,
         refusal::{ensure, refusal},
@@ -18,6 +17,7 @@ use crate::{
         text::{Words, MAX_REQUEST},
         Cause, Map, Refusal,
     },
+    state::{File, State},
     sys::{layout::PAGE_SIZE, machine},
 };
 use kernel::{prelude::*, uaccess::UserSliceReader};

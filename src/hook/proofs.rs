@@ -4,7 +4,7 @@
 
 use crate::{
     memmap::Plan,
-    sys::{bind::BindArgs, pagemap::MemoryType},
+    sys::{bind::BindArgs, memory_type::MemoryType},
 };
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 

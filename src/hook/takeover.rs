@@ -15,9 +15,9 @@ use crate::{
     },
     policy::{self, Ran, Reason},
     sys::{
-        bind::Bind,
+        bind::{Bind, Failure},
         runtime::Kernel,
-        takeover::{Failure, Takeover},
+        takeover::Takeover,
     },
 };
 

@@ -5,10 +5,10 @@
 use super::{
     layout::Identity,
     method::{Choice, Plan},
-    recipe::{Recipe, SEED},
+    recipe::Recipe,
     runtime::{RawPage, Runtime, Stopped},
     slow,
-    span::Span,
+    span::{Span, SEED},
     store::{self, Filler, Store},
     stream, template,
 };

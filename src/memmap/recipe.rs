@@ -4,15 +4,9 @@
 
 use super::{
     runtime::RawPage,
-    span::{Shape, Span},
+    span::{Shape, Span, LEAD},
 };
 use core::ops::Range;
-
-/// `struct page`s at the start of a compound page that hold folio fields.
-pub const LEAD: u64 = 4;
-
-/// `struct page`s of a compound page that a recipe is learned from.
-pub const SEED: u64 = LEAD + 2;
 
 /// A `struct page`, and what each of its words gains from one unit to the next.
 #[derive(Clone, Copy, Default)]
@@ -41,7 +35,7 @@ pub struct Recipe<P> {
 
 impl<P: RawPage> Recipe<P> {
     /// Learns from the first two `struct page`s of `span`, or from the first
-    /// [`SEED`] if it has compound pages.
+    /// [`SEED`](super::span::SEED) if it has compound pages.
     pub fn learn(span: &Span<'_, P>) -> Self {
         let (start, read) = (span.pfns().start, |pfn| span.read(pfn).unwrap_or_default());
         Self::learn_from(read, span.at(start) as u64, start, span.shape())

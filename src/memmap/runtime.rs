@@ -5,7 +5,6 @@
 use super::{
     layout::PageOffsets,
     refusal::{refusal, Cause, Refusal},
-    store::Feature,
 };
 
 /// The words of one `struct page`.
@@ -60,12 +59,27 @@ impl From<Stopped> for Refusal {
 /// A small part of some work. It returns `false` if there was none left to do.
 pub type Step<'a> = dyn Fn() -> bool + Sync + 'a;
 
+/// Instructions that not every CPU has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// x86's 32-byte vectors.
+    Avx2,
+    /// x86's 64-byte vectors.
+    Avx512,
+    /// AMD's instruction that zeroes a line.
+    Clzero,
+    /// x86's unordered cache flush.
+    Clflushopt,
+    /// arm64's 16-byte vectors.
+    Neon,
+}
+
 /// The surroundings of a fill.
 ///
 /// # Safety
 ///
 /// - Every field of [`Runtime::OFFSETS`] is aligned and lies within one
-///   [`Runtime::RawPage`], and those of its folio within [`LEAD`](super::recipe::LEAD).
+///   [`Runtime::RawPage`], and those of its folio within [`LEAD`](super::span::LEAD).
 /// - [`Runtime::has`] is true only if the CPU can execute the feature, within
 ///   [`Runtime::with_vectors`] if it is a vector extension.
 /// - [`Runtime::in_parallel`] returns only after all calls of `step` have.
@@ -106,9 +120,7 @@ pub unsafe trait Runtime: Sync {
     fn in_parallel(&self, helpers: u32, step: &Step<'_>, own: &mut dyn FnMut()) -> u32;
 
     /// Orders this thread's non-temporal stores before whatever it stores next.
-    fn fence(&self) {
-        super::store::fence();
-    }
+    fn fence(&self);
 
     /// A monotonic clock, in nanoseconds.
     fn now(&self) -> u64;

@@ -6,12 +6,15 @@
 //! *batches*. A batch is cut into *bursts*, between which the vector registers are
 //! given back, and a burst into *runs* of adjacent `struct page`s within one unit.
 
-use super::{
-    recipe::{LEAD, SEED},
-    runtime::{RawPage, Runtime, Stopped},
-};
+use super::runtime::{RawPage, Runtime, Stopped};
 use crate::AtomicWord;
 use core::{marker::PhantomData, ops::Range};
+
+/// `struct page`s at the start of a compound page that hold folio fields.
+pub const LEAD: u64 = 4;
+
+/// `struct page`s of a compound page that a recipe is learned from.
+pub const SEED: u64 = LEAD + 2;
 
 /// `struct page`s written in one batch. A power of two, and at least a page's worth
 /// of any size, so that batches never share a vmemmap page.

@@ -3,7 +3,7 @@
 //! The CPU's ways to write a cache line.
 
 use super::{
-    runtime::Runtime,
+    runtime::{Feature, Runtime},
     text::{named, Named},
 };
 use core::{fmt, ops::Range};
@@ -20,21 +20,6 @@ pub const LINE: usize = 64;
 
 /// The words of a line.
 pub type Line = [u64; LINE / 8];
-
-/// Instructions that not every CPU has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Feature {
-    /// x86's 32-byte vectors.
-    Avx2,
-    /// x86's 64-byte vectors.
-    Avx512,
-    /// AMD's instruction that zeroes a line.
-    Clzero,
-    /// x86's unordered cache flush.
-    Clflushopt,
-    /// arm64's 16-byte vectors.
-    Neon,
-}
 
 named! {
     /// A kind of store, from the widest down. The first four bypass the cache.

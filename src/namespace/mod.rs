@@ -24,7 +24,8 @@ use crate::{
     sys::{
         claim::Claim,
         layout::{Recipe, Span, PAGE_SIZE},
-        pagemap::{MemoryType, Pagemap, Pgmap},
+        memory_type::MemoryType,
+        pagemap::{Pagemap, Pgmap},
         runtime::{Kernel, Node},
     },
 };

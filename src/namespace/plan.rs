@@ -17,7 +17,8 @@ use crate::{
             TABLE_ENTRIES,
         },
         machine,
-        pagemap::{MemoryType, Spec, HAS_PRIVATE},
+        memory_type::MemoryType,
+        pagemap::{Spec, HAS_PRIVATE},
     },
 };
 use core::ops::Range;

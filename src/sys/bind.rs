@@ -5,12 +5,11 @@
 use super::{
     ftrace::{self, Arguments, Entry, FtraceError, Function, Original, Redirects, Target},
     layout::{pfn_to_page, Span, SECTION_PAGES, ZONE_DEVICE},
+    memory_type::MemoryType,
     memremap::Memremap,
     pageblock::Pageblocks,
-    pagemap::MemoryType,
     runtime::Node,
     shim, tables,
-    takeover::Failure,
 };
 use crate::memmap::{span::Shape, Identity, Kind};
 use core::{marker::PhantomData, ops::Range};
@@ -106,6 +105,18 @@ pub(super) fn watch<T>(work: impl FnOnce() -> T) -> (T, bool) {
     let before = REDIRECTED.load(Relaxed);
     let result = ftrace::locate_during(InitZoneDevice::<()>::SET, work);
     (result, REDIRECTED.load(Relaxed) != before)
+}
+
+/// Why a bind is not served as it was asked to be.
+#[derive(Clone, Copy)]
+pub(crate) enum Failure {
+    Small,
+    Unaligned,
+    Unsupported,
+    NotTraceable,
+    Busy,
+    NoMemory,
+    Mismatch,
 }
 
 /// What a call asks for.

@@ -10,7 +10,7 @@ use super::{
     layout::{pfn_to_page, RawPage, Recipe, PAGE_SIZE},
     machine, shim,
 };
-use crate::memmap::{recipe::LEAD, span::Shape};
+use crate::memmap::span::{Shape, LEAD};
 use kernel::{bindings, prelude::*};
 
 fn copy(pfn: u64) -> Option<RawPage> {

@@ -5,8 +5,8 @@
 use super::{constants as c, shim};
 use crate::memmap::{
     layout::{Bits, Folio},
-    recipe::LEAD,
     sections::Sections,
+    span::LEAD,
     PageOffsets,
 };
 use kernel::{bindings, prelude::*};

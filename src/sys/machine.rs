@@ -7,7 +7,7 @@ use super::{
     layout::{PAGE_SIZE, ZONE_NORMAL},
     shim,
 };
-use crate::memmap::{lazy, store::Feature, Cause};
+use crate::memmap::{lazy, runtime::Feature, Cause};
 use kernel::{bindings, prelude::*, task::Task, types::NotThreadSafe};
 
 /// The architecture, as the command names it.

@@ -15,6 +15,7 @@ pub(crate) mod kthread;
 pub(crate) mod layout;
 pub(crate) mod lazy;
 pub(crate) mod machine;
+pub(crate) mod memory_type;
 pub(crate) mod memremap;
 pub(crate) mod pageblock;
 pub(crate) mod pagemap;

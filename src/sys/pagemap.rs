@@ -7,45 +7,14 @@ use super::{
     claim::Claim,
     constants::SIGBUS_FAULT,
     layout::{pfn_to_page, RawPage, Span, MAX_FOLIO_ORDER, PAGE_SIZE, SECTIONS, ZONE_DEVICE},
+    memory_type::MemoryType,
     runtime::Node,
     shim,
     tables::{self, Extent},
 };
-use crate::memmap::{
-    geometry::SUBSECTION,
-    span::Shape,
-    text::{named, Named},
-    Identity, Kind,
-};
+use crate::memmap::{geometry::SUBSECTION, span::Shape, Identity, Kind};
 use core::ops::Range;
 use kernel::{bindings, error::from_err_ptr, prelude::*, sync::Arc, types::Opaque};
-
-named! {
-    /// The kernel's kinds of device memory, by their `mode=` names.
-    pub(crate) enum MemoryType {
-        Fsdax = "fsdax",
-        Devdax = "devdax",
-        Private = "private",
-        Coherent = "coherent",
-        P2pdma = "p2pdma",
-    }
-}
-
-impl MemoryType {
-    fn raw(self) -> bindings::memory_type {
-        match self {
-            Self::Fsdax => bindings::memory_type_MEMORY_DEVICE_FS_DAX,
-            Self::Devdax => bindings::memory_type_MEMORY_DEVICE_GENERIC,
-            Self::Private => bindings::memory_type_MEMORY_DEVICE_PRIVATE,
-            Self::Coherent => bindings::memory_type_MEMORY_DEVICE_COHERENT,
-            Self::P2pdma => bindings::memory_type_MEMORY_DEVICE_PCI_P2PDMA,
-        }
-    }
-
-    pub(super) fn from_raw(raw: bindings::memory_type) -> Option<Self> {
-        Self::ALL.iter().copied().find(|it| it.raw() == raw)
-    }
-}
 
 /// Whether the kernel can map device-private memory.
 pub(crate) const HAS_PRIVATE: bool = cfg!(CONFIG_DEVICE_PRIVATE);

@@ -8,7 +8,10 @@ use super::{
     machine, shim,
     workers::{self, WorkerPool},
 };
-use crate::memmap::{runtime::Step, store::Feature, PageOffsets, Runtime};
+use crate::memmap::{
+    runtime::{Feature, Step},
+    store, PageOffsets, Runtime,
+};
 use kernel::{prelude::*, sync::aref::ARef, task::Task};
 
 /// A NUMA node that has a zone, or none in particular.
@@ -103,6 +106,11 @@ unsafe impl Runtime for Kernel<'_> {
         let here = kernel::cpu::CpuId::current().as_u32();
         let others = workers::cpus_near(node.0).filter(|&cpu| cpu != here);
         pool.run(others, helpers, step, own)
+    }
+
+    #[inline]
+    fn fence(&self) {
+        store::fence();
     }
 
     fn now(&self) -> u64 {

@@ -7,7 +7,7 @@
 //! after [`Takeover::finish`]; otherwise the kernel redoes the whole range.
 
 use super::{
-    bind::Bind,
+    bind::{Bind, Failure},
     layout::{Recipe, Span},
     pageblock::MigrateType,
     runtime::Kernel,
@@ -15,18 +15,6 @@ use super::{
 use crate::memmap::{fill, verify, Choice, Plan, Store};
 use core::ops::Range;
 use kernel::prelude::*;
-
-/// Why a bind is not served as it was asked to be.
-#[derive(Clone, Copy)]
-pub(crate) enum Failure {
-    Small,
-    Unaligned,
-    Unsupported,
-    NotTraceable,
-    Busy,
-    NoMemory,
-    Mismatch,
-}
 
 /// Compares `span` with `recipe`, and logs a difference as `whose`.
 pub(super) fn check(

@@ -12,15 +12,14 @@ use super::{
 use crate::{
     memmap::{fill, span::Shape, Plan, Recipe, Store},
     sys::{
-        bind::Bind,
+        bind::{Bind, Failure},
         kthread::{IdleThread, Running},
         layout::{pfn_to_page, Span, BLOCK_PAGES, MAX_FOLIO_ORDER, PAGE_SIZE, SECTION_PAGES},
         machine,
         memremap::Memremap,
         pageblock::Pageblocks,
         runtime::Kernel,
-        shim, tables,
-        takeover::{self, Failure},
+        shim, tables, takeover,
     },
 };
 use core::ops::Range;

@@ -14,13 +14,13 @@ use crate::{
         Runtime, Store,
     },
     sys::{
+        bind::Failure,
         ftrace::{Arguments, Original},
         kthread::IdleThread,
         layout::{pfn_to_page, PAGE_SIZE, SECTION_PAGES, TABLE_ENTRIES},
         machine::{self, IrqsOff},
         runtime::Kernel,
         shim, tables,
-        takeover::Failure,
     },
     AtomicWord,
 };

@@ -2,7 +2,8 @@
 
 //! Anonymous memory that stands where the vmemmap would.
 
-use crate::{model::PAGE_SIZE, options::Backing};
+use crate::model::PAGE_SIZE;
+use clap::ValueEnum;
 use memmap2::{Advice, MmapMut, MmapOptions, UncheckedAdvice};
 use pageinit_memmap::{span::Shape, Cause, Refusal, Span};
 use std::io;
@@ -15,6 +16,15 @@ const ALIGNMENT: usize = 16 << 20;
 
 /// The PFN of the first `struct page`: that of 1 TiB.
 const FIRST_PFN: u64 = 1 << 28;
+
+/// The pages under the `struct page`s.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Backing {
+    /// 2 MiB, as the vmemmap usually has
+    Huge,
+    /// 4 KiB
+    Small,
+}
 
 /// Room for the `struct page`s of one range.
 pub(crate) struct Arena {

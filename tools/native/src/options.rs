@@ -3,7 +3,7 @@
 //! The flags of `pageinit native`, and the job that they describe.
 
 use crate::{
-    arena::Arena,
+    arena::{Arena, Backing},
     model::{self, PAGE_SIZE},
     runtime::User,
 };
@@ -15,15 +15,6 @@ use pageinit_memmap::{
     Cause, Geometry, Map, Method, Mode, Named, Refusal, Sharing, Store,
 };
 use std::collections::BTreeMap;
-
-/// The pages under the `struct page`s.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Backing {
-    /// 2 MiB, as the vmemmap usually has
-    Huge,
-    /// 4 KiB
-    Small,
-}
 
 /// Whether a round pays for getting its memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -202,7 +193,7 @@ impl Options {
                 "--touch first starts from no memory at all, so --before and --cache cannot apply",
             );
         }
-        if self.reader && crate::rounds::cpus() < 2 {
+        if self.reader && crate::runtime::cpus() < 2 {
             return refuse(Cause::Unsupported, "--reader needs a second CPU");
         }
         Ok(Job {

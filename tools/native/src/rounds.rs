@@ -3,27 +3,19 @@
 //! Interleaved rounds over one geometry.
 
 use crate::{
-    arena::{self, Arena, RawPage},
+    arena::{self, Arena, Backing, RawPage},
     model,
-    options::{Backing, Candidate, Job, Touch},
-    runtime::User,
+    options::{Candidate, Job, Touch},
+    runtime::{cpus, User},
     shortcut::zero_shortcut,
 };
 use pageinit_memmap::{
     auto::Rules,
     fill,
-    request::MAX_THREADS,
     round::{Check, Controls, Round},
     verify, Cause, Choice, Geometry, Identity, Method, Plan, Recipe, Refusal, Store,
 };
 use pageinit_results::{Row, Run, Verify};
-
-/// The CPUs that this process may use.
-pub(crate) fn cpus() -> u32 {
-    std::thread::available_parallelism()
-        .map_or(1, |cpus| cpus.get() as u32)
-        .min(MAX_THREADS)
-}
 
 /// What all rounds over one geometry share.
 struct Bench<'a> {

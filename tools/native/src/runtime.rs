@@ -4,14 +4,21 @@
 
 use crate::model;
 use pageinit_memmap::{
-    runtime::{RawPage, Step},
-    store::{self, Feature},
-    PageOffsets, Runtime,
+    request::MAX_THREADS,
+    runtime::{Feature, RawPage, Step},
+    store, PageOffsets, Runtime,
 };
 use std::{
     sync::atomic::{AtomicU32, Ordering},
     time::Instant,
 };
+
+/// The CPUs that this process may use.
+pub(crate) fn cpus() -> u32 {
+    std::thread::available_parallelism()
+        .map_or(1, |cpus| cpus.get() as u32)
+        .min(MAX_THREADS)
+}
 
 /// Runs fills over `struct page`s of `WORDS` words, whose tails hold a mask if `MASK`.
 pub struct User<const WORDS: usize = 8, const MASK: bool = true> {

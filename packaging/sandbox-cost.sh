@@ -42,7 +42,7 @@ mib=${1:-$(($(blockdev --getsize64 /dev/pmem0) / 1048576 - 16))}
 mkdir -p /image/{bin,data}
 cp /bin/busybox /image/bin/true
 seq $((mib / 50)) | while read -r name; do truncate -s 50M "/image/data/$name"; done
-mkfs.erofs --quiet -E nosbcrc,noinline_data /dev/pmem0 /image
+mkfs.erofs --quiet -E nosbcrc,noinline_data /dev/pmem0 /image 2>&1 | sed /erase/d
 modprobe erofs
 
 printf '%-16s %14s %17s %22s\n' '' 'first program' 'RAM, all read()' 'RAM, 200 MiB mapped'

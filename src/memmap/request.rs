@@ -307,7 +307,8 @@ impl HookRequest {
         ensure!(
             bytes.contains(&b'='),
             Invalid,
-            "write off, observe or method=NAME, such as method=auto or method=lazy"
+            "'{:.24}' is no setting; write off, observe or method=NAME, such as method=auto or method=lazy",
+ words.first()
         );
         let mut method = None;
         let mut how = Replacement::new(Method::Auto);

@@ -284,6 +284,11 @@ impl<'a> Words<'a> {
         self.0.split_whitespace()
     }
 
+    /// The first of them.
+    pub fn first(self) -> &'a str {
+        self.iter().next().unwrap_or_default()
+    }
+
     /// Whether the whole request is this one word.
     pub fn is(self, word: &str) -> bool {
         same(self.0.trim(), word)

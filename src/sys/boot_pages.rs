@@ -57,8 +57,8 @@ pub(crate) fn hugetlb(order: u32) -> Option<Recipe> {
     pfns.inspect(|_| machine::cond_resched())
         .filter(|&pfn| is_whole_hugetlb(pfn, order))
         .filter_map(|pfn| learn(pfn, 1 << order, shape))
-        // A page that came from the allocator has used list heads in its tails.
-        .find(|recipe| recipe.step().iter().all(|&by| by == 0))
+        // A page that came from the allocator has used list heads, which no longer follow the PFN.
+        .find(|recipe| recipe.step().iter().any(|&by| by != 0))
 }
 
 /// Pages of the kernel's own data, which nothing has touched since they were

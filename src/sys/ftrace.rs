@@ -250,25 +250,32 @@ mod ops {
     /// The furthest that an ftrace site lies from its symbol.
     const SITE_REACH: usize = 16;
 
-    /// The address of `function`, or 0. Given only a name, ftrace looks up every traceable
-    /// function, which takes as long as a large bind.
-    fn address(function: &Function) -> usize {
-        if function.address.load(Relaxed) == 0 {
-            // A probe that is never armed is the exported way to ask kallsyms.
-            let mut room = [0u64; constants::KPROBE_SIZE.div_ceil(8) as usize];
+    /// Finds the addresses of `set`, as far as kprobes can. Given only a name, ftrace looks
+    /// up every traceable function, which takes as long as a large bind.
+    fn look_up<C>(set: &[Entry<C>]) -> Result<(), kernel::alloc::AllocError> {
+        const WORDS: usize = constants::KPROBE_SIZE.div_ceil(8) as usize;
+        let mut rooms = KVec::from_elem([0u64; WORDS], set.len(), GFP_KERNEL)?;
+        let mut probes = KVec::with_capacity(set.len(), GFP_KERNEL)?;
+        let functions = set.iter().map(|entry| (entry.function)());
+        // A probe that is never armed is the exported way to ask kallsyms.
+        for (function, room) in functions
+            .filter(|it| it.address.load(Relaxed) == 0)
+            .zip(&mut rooms)
+        {
             let probe = room.as_mut_ptr().cast();
             // SAFETY: There is room for a `struct kprobe`, and the name is static.
             unsafe { shim::pageinit_init_kprobe(probe, function.name.as_char_ptr()) };
-            // SAFETY: It is initialized, and unregistered before it goes out of scope.
+            // SAFETY: It is initialized, and unregistered below, since `probes` has room for it.
             if unsafe { shim::pageinit_register_kprobe(probe) } == 0 {
-                // SAFETY: It has just been registered.
-                unsafe { shim::pageinit_unregister_kprobe(probe) };
+                let _ = probes.push_within_capacity(probe);
                 // SAFETY: Registering has filled it in.
                 let address = unsafe { shim::pageinit_kprobe_address(probe) };
                 function.address.store(address, Relaxed);
             }
         }
-        function.address.load(Relaxed)
+        // SAFETY: These are registered. Together they wait for one grace period, not one each.
+        unsafe { shim::pageinit_unregister_kprobes(probes.as_mut_ptr(), probes.len() as c_int) };
+        Ok(())
     }
 
     #[repr(C)]
@@ -348,6 +355,7 @@ mod ops {
             if machine::tracing_locked_down() {
                 return Err(FtraceError::Lockdown);
             }
+            look_up(set).map_err(|_| FtraceError::NoMemory)?;
             let modify = if redirects {
                 constants::FTRACE_IPMODIFY
             } else {
@@ -372,7 +380,7 @@ mod ops {
                 // ftrace parses a name in place.
                 let (mut name, text) = ([0; 64], function.name.to_bytes());
                 name[..text.len()].copy_from_slice(text);
-                let status = match address(function) {
+                let status = match function.address.load(Relaxed) {
                     0 if set.len() > 1 => return Err(FtraceError::NotTraceable),
                     // SAFETY: The `ftrace_ops` is idle and ours, and the name has this length.
                     0 => unsafe {

@@ -130,6 +130,6 @@ HELPER(unsigned long, get_argument, (struct ftrace_regs *regs, unsigned int inde
 HELPER(void, synchronize_rcu_tasks, (void), synchronize_rcu_tasks())
 HELPER(void, init_kprobe, (void *probe, const char *name), *(struct kprobe *)probe = (struct kprobe){ .symbol_name = name, .flags = KPROBE_FLAG_DISABLED })
 HELPER(int, register_kprobe, (void *probe), return register_kprobe(probe))
-HELPER(void, unregister_kprobe, (void *probe), unregister_kprobe(probe))
+HELPER(void, unregister_kprobes, (void **probes, int count), unregister_kprobes((struct kprobe **)probes, count))
 HELPER(unsigned long, kprobe_address, (void *probe), return (unsigned long)((struct kprobe *)probe)->addr)
 #endif

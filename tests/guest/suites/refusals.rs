@@ -278,7 +278,7 @@ fn files_that_take_no_requests() {
 
 fn bad_module_parameters() {
     module::unload();
-    for parameters in ["hook=4", "hook=on", "hook=-1", "hook=1 hook_threads=257"] {
+    for parameters in ["hook=6", "hook=on", "hook=-1", "hook=1 hook_threads=257"] {
         assert!(
             module::try_load(parameters).is_err(),
             "{parameters} was accepted"

@@ -3,7 +3,7 @@
 #
 # sandbox-cost.sh [MIB]: what an EROFS image on virtio-pmem costs a guest in RAM and
 # start-up time, with the kernel alone and with hook=5. The image gets BusyBox and MIB
-# of data, by default all that fits. Run it in a guest; docs/lazy.md has the command.
+# of data, by default all that fits. Run it in a guest; docs/figures.md has the command.
 
 set -eu
 

@@ -4,6 +4,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::fs::{self, File};
+use std::io::Write;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
@@ -12,7 +13,7 @@ use pageinit_tests::sys::{page_size, Mapping};
 use pageinit_tests::{suite, MIB};
 
 use crate::fixtures::bench::{map, verified};
-use crate::fixtures::debugfs::{self, path, read, records, request, try_request, FILES};
+use crate::fixtures::debugfs::{self, path, read, records, request, FILES};
 use crate::fixtures::hook::arm;
 use crate::fixtures::memory::{pins, Baseline};
 use crate::fixtures::module;
@@ -94,9 +95,14 @@ fn each_fault_in(file: &str, text: &str, undo: impl Fn()) -> usize {
     undo();
     let before = debugfs::state();
     let faults = each_fault(
-        || try_request(file, text),
+        || debugfs::open(file).map(|mut open| open.write(text.as_bytes())),
         |result| {
-            if let Err(errno) = result {
+            if let Err(error) = &result {
+                // No request was made, so `error` has nothing to say.
+                assert_eq!(error.raw_os_error(), Some(libc::ENOMEM), "open {file}");
+            }
+            if let Ok(Err(error)) = result {
+                let errno = error.raw_os_error().unwrap();
                 // The kernel reports a claim that it could not allocate as a busy range.
                 assert!(
                     [libc::ENOMEM, libc::EBUSY].contains(&errno),

@@ -37,7 +37,7 @@ named! {
 }
 
 /// Poison for a range that has no reference.
-const POISON: u64 = 0x5a5a_5a5a_5a5a_5a5a;
+const POISON: u64 = store::constant_word(0x5a);
 
 named! {
     /// Why a round proves nothing.

@@ -180,12 +180,18 @@ impl Store {
     }
 }
 
-/// A way to write one byte over and over.
+/// The word of a constant fill. Its top, where a page's flags have its node and zone, is
+/// zero: `memory_failure()` looks that node up for any PFN.
+pub const fn constant_word(byte: u8) -> u64 {
+    u64::from_ne_bytes([byte; 8]) >> 16
+}
+
+/// A way to write one [`constant_word`] over and over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filler {
     /// The stores of `stream`.
     Store(Store),
-    /// x86's `rep stosb`.
+    /// x86's `rep stosb`, for zeros only.
     RepStosb,
     /// AMD's `clzero`, for zeros only.
     Clzero,
@@ -204,7 +210,7 @@ impl Filler {
     pub fn can_write(self, byte: u8, runtime: &impl Runtime) -> bool {
         match self {
             Self::Store(store) => store.is_available(runtime),
-            Self::Clzero | Self::DcZva if byte != 0 => false,
+            _ if byte != 0 => false,
             _ => arch::has_filler(self, runtime),
         }
     }
@@ -214,7 +220,7 @@ impl Filler {
     /// `to` is aligned and valid for `bytes`, which are whole words. This filler
     /// can write `byte` here, and the caller fences before they are read.
     pub(super) unsafe fn write(self, to: *mut u64, bytes: usize, byte: u8) {
-        let word = u64::from_ne_bytes([byte; 8]);
+        let word = constant_word(byte);
         let block = match self {
             Self::Store(_) => LINE,
             _ => arch::fill_block(),

@@ -152,13 +152,13 @@ fn tails_shared_by_a_node_are_never_written() {
         verified("rounds=1");
         verified("method=stream rounds=1 before=zero");
         run("method=floor,floor-nonzero rounds=1");
-        refused(
-            "namespace",
-            "mode=devdax size=4M align=2M layout=shared",
-            libc::EOPNOTSUPP,
-            "layout",
-        );
     });
+    refused(
+        "namespace",
+        "mode=devdax size=4M align=2M layout=shared",
+        libc::EOPNOTSUPP,
+        "layout",
+    );
     drop(mapping);
     live.assert_keeps_data();
 }

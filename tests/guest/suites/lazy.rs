@@ -272,7 +272,8 @@ fn hibernation_finishes_first() {
 /// Below 64 GiB, the entries for RAM would keep the shared PMD table alive.
 fn a_neighbour_comes_and_goes() {
     let region = Region::large_nvdimm(70 * GIB);
-    region.create("-m raw -s 65G");
+    arm("background=no");
+    create(&region, "-m devdax -M dev -s 65G").unbind();
     for (map, options) in [WAYS[0], WAYS[2]] {
         arm(options);
         let [lower, upper] =

@@ -220,7 +220,7 @@ fn check<H: Runtime>(runtime: &H, case: &Case, flip: u64) -> Result<(), TestCase
         for filler in Filler::all().filter(|filler| filler.can_write(byte, runtime)) {
             let filled = memory.after(runtime, Plan::Floor(filler, byte), case.threads);
             prop_assert!(
-                only_due(&filled, &|_| u64::from_ne_bytes([byte; 8])),
+                only_due(&filled, &|_| u64::from_ne_bytes([byte; 8]) >> 16),
                 "{filler} wrote other bytes"
             );
         }

@@ -242,6 +242,8 @@ fn aim_at_binds() {
 /// Fails each allocation of a bind, and returns the last line of `binds` for each that succeeded.
 fn each_fault_in_a_bind(device: &Device, check: impl Fn()) -> Vec<Record> {
     let binds = RefCell::new(Vec::new());
+    // What is allocated only once would shift the count, and let another allocation slip through.
+    device.rebind();
     device.unbind();
     let faults = each_fault(
         || device.try_bind(),

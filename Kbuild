@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := pageinit.o
-pageinit-y := src/pageinit.o src/sys/shim.o src/sys/enter.o
+pageinit-y := src/pageinit.o src/sys/shim.o src/sys/enter.o src/sys/custom.o
+
+# PAGEINIT_CUSTOM= is the absolute path of a C file that defines pageinit_copy().
+CFLAGS_src/sys/custom.o := $(if $(PAGEINIT_CUSTOM),-DHAS_CUSTOM=1 -DCUSTOM='"$(PAGEINIT_CUSTOM)"')
 
 # Where the Rust sources find the two files generated below.
 export PAGEINIT_GENERATED := $(abspath $(obj))/src/sys

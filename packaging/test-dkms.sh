@@ -114,7 +114,7 @@ boots() {
 tree_setup
 apt_refresh "$ARCH"
 # The installable image can reach the archive later than its parts.
-mapfile -t releases < <(stock_releases | grep "^$SUPPORTED" |
+mapfile -t releases < <(stock_releases '' | grep "^$SUPPORTED" |
 	grep -xFf <(apt_as "$ARCH" apt-cache pkgnames linux-image- | sed s/^linux-image-//))
 new=${releases[0]} old=${releases[1]}
 

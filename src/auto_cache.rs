@@ -6,63 +6,82 @@ use crate::{
     memmap::{
         auto::Rules,
         round::{Before, Cache},
-        Choice, Method,
+        Choice, Map, Method,
     },
     policy::Ran,
     sys::debugfs::Output,
 };
 use kernel::{alloc::AllocError, new_mutex, prelude::*, sync::Mutex};
 
-/// Size classes: more than the `struct page`s of the largest range need.
-const CLASSES: usize = 48;
+/// What a choice was made for. It says nothing about other memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Target {
+    /// The size class of the `struct page`s.
+    pub(crate) class: u32,
+    pub(crate) node: u64,
+    /// Whether they are in RAM or in the device.
+    pub(crate) map: Map,
+}
 
 #[derive(Clone, Copy)]
 struct CachedChoice {
+    target: Target,
     rules: Rules,
     ran: Ran,
     threads: u32,
 }
 
-/// The latest choice in each class.
+/// The latest choice for each target.
 #[pin_data]
 pub(crate) struct AutoCache {
     #[pin]
-    classes: Mutex<[Option<CachedChoice>; CLASSES]>,
+    choices: Mutex<KVec<CachedChoice>>,
 }
 
 impl AutoCache {
     /// An empty cache.
     pub(crate) fn new() -> impl PinInit<Self> {
-        pin_init!(Self { classes <- new_mutex!([None; CLASSES]) })
+        pin_init!(Self { choices <- new_mutex!(KVec::new()) })
     }
 
-    /// Notes what won under `rules`.
-    pub(crate) fn record(&self, class: u32, rules: Rules, ran: Ran, threads: u32) {
-        if let Some(slot) = self.classes.lock().get_mut(class as usize) {
-            *slot = Some(CachedChoice {
+    /// Notes what won under `rules`. Without the memory for that, the race is run again.
+    pub(crate) fn record(&self, target: Target, rules: Rules, ran: Ran, threads: u32) {
+        let mut choices = self.choices.lock();
+        choices.retain(|it| it.target != target);
+        let _ = choices.push(
+            CachedChoice {
+                target,
                 rules,
                 ran,
                 threads,
-            });
-        }
+            },
+            GFP_KERNEL,
+        );
     }
 
     /// What won under the same `rules`, and on how many threads.
-    pub(crate) fn get(&self, class: u32, rules: Rules) -> Option<(Ran, u32)> {
-        let cached = (*self.classes.lock().get(class as usize)?)?;
-        (cached.rules == rules).then_some((cached.ran, cached.threads))
+    pub(crate) fn get(&self, target: Target, rules: Rules) -> Option<(Ran, u32)> {
+        let choices = self.choices.lock();
+        let found = choices
+            .iter()
+            .find(|it| (it.target, it.rules) == (target, rules));
+        found.map(|it| (it.ran, it.threads))
     }
 
     /// Prints them for `info`.
     pub(crate) fn show(&self, owner: &str, out: &Output<'_>) {
-        for (class, cached) in self.classes.lock().iter().enumerate() {
-            if let Some(CachedChoice { ran, threads, .. }) = cached {
-                writeln!(
-                    out,
-                    "auto={owner} bytes={} ran={ran} threads={threads}",
-                    1u64 << class
-                );
-            }
+        for CachedChoice {
+            target,
+            ran,
+            threads,
+            ..
+        } in self.choices.lock().iter()
+        {
+            let (bytes, Target { node, map, .. }) = (1u64 << target.class, target);
+            writeln!(
+                out,
+                "auto={owner} bytes={bytes} ran={ran} threads={threads} node={node} map={map}"
+            );
         }
     }
 }

@@ -15,7 +15,10 @@ impl Files for State {
     type Writer = Writer;
 
     fn is_writable(file: File) -> bool {
-        !matches!(file, File::Info | File::Footprint | File::Error)
+        !matches!(
+            file,
+            File::Info | File::Summary | File::Footprint | File::Error
+        )
     }
 
     fn records(&self, file: File) -> usize {
@@ -27,12 +30,13 @@ impl Files for State {
         }
     }
 
-    fn show(&self, file: File, record: usize, out: &Output<'_>) {
+    fn show(&self, file: File, record: usize, out: &Output<'_>) -> Result {
         match file {
             File::Info => info::show(self, out),
             File::Namespace => self.namespace.show(out),
             File::Run => self.bench.show_progress(out),
             File::Results => self.bench.samples.show(record, out),
+            File::Summary => self.bench.show_summary(out)?,
             File::Footprint => self.namespace.show_footprint(out),
             File::Pin => self.pinner.samples.show(record, out),
             File::Hook => self.hook.show(out),
@@ -44,6 +48,7 @@ impl Files for State {
                 }
             }
         }
+        Ok(())
     }
 
     fn write(&self, file: File, writer: &mut Writer, piece: UserSliceReader) -> Result {

@@ -56,6 +56,7 @@ pub(crate) fn show(state: &State, out: &Output<'_>) {
         let lack = match method {
             Method::Kernel => no_ftrace,
             Method::Slow if !OFFSETS.known => Some("unknown-fields"),
+            Method::Custom if !machine::has_custom() => Some("not-built-in"),
             _ => None,
         };
         offer("method", method.name(), lack);

@@ -97,7 +97,8 @@ impl Lazy {
             Some(Err(_)) => return Err(Reason::NotTraceable),
             None => return Err(Reason::Busy),
         };
-        Ok(ticket.map(call, stores(how), how.background)?)
+        let workers = if how.background { how.threads } else { Some(0) };
+        Ok(ticket.map(call, stores(how), workers)?)
     }
 
     /// The range that [`Lazy::map`] has begun for `bind`, if it has.

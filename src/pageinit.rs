@@ -6,6 +6,7 @@
 //! verification, samples. `docs/debugfs.md` has the interface.
 
 mod atomic_word;
+mod auto_cache;
 mod bench;
 mod files;
 mod footprint;
@@ -13,7 +14,6 @@ mod hook;
 mod info;
 mod lazy;
 // User space builds this source as a library, and uses a little more of it.
-mod auto_cache;
 #[allow(dead_code, unreachable_pub, unused_imports)]
 mod memmap;
 mod message;

@@ -10,7 +10,7 @@ use crate::{
         text::named,
         Cause, Method, Named, Plan, Refusal, Store,
     },
-    sys::{ftrace, layout::OFFSETS, machine, runtime::Kernel, workers},
+    sys::{ftrace, layout::OFFSETS, machine, runtime::Kernel, topology},
 };
 use core::fmt;
 
@@ -33,7 +33,7 @@ named! {
 }
 
 /// What did the work. It displays as the `ran=` value.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Ran {
     /// The kernel's routine.
     Kernel,
@@ -85,7 +85,7 @@ pub(crate) fn stand_down(method: Method, store: Store, force: bool) -> Option<Re
 /// isolated may work.
 pub(crate) fn rules(threads: Option<u32>, force: bool) -> Rules {
     Rules {
-        threads: threads.unwrap_or_else(|| workers::usable_cpus().min(MAX_THREADS)),
+        threads: threads.unwrap_or_else(|| topology::usable_cpus().min(MAX_THREADS)),
         instrumented: machine::SANITIZED && !force,
     }
 }
@@ -110,12 +110,17 @@ pub(crate) fn check_store(store: Option<Store>) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Refuses `slow` where this kernel's headers did not have the fields that it writes.
+/// Refuses a method that the module could not be built with.
 pub(crate) fn check_method(method: Method) -> Result<(), Refusal> {
     ensure!(
         method != Method::Slow || OFFSETS.known,
         Unsupported,
         "method slow does not know this kernel's struct page: a field has been renamed"
+    );
+    ensure!(
+        method != Method::Custom || machine::has_custom(),
+        Unsupported,
+        "method custom needs a module that was built with PAGEINIT_CUSTOM=FILE.c, as bench --custom does"
     );
     Ok(())
 }

@@ -152,7 +152,7 @@ impl Writer {
             File::Results => return parse_clear(text).map(|()| state.bench.samples.clear()),
             File::Lazy => return state.hook.lazy().serve(LazyRequest::from_text(text)?),
             File::Binds => return parse_clear(text).map(|()| state.hook.binds().clear()),
-            File::Info | File::Footprint | File::Error => {
+            File::Info | File::Summary | File::Footprint | File::Error => {
                 return Err(refusal!(Invalid, "this file is read-only"))
             }
         };

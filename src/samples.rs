@@ -85,6 +85,11 @@ impl<T: Display> Samples<T> {
         self.list.lock().samples.len()
     }
 
+    /// Lends them all, each with the number of its run.
+    pub(crate) fn with<R>(&self, read: impl FnOnce(&[(u32, T)]) -> R) -> R {
+        read(&self.list.lock().samples)
+    }
+
     /// Prints one.
     pub(crate) fn show(&self, index: usize, out: &Output<'_>) {
         if let Some((run, sample)) = self.list.lock().samples.get(index) {

@@ -23,6 +23,7 @@ named! {
         Namespace = "namespace",
         Run = "run",
         Results = "results",
+        Summary = "summary",
         Footprint = "footprint",
         Pin = "pin",
         Hook = "hook",

@@ -6,29 +6,35 @@
 # The series that `stock` may choose from.
 SUPPORTED='7\.[23]'
 
-# stock_releases: the archive's kernels for $ARCH that have every part, newest first.
+# stock_releases ''|-16k: the archive's kernels for $ARCH that have every part, newest first.
 stock_releases() {
 	local names release
 	apt_refresh "$ARCH"
 	names=$(apt_as "$ARCH" apt-cache pkgnames linux-)
-	sed -n "s/^linux-headers-\\([0-9.]*+deb[0-9]*-$(debian_arch "$ARCH")\\)\$/\\1/p" <<<"$names" | sort -rV |
+	sed -n "s/^linux-headers-\\([0-9.]*+deb[0-9]*-$(debian_arch "$ARCH")$1\\)\$/\\1/p" <<<"$names" | sort -rV |
 		while read -r release; do
-			[ "$(grep -cxF -f <(stock_packages "$release") <<<"$names")" = 4 ] || continue
+			! stock_packages "$release" | grep -qvxFf <(echo "$names") || continue
 			apt_as "$ARCH" apt-cache show "linux-source-${release%.*}=$(stock_version "$release")" 2>/dev/null |
 				grep '^Filename' >/dev/null || continue
 			echo "$release"
 		done
 }
 
-stock_packages() { printf "linux-%s-$1\\n" headers base binary-unsigned modules; }
+stock_packages() {
+	case $1 in
+	6.*) printf '%s\n' "linux-headers-$1" "linux-image-$1-unsigned" ;;
+	*) printf "linux-%s-$1\\n" headers base binary-unsigned modules ;;
+	esac
+}
 
 stock_version() { apt_as "$ARCH" apt-cache madison "linux-headers-$1" | awk 'NR == 1 { print $3 }'; }
 
-# stock_choose FILE [VERSION]: records the newest matching release, for good.
+# stock_choose FILE VERSION[-16k]|16k|'': records the newest matching release, for good.
 stock_choose() {
-	local all pattern=$SUPPORTED
-	[ -z "${2:-}" ] || pattern=${2//./\\.}
-	all=$(stock_releases)
+	local all pattern=$SUPPORTED version=${2%16k} flavour=''
+	[ "$version" = "$2" ] || version=${version%-} flavour=-16k
+	[ -z "$version" ] || pattern=${version//./\\.}
+	all=$(stock_releases "$flavour")
 	mkdir -p "${1%/*}"
 	if ! grep -m1 "^$pattern\\([.+-]\\|\$\\)" <<<"$all" >"$1.new"; then
 		rm "$1.new"
@@ -60,6 +66,7 @@ stock_select() {
 	CONFIG=$HEADERS/.config
 	MODULE_DIR=$dir/packages/usr/lib/modules/$RELEASE
 	IMAGE=$MODULE_DIR/vmlinuz.unsigned
+	[[ $RELEASE != 6.* ]] || IMAGE=$dir/packages/boot/vmlinuz-$RELEASE
 	COMMIT=$(<"$dir/version")
 	KDIR=$dir/build
 }

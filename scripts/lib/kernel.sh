@@ -19,6 +19,7 @@ kernel_select() {
 	ARCH=${1/any/$(host_arch)}
 	case $2 in
 	stock) stock_select ;;
+	stock:*16k) [ "$1" != any ] || ARCH=arm64 ;;&
 	stock:?*) stock_select "${2#stock:}" ;;
 	debug) debug_select ;;
 	*)

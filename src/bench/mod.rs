@@ -3,10 +3,11 @@
 //! Runs methods over the namespace, in interleaved rounds.
 
 mod sample;
+mod summary;
 mod trial;
 
 use crate::{
-    auto_cache::AutoCache,
+    auto_cache::{AutoCache, Target},
     memmap::{
         auto,
         refusal::{ensure, refusal},
@@ -20,7 +21,7 @@ use crate::{
     samples::Samples,
     sys::{
         bind, debugfs::Output, ftrace::FtraceError, layout::STRUCT_PAGE_SIZE, machine,
-        runtime::Kernel, workers::WorkerPool,
+        runtime::Kernel, topology::Placement, workers::WorkerPool,
     },
 };
 use kernel::{
@@ -38,7 +39,7 @@ struct Progress {
     total: usize,
 }
 
-/// The `run` and `results` files.
+/// The `run`, `results` and `summary` files.
 #[pin_data]
 pub(crate) struct Bench {
     /// Every sample since the last `clear`.
@@ -85,7 +86,13 @@ impl Bench {
             "reader=yes needs a second CPU"
         );
         let candidates = candidates(namespace, request)?;
-        let runtime = Kernel::interruptible().with_helpers(&self.pool, namespace.node());
+        let target = Target {
+            class: auto::class(bytes),
+            node: namespace.node().id(),
+            map: summary.geometry.map,
+        };
+        let placement = Placement::near(namespace.node());
+        let runtime = Kernel::interruptible().with_helpers(&self.pool, &placement);
         let total = candidates.len() * request.rounds as usize;
         let mut run = self.samples.begin(total, number)?;
 
@@ -101,7 +108,7 @@ impl Bench {
                 let outcome = trial.run(candidate)?;
                 if let (Method::Auto, None, 1) = (candidate.method, outcome.stood_down, round) {
                     self.auto_cache.record(
-                        auto::class(bytes),
+                        target,
                         candidate.rules,
                         outcome.ran,
                         outcome.max_threads,
@@ -110,6 +117,7 @@ impl Bench {
                 run.push(RunSample {
                     round,
                     geometry: summary.geometry,
+                    controls: (request.before, request.cache),
                     pages: summary.pages,
                     method: candidate.method,
                     outcome,
@@ -125,6 +133,11 @@ impl Bench {
         drop(trial);
         *self.progress.lock() = None;
         result
+    }
+
+    /// Prints the `summary` file.
+    pub(crate) fn show_summary(&self, out: &Output<'_>) -> Result {
+        self.samples.with(|samples| summary::show(samples, out))
     }
 
     /// Prints the `run` file.

@@ -4,7 +4,7 @@
 
 use crate::{
     memmap::{
-        round::{Check, Measurement},
+        round::{Before, Cache, Check, Measurement},
         Geometry, Method,
     },
     policy::{Ran, Reason, ReasonSuffix},
@@ -26,6 +26,7 @@ pub(super) struct Outcome {
 pub(crate) struct RunSample {
     pub(super) round: u32,
     pub(super) geometry: Geometry,
+    pub(super) controls: (Before, Option<Cache>),
     pub(super) pages: u64,
     pub(super) method: Method,
     pub(super) outcome: Outcome,

@@ -3,9 +3,14 @@
 //! The latest calls that the hook saw.
 
 use crate::{
-    memmap::{text::named, Map, Method, Named, Refusal},
+    memmap::{text::named, Method, Named, Refusal},
     policy::{Ran, Reason, ReasonSuffix},
-    sys::{bind::BindArgs, debugfs::Output, layout::PAGE_SIZE, machine},
+    sys::{
+        bind::{BindArgs, Pace},
+        debugfs::Output,
+        layout::PAGE_SIZE,
+        machine,
+    },
 };
 use core::fmt;
 use kernel::{new_mutex, prelude::*, sync::Mutex};
@@ -77,6 +82,8 @@ pub(super) struct BindRecord {
     pub(super) method: Option<Method>,
     pub(super) work: BindOutcome,
     pub(super) ns: u64,
+    /// The kernel's, on the part that it wrote.
+    pub(super) seed: Pace,
     pub(super) device: Option<DeviceName>,
     /// Seconds since 1970.
     pub(super) time: i64,
@@ -89,7 +96,7 @@ impl fmt::Display for BindRecord {
         } = self;
         write!(
             f,
-            "mode={} pfn={:#x} node={} pages={} method={} ran={} ns={ns} threads={} align={} map={} verify={}{} device={} time={} proof={}",
+            "mode={} pfn={:#x} node={} pages={} method={} ran={} ns={ns} threads={} align={} map={} verify={}{} device={} time={} proof={} seed_pages={} seed_ns={}",
             asked.memory.map_or("unknown", Named::name),
             asked.pfns.start,
             asked.node.id(),
@@ -98,7 +105,7 @@ impl fmt::Display for BindRecord {
             work.ran,
             work.threads,
             PAGE_SIZE.wrapping_shl(asked.order),
-            if asked.altmap { Map::Dev } else { Map::Mem },
+            asked.map(),
             match work.reason {
                 Some(Reason::Mismatch) => "fail",
                 _ if work.verified => "pass",
@@ -107,7 +114,9 @@ impl fmt::Display for BindRecord {
             ReasonSuffix(work.reason),
             self.device.as_ref().map_or("unknown", DeviceName::as_str),
             self.time,
-            work.proof
+            work.proof,
+            self.seed.pages,
+            self.seed.ns
         )
     }
 }

@@ -153,6 +153,7 @@ impl Handler for Shared {
             method,
             work,
             ns: machine::now() - began,
+            seed: bind.pace,
             device: call.map(|call| call.device),
             time: machine::unix_time(),
         });

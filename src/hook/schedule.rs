@@ -13,6 +13,7 @@
 
 use super::{proofs::Case, Shared};
 use crate::{
+    auto_cache::Target,
     memmap::{
         auto::{self, Rules},
         request::Replacement,
@@ -25,6 +26,7 @@ use crate::{
         layout::{BLOCK_PAGES, MAX_FOLIO_ORDER, SECTION_PAGES, STRUCT_PAGE_SIZE},
         machine,
         runtime::Kernel,
+        topology,
     },
 };
 
@@ -34,8 +36,8 @@ const GRAIN: u64 = 64;
 /// A proof covers this share of a range, until it crosses into a second section.
 const PROOF_SHARE: u64 = 16;
 
-/// One trial covers this share of a range, up to a batch.
-const TRIAL_SHARE: u64 = 32;
+/// A seed that races covers this share of a range, up to a batch.
+const SEED_SHARE: u64 = 32;
 
 /// The parts of one bind.
 pub(super) struct Schedule {
@@ -48,8 +50,11 @@ pub(super) struct Schedule {
     pub(super) proved: u64,
     /// What the proof establishes, and over how many pages.
     pub(super) proof: (Case, u64),
-    /// The pages of one trial, if there is a race.
-    pub(super) trial: Option<u64>,
+    /// What a race is to choose for, if there is one.
+    pub(super) race: Option<Target>,
+    /// Whether the kernel takes part in it, with the seed. Its stores go through the caches, so
+    /// that shows its pace only on a range that they hold.
+    pub(super) seed_races: bool,
     /// About how many bytes there are to write.
     pub(super) bytes: u64,
     shape: Shape,
@@ -79,13 +84,20 @@ impl Schedule {
 
         let is_auto = how.method == Method::Auto;
         let rules = policy::rules(how.threads.or((!is_auto).then_some(1)), how.force);
-        let (choice, settled) = choose(shared, how, rules, bytes)?;
-        let trial = (!settled && !how.verify).then(|| {
-            let struct_pages = (struct_pages / TRIAL_SHARE).min(BATCH);
-            shape.pages_for(struct_pages).next_multiple_of(GRAIN)
-        });
-        // A seed as long as a trial shows the kernel's own pace.
-        let seeded = cut(least.max(pfns.start + trial.unwrap_or(0)));
+        let target = Target {
+            class: auto::class(bytes),
+            node: asked.node.id(),
+            map: asked.map(),
+        };
+        let (choice, settled) = choose(shared, how, rules, target, bytes)?;
+        let race = (!settled && !how.verify).then_some(target);
+        let seed_races = race.is_some() && bytes <= topology::cache_bytes();
+        let timed = if seed_races {
+            shape.pages_for((struct_pages / SEED_SHARE).min(BATCH))
+        } else {
+            0
+        };
+        let seeded = cut(least.max(pfns.start + timed));
 
         let case = Case::new(&asked, choice.plan);
         let wanted = (pages / PROOF_SHARE).clamp(GRAIN, SECTION_PAGES + GRAIN);
@@ -105,7 +117,8 @@ impl Schedule {
             seeded,
             proved,
             proof: (case, wanted),
-            trial,
+            race,
+            seed_races,
             bytes,
             shape,
         })
@@ -115,6 +128,13 @@ impl Schedule {
     pub(super) fn struct_pages(&self, pages: u64) -> u64 {
         (pages >> self.shape.order) * self.shape.depth
     }
+
+    /// The pages of a trial of about `bytes`.
+    pub(super) fn pages(&self, bytes: u64) -> u64 {
+        self.shape
+            .pages_for(bytes / STRUCT_PAGE_SIZE)
+            .next_multiple_of(GRAIN)
+    }
 }
 
 /// What is to write `bytes`, and whether that is settled or only `auto`'s guess.
@@ -122,6 +142,7 @@ fn choose(
     shared: &Shared,
     how: &Replacement,
     rules: Rules,
+    target: Target,
     bytes: u64,
 ) -> Result<(Choice, bool), Reason> {
     let store = match (how.method, how.store) {
@@ -137,7 +158,7 @@ fn choose(
     if let Some(plan) = how.method.plan(store) {
         return Ok((plan.on(rules.threads), true));
     }
-    match shared.auto_cache.get(auto::class(bytes), rules) {
+    match shared.auto_cache.get(target, rules) {
         Some((Ran::Plan(plan), threads)) => Ok((plan.on(threads), true)),
         Some((Ran::Kernel, _)) if !how.verify => Err(Reason::Small),
         _ => Ok((Plan::Stream(store).on(1), false)),

@@ -9,19 +9,22 @@ use super::{
 };
 use crate::{
     memmap::{
-        auto::{self, Rules, Winner},
+        auto,
+        race::{Course, Race, Winner},
         request::Replacement,
         Runtime,
     },
     policy::{self, Ran, Reason},
     sys::{
         bind::{Bind, Failure},
+        layout::STRUCT_PAGE_SIZE,
         runtime::Kernel,
         takeover::Takeover,
+        topology::Placement,
     },
 };
 
-/// Tries for each of `auto`'s candidates.
+/// The most tries for each of `auto`'s candidates.
 const TRIES: usize = 3;
 
 /// `struct page`s of each try that are checked.
@@ -58,7 +61,8 @@ pub(super) fn attempt(
         ..
     } = schedule;
     let asked = bind.asked().clone();
-    let runtime = Kernel::uninterruptible().with_helpers(&shared.pool, asked.node);
+    let placement = Placement::near(asked.node);
+    let runtime = Kernel::uninterruptible().with_helpers(&shared.pool, &placement);
 
     let began = runtime.now();
     let mut takeover = Takeover::seed(&runtime, bind, seeded)?;
@@ -71,15 +75,18 @@ pub(super) fn attempt(
         let (case, pages) = schedule.proof;
         shared.proofs.add(case, pages);
     }
-    if let Some(slice) = schedule.trial {
+    if let Some(target) = schedule.race {
         let spot = SPOT_CHECK.next_multiple_of(1 << asked.order);
-        let winner = race(&runtime, &mut takeover, &rules, bytes, slice, spot)?;
+        let winner = race(&runtime, &mut takeover, &schedule, &placement, spot)?;
         choice = winner.map_or(choice, |winner| winner.choice);
         let (ran, threads) = match winner {
-            Some(winner) if kernels < winner.cost => (Ran::Kernel, 1),
+            Some(winner) if schedule.seed_races && kernels < winner.cost => (Ran::Kernel, 1),
             _ => (Ran::Plan(choice.plan), choice.threads),
         };
-        (shared.auto_cache).record(auto::class(bytes), rules, ran, threads);
+        // A race that had no CPUs to place says nothing about threads.
+        if !placement.cpus().is_empty() {
+            shared.auto_cache.record(target, rules, ran, threads);
+        }
     }
     Ok(BindOutcome {
         threads: takeover.finish(choice)?,
@@ -98,21 +105,23 @@ pub(super) fn attempt(
 fn race(
     runtime: &Kernel<'_>,
     takeover: &mut Takeover<'_>,
-    rules: &Rules,
-    bytes: u64,
-    slice: u64,
+    schedule: &Schedule,
+    placement: &Placement,
     spot: u64,
 ) -> Result<Option<Winner>, Failure> {
-    let mut plans = rules.streams(runtime, bytes);
-    auto::tournament(rules, &mut plans, bytes, TRIES, &mut |choice| {
-        // Threads need a few batches each to show their worth.
-        let slices = match choice.threads {
-            1 => 1,
-            threads => 2 * u64::from(threads),
-        };
+    let rest = takeover.rest();
+    let course = Course {
+        bytes: schedule.bytes,
+        room: schedule.struct_pages(rest.end - rest.start) * STRUCT_PAGE_SIZE,
+        threads: schedule.rules.threads,
+        tries: TRIES,
+        caches: &|threads| placement.cache_bytes(threads),
+    };
+    let mut trial = |choice, bytes| {
         let rest = takeover.rest();
-        let end = rest.start + slices * slice;
-        if end > rest.end {
+        // Whole compound pages may use up the range sooner than the race has reckoned.
+        let end = rest.end.min(rest.start + schedule.pages(bytes));
+        if rest.is_empty() {
             return Ok(None);
         }
         let began = runtime.now();
@@ -120,5 +129,6 @@ fn race(
         let cost = auto::cost(runtime.now() - began, written);
         takeover.check(rest.start..end.min(rest.start + spot), "our")?;
         Ok(Some(cost))
-    })
+    };
+    Race::new(course, &mut trial).run(schedule.rules.streams(runtime, schedule.bytes))
 }

@@ -144,6 +144,10 @@ unsafe fn write_run<H: Runtime>(
             // SAFETY: As above.
             unsafe { H::copy_flushcache(to, from) }
         }),
+        Plan::Custom => template::write_runs(span, run, recipe, |to, from, count| {
+            // SAFETY: These are `struct page`s of the run, which is ours, and the caller fences.
+            unsafe { H::copy_custom(to, from, count) }
+        }),
         // SAFETY: A run lies in one unit, and this one is ours. The store may be executed.
         Plan::Stream(store) => unsafe { stream::write(span.at(run.start), run, recipe, store) },
         Plan::Floor(filler, byte) => {

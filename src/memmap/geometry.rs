@@ -16,6 +16,11 @@ pub const SUBSECTION: u64 = 2 << 20;
 
 const GIGANTIC: u64 = 1 << 30;
 
+/// The size of a huge page, which is what one PMD entry maps: 2M where a page is 4K.
+pub const fn huge_page(page_size: u64) -> u64 {
+    page_size * (page_size / 8)
+}
+
 named! {
     /// Which `struct page`s a namespace holds.
     pub enum Mode {
@@ -76,7 +81,7 @@ named! {
 }
 
 /// A namespace's shape. [`Geometry::check`] says whether it can exist.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Geometry {
     /// Which `struct page`s it holds.
     pub mode: Mode,
@@ -102,10 +107,12 @@ impl Geometry {
             "size {size} is above the limit of {}",
             Size(MAX_SIZE)
         );
+        let huge = huge_page(page_size);
         ensure!(
-            [page_size, SUBSECTION, GIGANTIC].contains(&self.align),
+            [page_size, SUBSECTION, huge, GIGANTIC].contains(&self.align),
             Invalid,
-            "align {align} is not {page}, 2M or 1G"
+            "align {align} is not {page}, {} or 1G",
+            Size(huge)
         );
         ensure!(
             self.size % self.grain() == 0,
@@ -149,7 +156,9 @@ impl Geometry {
     /// The order of its pages.
     pub fn order(&self, page_size: u64) -> u32 {
         match self.mode {
-            Mode::Devdax | Mode::Hugetlb => (self.align / page_size).trailing_zeros(),
+            Mode::Devdax | Mode::Hugetlb => {
+                (self.align >> page_size.trailing_zeros()).trailing_zeros()
+            }
             _ => 0,
         }
     }

@@ -29,6 +29,8 @@ named! {
         Floor = "floor",
         /// The same with a constant other than zero, for which some CPUs have a shortcut.
         FloorNonzero = "floor-nonzero",
+        /// A C function of the user's, which the module was built with.
+        Custom = "custom",
         /// For the hook only: each `struct page` is written when it is first used.
         Lazy = "lazy",
     }
@@ -61,6 +63,7 @@ impl Method {
             Self::Template => Some(Plan::Template),
             Self::TemplateFlushcache => Some(Plan::TemplateFlushcache),
             Self::TemplateNt => Some(Plan::TemplateNt),
+            Self::Custom => Some(Plan::Custom),
             Self::Stream => Some(Plan::Stream(store)),
             Self::Kernel | Self::Auto | Self::Floor | Self::FloorNonzero | Self::Lazy => None,
         }
@@ -68,7 +71,7 @@ impl Method {
 }
 
 /// Code of ours that writes a range. It displays as the `ran=` value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Plan {
     /// See [`Method::Slow`].
     Slow,
@@ -78,6 +81,8 @@ pub enum Plan {
     TemplateFlushcache,
     /// See [`Method::TemplateNt`].
     TemplateNt,
+    /// See [`Method::Custom`].
+    Custom,
     /// [`Method::Stream`], with these stores.
     Stream(Store),
     /// A floor, with this fill and this byte.
@@ -104,6 +109,12 @@ impl Plan {
         )
     }
 
+    /// Whether its stores go through the caches.
+    pub fn is_cached(self) -> bool {
+        self.is_instrumented()
+            || matches!(self, Self::Stream(store) if store >= Store::CachedAvx512)
+    }
+
     /// Whether it needs the vector registers.
     pub fn uses_vectors(self) -> bool {
         matches!(self, Self::Stream(store) | Self::Floor(Filler::Store(store), _) if store.is_vector())
@@ -117,6 +128,7 @@ impl fmt::Display for Plan {
             Self::Template => Method::Template.fmt(f),
             Self::TemplateFlushcache => Method::TemplateFlushcache.fmt(f),
             Self::TemplateNt => Method::TemplateNt.fmt(f),
+            Self::Custom => Method::Custom.fmt(f),
             Self::Stream(store) => write!(f, "stream-{store}"),
             Self::Floor(filler, 0) => write!(f, "floor-{filler}"),
             Self::Floor(filler, _) => write!(f, "floor-nonzero-{filler}"),

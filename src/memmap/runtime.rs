@@ -137,6 +137,13 @@ pub unsafe trait Runtime: Sync {
     /// `page` points to a `struct page` of a [`Span`](super::Span).
     unsafe fn trace_ref_set(_page: *mut Self::RawPage, _count: i32) {}
 
+    /// Has the user's function copy `from` to `count` `struct page`s, if there is one.
+    ///
+    /// # Safety
+    ///
+    /// `to` is aligned and valid for that many writes. The caller fences.
+    unsafe fn copy_custom(_to: *mut Self::RawPage, _from: &Self::RawPage, _count: u64) {}
+
     /// Copies one `struct page` as the out-of-line `memcpy_flushcache()` does.
     ///
     /// # Safety

@@ -16,12 +16,25 @@ pub const LEAD: u64 = 4;
 /// `struct page`s of a compound page that a recipe is learned from.
 pub const SEED: u64 = LEAD + 2;
 
-/// `struct page`s written in one batch. A power of two, and at least a page's worth
-/// of any size, so that batches never share a vmemmap page.
+/// The most `struct page`s in a batch. A power of two.
 pub const BATCH: u64 = 32768;
 
-/// `struct page`s written in one burst: some tens of microseconds.
+/// `struct page`s written in one burst: some tens of microseconds. They fill whole pages of
+/// any size, and no batch is shorter, so batches never share a vmemmap page.
 const BURST: u64 = 8192;
+
+/// The `struct page`s in each batch of a fill. Several threads need a few batches each, so that
+/// they end together.
+pub fn batch(struct_pages: u64, threads: u32) -> u64 {
+    match threads {
+        0 | 1 => BATCH,
+        _ => {
+            1 << (struct_pages / 4 / u64::from(threads))
+                .clamp(BURST, BATCH)
+                .ilog2()
+        }
+    }
+}
 
 /// Which `struct page`s of each unit have memory of their own and are to be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -247,7 +260,8 @@ impl<'a, P: RawPage> Span<'a, P> {
         threads: u32,
         work: impl Fn(Range<u64>) + Sync,
     ) -> Result<u32, Stopped> {
-        let shift = self.shape.pages_for(BATCH).trailing_zeros();
+        let batch = batch(self.struct_pages(), threads);
+        let shift = self.shape.pages_for(batch).trailing_zeros();
         let first = self.pfns.start >> shift;
         let count = ((self.pfns.end - 1) >> shift) - first + 1;
         let taken = AtomicWord::default();

@@ -187,7 +187,7 @@ pub const fn constant_word(byte: u8) -> u64 {
 }
 
 /// A way to write one [`constant_word`] over and over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Filler {
     /// The stores of `stream`.
     Store(Store),

@@ -43,6 +43,34 @@ pub(super) fn write<H: Runtime>(
     }
 }
 
+/// Writes one run of `span`, with one call of `copy` for each stretch of equal `struct page`s.
+pub(super) fn write_runs<P: RawPage>(
+    span: &Span<'_, P>,
+    run: Range<u64>,
+    recipe: &Recipe<P>,
+    copy: impl Fn(*mut P, &P, u64),
+) {
+    let (lead, stretch) = recipe.split(run);
+    lead.for_each(|pfn| copy(span.at(pfn), &recipe.at(pfn), 1));
+    let (to, template, count) = (
+        span.at(stretch.start),
+        recipe.at(stretch.start),
+        stretch.end - stretch.start,
+    );
+    if !recipe.step().is_zero() {
+        refreshing(
+            to,
+            count as usize,
+            template,
+            recipe.step(),
+            0..P::WORDS,
+            |to, from| copy(to, from, 1),
+        );
+    } else if count > 0 {
+        copy(to, &template, count);
+    }
+}
+
 /// Copies `template` `count` times, advancing its `words` between copies.
 #[inline(always)]
 fn refreshing<P: RawPage>(

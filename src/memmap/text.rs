@@ -50,7 +50,7 @@ macro_rules! named {
         $($(#[$doc:meta])* $variant:ident = $name:literal,)+
     }) => {
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         $vis enum $type {
             $($(#[$doc])* $variant,)+
         }

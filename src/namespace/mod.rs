@@ -26,7 +26,8 @@ use crate::{
         layout::{Recipe, Span, PAGE_SIZE},
         memory_type::MemoryType,
         pagemap::{Pagemap, Pgmap},
-        runtime::{Kernel, Node},
+        runtime::Kernel,
+        topology::Node,
     },
 };
 use core::fmt;

@@ -5,13 +5,14 @@
 use super::{
     ftrace::{self, Arguments, Entry, FtraceError, Function, Original, Redirects, Target},
     layout::{pfn_to_page, Span, SECTION_PAGES, ZONE_DEVICE},
+    machine,
     memory_type::MemoryType,
     memremap::Memremap,
     pageblock::Pageblocks,
-    runtime::Node,
     shim, tables,
+    topology::Node,
 };
-use crate::memmap::{span::Shape, Identity, Kind};
+use crate::memmap::{span::Shape, Identity, Kind, Map};
 use core::{marker::PhantomData, ops::Range};
 use kernel::{
     bindings,
@@ -134,6 +135,24 @@ pub(crate) struct BindArgs {
     pub(crate) node: Node,
 }
 
+impl BindArgs {
+    /// Where its `struct page`s are kept.
+    pub(crate) fn map(&self) -> Map {
+        if self.altmap {
+            Map::Dev
+        } else {
+            Map::Mem
+        }
+    }
+}
+
+/// How long the kernel's function took over some pages.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Pace {
+    pub(crate) pages: u64,
+    pub(crate) ns: u64,
+}
+
 /// A call in progress.
 ///
 /// # Invariants
@@ -146,6 +165,8 @@ pub(crate) struct Bind {
     arguments: [usize; 4],
     asked: BindArgs,
     pub(super) is_complete: bool,
+    /// Of the longest part that the kernel has written.
+    pub(crate) pace: Pace,
     task: PhantomData<*mut ()>,
 }
 
@@ -187,6 +208,7 @@ impl Bind {
             arguments: [zone, pfn, pages, pgmap],
             asked,
             is_complete: false,
+            pace: Pace::default(),
             task: PhantomData,
         }
     }
@@ -218,8 +240,15 @@ impl Bind {
     pub(super) fn run_kernel_to(&mut self, end: u64) {
         let end = end.clamp(self.asked.pfns.start, self.asked.pfns.end);
         let [zone, pfn, _, pgmap] = self.arguments;
+        let (pages, began) = (end - self.asked.pfns.start, machine::now());
         // SAFETY: It is the intercepted call, with an end that is no later.
         unsafe { self.original.call(&[zone, pfn, end as usize - pfn, pgmap]) };
+        if pages >= self.pace.pages {
+            self.pace = Pace {
+                pages,
+                ns: machine::now() - began,
+            };
+        }
         self.is_complete |= end == self.asked.pfns.end;
     }
 

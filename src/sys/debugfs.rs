@@ -49,7 +49,7 @@ pub(crate) trait Files: Send + Sync + 'static {
     fn records(&self, file: Self::File) -> usize;
 
     /// Prints one record, if it is still there. It may be called twice for one.
-    fn show(&self, file: Self::File, record: usize, out: &Output<'_>);
+    fn show(&self, file: Self::File, record: usize, out: &Output<'_>) -> Result;
 
     /// Takes one `write()`.
     fn write(&self, file: Self::File, writer: &mut Self::Writer, text: UserSliceReader) -> Result;
@@ -247,7 +247,7 @@ impl<F: Files> Open<F> {
     unsafe extern "C" fn show(seq: *mut bindings::seq_file, cursor: *mut c_void) -> c_int {
         // SAFETY: The file is open during the call, which holds the `seq_file`'s lock.
         let (open, out) = unsafe { (Self::of(seq), SeqFile::from_raw(seq)) };
-        open.files.show(open.file, cursor.addr() - 1, &Output(out));
-        0
+        let shown = open.files.show(open.file, cursor.addr() - 1, &Output(out));
+        shown.map_or_else(Error::to_errno, |()| 0)
     }
 }

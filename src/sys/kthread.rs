@@ -2,9 +2,11 @@
 
 //! A kernel thread that runs only when its CPU has nothing else to do.
 
-use super::{runtime::Node, shim};
+use super::{shim, topology::Node};
 use core::ptr;
-use kernel::{bindings, error::from_err_ptr, prelude::*, sync::aref::ARef, task::Task};
+use kernel::{
+    bindings, cpumask::Cpumask, error::from_err_ptr, prelude::*, sync::aref::ARef, task::Task,
+};
 
 type Body = KBox<dyn Fn(&Running) + Send + Sync>;
 
@@ -45,9 +47,10 @@ unsafe extern "C" fn run(body: *mut c_void) -> c_int {
 }
 
 impl IdleThread {
-    /// Starts `body` on the CPUs of `node` that are not isolated.
+    /// Starts `body` on `cpus`, with its stack on `node`.
     pub(crate) fn spawn(
         node: Node,
+        cpus: &Cpumask,
         body: impl Fn(&Running) + Send + Sync + 'static,
     ) -> Result<Self> {
         let body: *mut (dyn Fn(&Running) + Send + Sync) =
@@ -66,6 +69,8 @@ impl IdleThread {
         let task = ARef::from(unsafe { &*task.cast::<Task>() });
         // SAFETY: The task is alive. If this fails, it runs at the usual priority.
         unsafe { shim::pageinit_set_idle_policy(task.as_ptr()) };
+        // SAFETY: The thread has never run. If this fails, it runs on any CPU of the node.
+        unsafe { bindings::kthread_affine_preferred(task.as_ptr(), cpus.as_raw()) };
         task.wake_up();
         // INVARIANT: As created above.
         Ok(Self { task, _body: body })
@@ -76,6 +81,8 @@ impl Drop for IdleThread {
     fn drop(&mut self) {
         // SAFETY: The task is alive. At idle priority it could keep us waiting for long.
         unsafe { bindings::sched_set_normal(self.task.as_ptr(), 0) };
+        // SAFETY: The task is alive. Real-time tasks could keep it from all of its own CPUs.
+        unsafe { shim::pageinit_allow_all_cpus(self.task.as_ptr()) };
         // SAFETY: By the invariant, and our reference lets it have ended already.
         unsafe { bindings::kthread_stop(self.task.as_ptr()) };
     }

@@ -44,6 +44,10 @@ queries! {
     pub(crate) fn debugfs_locked_down() -> bool = pageinit_debugfs_locked_down;
     /// Whether lockdown forbids tracing.
     pub(crate) fn tracing_locked_down() -> bool = pageinit_tracing_locked_down;
+    /// Whether the module was built with a function for method `custom`.
+    pub(crate) fn has_custom() -> bool = pageinit_has_copy;
+    /// The size of the last-level cache on Intel's CPUs, and less on others.
+    pub(super) fn cache_kib() -> u32 = pageinit_cache_kib;
     fn nodes() -> u32 = pageinit_nr_node_ids;
 }
 

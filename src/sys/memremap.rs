@@ -5,8 +5,8 @@
 use super::{
     ftrace::{Arguments, Original},
     layout::PAGE_SIZE,
-    runtime::Node,
     shim,
+    topology::Node,
 };
 use core::ops::Range;
 use kernel::{bindings, error::from_err_ptr, prelude::*};

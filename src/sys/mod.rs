@@ -24,6 +24,7 @@ pub(crate) mod runtime;
 mod share;
 pub(crate) mod tables;
 pub(crate) mod takeover;
+pub(crate) mod topology;
 pub(crate) mod workers;
 
 /// The helpers of `shim.h`. Some are used in one configuration only.

@@ -8,9 +8,9 @@ use super::{
     constants::SIGBUS_FAULT,
     layout::{pfn_to_page, RawPage, Span, MAX_FOLIO_ORDER, PAGE_SIZE, SECTIONS, ZONE_DEVICE},
     memory_type::MemoryType,
-    runtime::Node,
     shim,
     tables::{self, Extent},
+    topology::Node,
 };
 use crate::memmap::{geometry::SUBSECTION, span::Shape, Identity, Kind};
 use core::ops::Range;

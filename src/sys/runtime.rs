@@ -6,7 +6,8 @@ use super::{
     constants,
     layout::{RawPage, OFFSETS},
     machine, shim,
-    workers::{self, WorkerPool},
+    topology::{self, Placement},
+    workers::WorkerPool,
 };
 use crate::memmap::{
     runtime::{Feature, Step},
@@ -14,22 +15,11 @@ use crate::memmap::{
 };
 use kernel::{prelude::*, sync::aref::ARef, task::Task};
 
-/// A NUMA node that has a zone, or none in particular.
-#[derive(Clone, Copy)]
-pub(crate) struct Node(pub(super) c_int);
-
-impl Node {
-    /// Its number.
-    pub(crate) fn id(self) -> u64 {
-        self.0.max(0) as u64
-    }
-}
-
 /// Runs fills for one task.
 pub(crate) struct Kernel<'a> {
     /// The task whose signals stop the work.
     watched: Option<ARef<Task>>,
-    helpers: Option<(&'a WorkerPool, Node)>,
+    helpers: Option<(&'a WorkerPool, &'a Placement)>,
 }
 
 impl<'a> Kernel<'a> {
@@ -50,10 +40,10 @@ impl<'a> Kernel<'a> {
         }
     }
 
-    /// Allows more threads, on CPUs near `node`.
-    pub(crate) fn with_helpers(self, pool: &'a WorkerPool, node: Node) -> Self {
+    /// Allows more threads, on the CPUs of `placement`.
+    pub(crate) fn with_helpers(self, pool: &'a WorkerPool, placement: &'a Placement) -> Self {
         Self {
-            helpers: Some((pool, node)),
+            helpers: Some((pool, placement)),
             ..self
         }
     }
@@ -99,12 +89,13 @@ unsafe impl Runtime for Kernel<'_> {
     }
 
     fn in_parallel(&self, helpers: u32, step: &Step<'_>, own: &mut dyn FnMut()) -> u32 {
-        let (Some((pool, node)), 1..) = (self.helpers, helpers) else {
+        let (Some((pool, placement)), 1..) = (self.helpers, helpers) else {
             own();
             return 0;
         };
         let here = kernel::cpu::CpuId::current().as_u32();
-        let others = workers::cpus_near(node.0).filter(|&cpu| cpu != here);
+        let cpus = placement.cpus().iter().map(|cpu| cpu.id);
+        let others = cpus.filter(|&cpu| cpu != here && topology::is_usable(cpu));
         pool.run(others, helpers, step, own)
     }
 
@@ -125,6 +116,12 @@ unsafe impl Runtime for Kernel<'_> {
     unsafe fn trace_ref_set(page: *mut RawPage, count: i32) {
         // SAFETY: The caller passes a `struct page`, which the tracepoint only reads.
         unsafe { shim::pageinit_trace_ref_set(page.cast(), count) }
+    }
+
+    unsafe fn copy_custom(to: *mut RawPage, from: &RawPage, count: u64) {
+        // SAFETY: These are valid `struct page`s. The function is part of the module, and whoever
+        // builds it in answers for its writing no others.
+        unsafe { shim::pageinit_copy(to.cast(), from.as_ptr().cast(), count as c_ulong) }
     }
 
     #[inline]

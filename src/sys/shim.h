@@ -14,6 +14,10 @@ struct page; struct pt_regs; struct task_struct; struct vmem_altmap; struct work
 struct workqueue_struct; struct zone;
 typedef struct pgd_t pgd_t; typedef struct p4d_t p4d_t; typedef struct pud_t pud_t;
 typedef struct pmd_t pmd_t; typedef struct pte_t pte_t;
+
+/* custom.c defines these. */
+void pageinit_copy(struct page *to, const struct page *template, unsigned long count);
+bool pageinit_has_copy(void);
 #endif
 
 /* Tasks and CPUs. */
@@ -37,9 +41,10 @@ HELPER(unsigned long, shared_signals, (struct task_struct *task), return task->s
 HELPER(unsigned long, blocked_signals, (struct task_struct *task), return task->blocked.sig[0])
 HELPER(bool, freezing, (struct task_struct *task), return freezing(task))
 HELPER(unsigned int, num_online_cpus, (void), return num_online_cpus())
-HELPER(bool, cpus_read_trylock, (void), return cpus_read_trylock())
-HELPER(void, cpus_read_unlock, (void), cpus_read_unlock())
-HELPER(unsigned int, cpumask_local_spread, (unsigned int index, int node), return cpumask_local_spread(index, node))
+HELPER(bool, cpu_online, (unsigned int cpu), return cpu_online(cpu))
+HELPER(int, cpu_distance, (unsigned int cpu, int node), return node_distance(cpu_to_node(cpu), node))
+HELPER(unsigned int, cpu_core, (unsigned int cpu), return cpumask_first(topology_sibling_cpumask(cpu)))
+HELPER(int, allow_all_cpus, (struct task_struct *task), return set_cpus_allowed_ptr(task, cpu_possible_mask))
 HELPER(bool, housekeeping_cpu, (unsigned int cpu, unsigned int type), return housekeeping_cpu(cpu, type))
 HELPER(struct workqueue_struct *, alloc_workqueue, (void), return alloc_workqueue("pageinit", WQ_PERCPU | WQ_CPU_INTENSIVE, 0))
 HELPER(void, init_work, (struct work_struct *work, void (*function)(struct work_struct *)), INIT_WORK(work, function))
@@ -109,6 +114,8 @@ HELPER(void, set_pte, (pte_t *pte, unsigned long pfn), set_pte(pte, pfn_pte(pfn,
 HELPER(void, set_pmd_table, (pmd_t *pmd, unsigned long pfn), set_pmd(pmd, __pmd(PFN_PHYS(pfn) | _PAGE_TABLE)))
 HELPER(void, set_pmd_huge, (pmd_t *pmd, unsigned long pfn), set_pmd(pmd, pfn_pmd(pfn, PAGE_KERNEL_LARGE)))
 HELPER(void, set_pud_table, (pud_t *pud, unsigned long pfn), set_pud(pud, __pud(PFN_PHYS(pfn) | _PAGE_TABLE)))
+HELPER(unsigned int, cpu_cache, (unsigned int cpu), return cpu_data(cpu).topo.llc_id)
+HELPER(unsigned int, cache_kib, (void), return boot_cpu_data.x86_cache_size)
 HELPER(bool, boot_cpu_has, (unsigned int feature), return boot_cpu_has(feature))
 HELPER(bool, cpu_has_xfeatures, (unsigned long mask), return cpu_has_xfeatures(mask, NULL))
 HELPER(bool, in_guest, (void), return boot_cpu_has(X86_FEATURE_HYPERVISOR))
@@ -119,6 +126,8 @@ HELPER(void, set_pmd_table, (pmd_t *pmd, unsigned long pfn), __pmd_populate(pmd,
 HELPER(void, set_pmd_huge, (pmd_t *pmd, unsigned long pfn), set_pmd(pmd, pfn_pmd(pfn, mk_pmd_sect_prot(PAGE_KERNEL))))
 HELPER(void, set_pud_table, (pud_t *pud, unsigned long pfn), WRITE_ONCE(*pud, __pud(__phys_to_pud_val(PFN_PHYS(pfn)) | PUD_TYPE_TABLE | PUD_TABLE_AF | PUD_TABLE_UXN)); dsb(ishst); isb())
 HELPER(bool, esr_is_translation_fault, (unsigned long esr), return ESR_ELx_EC(esr) == ESR_ELx_EC_DABT_CUR && esr_fsc_is_translation_fault(esr))
+HELPER(unsigned int, cpu_cache, (unsigned int cpu), return cpumask_first(topology_llc_cpumask(cpu)))
+HELPER(unsigned int, cache_kib, (void), return 0)
 HELPER(bool, kernel_fpu_available, (void), return kernel_fpu_available())
 HELPER(bool, in_guest, (void), return of_machine_is_compatible("linux,dummy-virt") || dmi_match(DMI_SYS_VENDOR, "QEMU"))
 #endif

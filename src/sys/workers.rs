@@ -5,10 +5,7 @@
 //! A helper runs each step with preemption off, and holds nothing between steps.
 //! So a helper that a real-time task keeps from its CPU delays nobody.
 
-use super::{
-    constants::{HK_DOMAIN, HK_NOISE},
-    machine, shim,
-};
+use super::{machine, shim};
 use crate::memmap::runtime::Step;
 use core::ptr::{self, NonNull};
 use kernel::{
@@ -155,33 +152,6 @@ impl Drop for WorkerPool {
     }
 }
 
-/// The online CPUs that are not isolated, nearest to `node` first. While CPUs are
-/// being plugged, some may be missing.
-pub(super) fn cpus_near(node: c_int) -> impl Iterator<Item = u32> {
-    let nth = move |index| {
-        // SAFETY: A task may try it. `cpumask_local_spread()` warns without it.
-        if !unsafe { shim::pageinit_cpus_read_trylock() } {
-            return None;
-        }
-        // SAFETY: Callers pass the node of a zone, or `NUMA_NO_NODE`.
-        let cpu = unsafe { shim::pageinit_cpumask_local_spread(index, node) };
-        // SAFETY: It was taken above.
-        unsafe { shim::pageinit_cpus_read_unlock() };
-        Some(cpu)
-    };
-    (0..machine::cpus()).filter_map(nth).filter(|&cpu| {
-        let _rcu = kernel::sync::rcu::read_lock();
-        // SAFETY: The CPU exists, and RCU keeps the housekeeping masks.
-        let does = |work| unsafe { shim::pageinit_housekeeping_cpu(cpu, work as u32) };
-        cpu < nr_cpu_ids() && does(HK_DOMAIN) && does(HK_NOISE)
-    })
-}
-
-/// How many CPUs can share a fill.
-pub(crate) fn usable_cpus() -> u32 {
-    cpus_near(bindings::NUMA_NO_NODE).count().max(1) as u32
-}
-
 #[kunit_tests(pageinit_workers)]
 mod tests {
     use super::*;
@@ -195,16 +165,13 @@ mod tests {
                 kernel::time::delay::fsleep(kernel::time::Delta::from_millis(1));
             }
         };
-        assert_eq!(pool.run(cpus_near(-1), 1, &step, &mut wait), 1);
+        assert_eq!(pool.run(0..1, 1, &step, &mut wait), 1);
         Ok(())
     }
 
     #[test]
     fn a_helper_with_nothing_to_do_is_not_counted() -> Result {
-        assert_eq!(
-            WorkerPool::new()?.run(cpus_near(-1), 2, &|| false, &mut || ()),
-            0
-        );
+        assert_eq!(WorkerPool::new()?.run(0..1, 2, &|| false, &mut || ()), 0);
         Ok(())
     }
 }

@@ -140,3 +140,8 @@ impl Drop for Mapping {
         unsafe { libc::munmap(self.start.cast(), self.length) };
     }
 }
+
+/// The bytes that one PMD entry maps.
+pub fn huge_page_size() -> u64 {
+    page_size() * page_size() / 8
+}

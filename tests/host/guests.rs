@@ -6,6 +6,7 @@ use std::env;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::LazyLock;
 
 use pageinit_tests::case::{selected, test_deadline, Outcome};
 use pageinit_tests::ktap;
@@ -19,6 +20,8 @@ use crate::OPTIONS;
 pub struct Guest {
     name: &'static str,
     arch: &'static str,
+    /// A kernel that only this guest needs, so that it runs only with `--full`.
+    kernel: Option<&'static str>,
     /// Options of `pageinit vm`.
     machine: &'static str,
     /// Kernel arguments.
@@ -34,6 +37,7 @@ pub struct Guest {
 const X86: Guest = Guest {
     name: "",
     arch: "x86_64",
+    kernel: None,
     machine: "--cpus 2 --memory 2G --pmem 4G",
     append: "",
     tests: "",
@@ -52,9 +56,21 @@ const GUESTS: &[Guest] = &[
                 footprint::counts_shared_pages_once footprint::shared_layout_is_refused_elsewhere \
                 altmap::every_method_verifies pin::hugetlb_memory hook::every_method_verifies \
                 hook::observe_agrees_with_the_kernel hook::pageblock_types_equal_the_kernels \
-                hook::rmmod_during_binds filesystems::ext4 dax::compound_2m \
+                hook::rmmod_during_binds filesystems::ext4 dax::huge_pages \
                 lazy::only_what_is_touched_is_written lazy::every_layout_verifies \
                 lazy::cpus_race_for_a_section threads::a_sweep_verifies",
+        ..X86
+    },
+    Guest {
+        name: "arm64-16k",
+        arch: "arm64",
+        kernel: Some("stock:16k"),
+        machine: "--cpus 2 --memory 4G --pmem 4G",
+        append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=off",
+        tests: "interface::info_describes_the_machine refusals::bad_runs methods \
+                hugetlb::with_a_reference footprint::counts_shared_pages_once \
+                altmap::every_method_verifies pin::hugetlb_memory hook filesystems::ext4 dax \
+                lazy::other_page_sizes_are_written_at_once threads::a_sweep_verifies",
         ..X86
     },
     Guest {
@@ -94,6 +110,14 @@ const GUESTS: &[Guest] = &[
         ..X86
     },
     Guest {
+        name: "caches",
+        // Two sockets of two cores, with two threads each. QEMU gives AMD's CPUs no threads.
+        machine: "--accel tcg --cpus 8 --memory 2G --pmem 4G --qemu-arg=-smp --qemu-arg=8,sockets=2,threads=2 \
+                  --qemu-arg=-global --qemu-arg=x86_64-cpu.vendor=GenuineIntel",
+        tests: "placement",
+        ..X86
+    },
+    Guest {
         name: "harm",
         machine: "--cpus 2 --memory 2G --pmem 4G",
         append: "memmap=128M$1G dax_node_tails=1 vm_debug=- no5lvl",
@@ -121,15 +145,23 @@ pub fn wanted() -> impl Iterator<Item = &'static Guest> {
     GUESTS.iter().filter(|guest| {
         (OPTIONS.debug || !guest.tests.is_empty())
             && (guest.arch == X86.arch || OPTIONS.is_whole())
+            && (guest.kernel.is_none() || OPTIONS.full)
             && (!guest.runs_alone || OPTIONS.full && !OPTIONS.debug)
     })
 }
 
-/// The `--kernel` of every guest.
-fn kernel() -> &'static str {
-    let default = if OPTIONS.debug { "debug" } else { "stock" };
-    OPTIONS.kernel.as_deref().unwrap_or(default)
-}
+/// The clock of this machine's architecture. The command finds out whether KVM works.
+static CLOCK: LazyLock<&str> = LazyLock::new(|| {
+    let mut command = project::pageinit(&format!("vm --accel {} --dry-run", OPTIONS.accel));
+    project::set_up(Command::new("scripts/guest").args(["files", "any", "stock"])).ok();
+    match project::finish(&mut command)
+        .output()
+        .contains("-accel kvm")
+    {
+        true => "kvm",
+        false => "tcg",
+    }
+});
 
 /// The guests' test program, built for this machine.
 fn own_build() -> PathBuf {
@@ -137,6 +169,22 @@ fn own_build() -> PathBuf {
 }
 
 impl Guest {
+    fn kernel(&self) -> &'static str {
+        let default = if OPTIONS.debug { "debug" } else { "stock" };
+        self.kernel.or(OPTIONS.kernel.as_deref()).unwrap_or(default)
+    }
+
+    fn is_native(&self) -> bool {
+        self.arch.replace("arm64", "aarch64") == env::consts::ARCH
+    }
+
+    fn clock(&self) -> &'static str {
+        match self.is_native() && !self.machine.contains("--accel tcg") {
+            true => *CLOCK,
+            false => "tcg",
+        }
+    }
+
     /// The full names of the tests to run here.
     fn selection(&self) -> Vec<String> {
         let mut plan: Vec<_> = self.tests.split_whitespace().collect();
@@ -153,13 +201,15 @@ impl Guest {
     /// Builds all that this guest needs, and returns its test program.
     fn set_up(&self) -> Result<PathBuf, String> {
         let prepare = |words: &[&str]| project::set_up(Command::new("scripts/guest").args(words));
-        prepare(&["files-with-module", self.arch, kernel()])?;
-        let arch = self.arch.replace("arm64", "aarch64");
-        if arch == env::consts::ARCH {
+        prepare(&["files-with-module", self.arch, self.kernel()])?;
+        if self.is_native() {
             return Ok(own_build());
         }
         prepare(&["command", self.arch])?;
-        let target = format!("{arch}-unknown-linux-gnu");
+        let target = format!(
+            "{}-unknown-linux-gnu",
+            self.arch.replace("arm64", "aarch64")
+        );
         project::set_up(&mut project::cargo(&format!(
             "build --release -p pageinit-tests --bin guest-tests --target {target}"
         )))?;
@@ -179,7 +229,8 @@ impl Guest {
             ..
         } = self;
         let mut command = project::pageinit(&format!(
-            "vm --accel tcg --arch {arch} {machine} --console {directory}/console --copy README.md"
+            "vm --accel {} --arch {arch} {machine} --console {directory}/console --copy README.md",
+            self.clock()
         ));
         command.arg("--copy").arg(self.set_up()?);
         // KUnit would run its suites at each of the many loads of the module.
@@ -192,7 +243,7 @@ impl Guest {
             "--append",
             &format!("rcupdate.rcu_expedited=1 {append} {kunit}"),
         ]);
-        command.args(["--kernel", kernel()]);
+        command.args(["--kernel", self.kernel()]);
         command.args(["--", "/guest-tests", "--only", &tests.join(",")]);
         command
             .args(OPTIONS.debug.then_some("--debug"))
@@ -212,7 +263,7 @@ impl Guest {
 
     /// Fails if the guest ended badly in a way that no failed test accounts for.
     fn follow(&self, tests: &[String], tally: &Tally) -> Result<(), String> {
-        let kernel = kernel();
+        let kernel = self.kernel();
         let kind = if ["stock", "debug"].contains(&kernel) {
             kernel
         } else {
@@ -220,10 +271,11 @@ impl Guest {
         };
         let directory = project::scratch(&format!("{kind}-{}", self.name));
         println!(
-            "# guest {}: {} tests; {kernel} kernel, {}, clock tcg",
+            "# guest {}: {} tests; {kernel} kernel, {}, clock {}",
             self.name,
             tests.len(),
-            self.arch
+            self.arch,
+            self.clock()
         );
         let mut process = Process::start(&mut self.command(tests, &directory)?);
 

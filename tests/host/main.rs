@@ -27,9 +27,12 @@ struct Options {
     /// Run the guest tests alone, on this x86-64 kernel: stock:VERSION or a directory
     #[arg(long)]
     kernel: Option<String>,
-    /// Run the stress tests at full length, and 1 TiB, which takes 18 GiB of RAM
+    /// Run the stress tests at full length, 16K pages, and 1 TiB, which takes 18 GiB of RAM
     #[arg(long)]
     full: bool,
+    /// How the guest tests run; auto is kvm where a guest boots under it
+    #[arg(long, default_value = "auto", value_parser = ["auto", "kvm", "tcg"])]
+    accel: String,
     /// Guests to run at once [default: 2 if the machine is idle, else 1]
     #[arg(long, short, value_parser = clap::value_parser!(u8).range(1..))]
     jobs: Option<u8>,

@@ -10,7 +10,7 @@ use super::{
     vmemmap::{Recipes, PFNS_IN_PAGE, SECTION_IS_A_PMD},
 };
 use crate::{
-    memmap::{fill, span::Shape, Plan, Recipe, Store},
+    memmap::{fill, placement, span::Shape, Plan, Recipe, Store},
     sys::{
         bind::{Bind, Failure},
         kthread::{IdleThread, Running},
@@ -20,6 +20,7 @@ use crate::{
         pageblock::Pageblocks,
         runtime::Kernel,
         shim, tables, takeover,
+        topology::Placement,
     },
 };
 use core::ops::Range;
@@ -108,13 +109,14 @@ impl Ticket {
         }
     }
 
-    /// Makes `call` with its ranges lazy, and with `background` starts a worker for each
-    /// that has an altmap. After an `Err` the call has not been made, or has been undone.
+    /// Makes `call` with its ranges lazy, and starts `workers` for each that has an altmap.
+    /// `None` leaves their number to the machine. After an `Err` the call has not been made, or has
+    /// been undone.
     pub(crate) fn map(
         self,
         call: &mut Memremap,
         stores: Stores,
-        background: bool,
+        workers: Option<u32>,
     ) -> Result<(), Failure> {
         if !stores.bulk.is_available(&Kernel::uninterruptible()) {
             return Err(Failure::Unsupported);
@@ -144,9 +146,9 @@ impl Ticket {
         for range in &ranges {
             if !is_mapped {
                 self.registry.remove(range);
-            } else if background && range.place.has_altmap {
+            } else if workers != Some(0) && range.place.has_altmap {
                 // Without a worker the range is still written as it is touched.
-                *range.worker.lock() = start_worker(range.clone()).ok();
+                let _ = start_workers(range, workers);
             }
             range.count_finished();
         }
@@ -154,13 +156,24 @@ impl Ticket {
     }
 }
 
-fn start_worker(range: Arc<LazyRange>) -> Result<IdleThread> {
+/// Gives each worker the CPUs of one last-level cache, in the order in which a fill would.
+fn start_workers(range: &Arc<LazyRange>, count: Option<u32>) -> Result {
     /// Even an idle task gets a slice now and then, so it lets the probe end first.
     const DELAY_MS: u32 = 100;
-    IdleThread::spawn(range.place.node, move |thread: &Running| {
-        thread.sleep(DELAY_MS);
-        let _ = range.finish(&|| thread.should_stop());
-    })
+    /// An altmap may be persistent memory, which more writers slow down.
+    const MOST_UNASKED: u32 = 4;
+    let placement = Placement::near(range.place.node);
+    let count = count.unwrap_or(placement::nearest_caches(placement.cpus()).min(MOST_UNASKED));
+    for cpu in placement.cpus().iter().take(count as usize) {
+        let shared = range.clone();
+        let body = move |thread: &Running| {
+            thread.sleep(DELAY_MS);
+            let _ = shared.finish_together(&|| thread.should_stop());
+        };
+        let worker = IdleThread::spawn(range.place.node, &*placement.beside(cpu)?, body)?;
+        range.workers.lock().push(worker, GFP_KERNEL)?;
+    }
+    Ok(())
 }
 
 impl LazyRange {

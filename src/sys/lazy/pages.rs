@@ -2,7 +2,7 @@
 
 //! Pages of RAM for a vmemmap that is allocated as it is used.
 
-use crate::sys::{layout::page_to_pfn, runtime::Node, shim};
+use crate::sys::{layout::page_to_pfn, shim, topology::Node};
 use core::ptr::{null_mut, NonNull};
 use kernel::{
     bindings,

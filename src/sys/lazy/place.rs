@@ -2,7 +2,7 @@
 
 //! The geometry of a lazy range.
 
-use crate::sys::{layout::SECTION_PAGES, runtime::Node};
+use crate::sys::{layout::SECTION_PAGES, topology::Node};
 use core::ops::Range;
 
 /// Where a range lies.

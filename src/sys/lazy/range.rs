@@ -99,9 +99,11 @@ pub(crate) struct LazyRange {
     unfinished: Atomic<usize>,
     pub(super) ram_pages: AtomicWord,
     pub(crate) faults: Faults,
+    /// How many sections have been dealt out to the workers.
+    dealt: AtomicWord,
     /// Stopped when the range leaves the registry.
     #[pin]
-    pub(super) worker: Mutex<Option<IdleThread>>,
+    pub(super) workers: Mutex<KVec<IdleThread>>,
 }
 
 // SAFETY: All that changes is atomic, set once or locked, and all of it is `Send`.
@@ -129,7 +131,8 @@ impl LazyRange {
             unfinished: Atomic::new(1),
             ram_pages: AtomicWord::default(),
             faults: Faults::default(),
-            worker <- new_mutex!(None),
+            dealt: AtomicWord::default(),
+            workers <- new_mutex!(KVec::new()),
         });
         let range = Arc::pin_init(range, GFP_KERNEL)?;
         // SAFETY: The caller runs in this module.
@@ -347,6 +350,18 @@ impl LazyRange {
             }
         }
         Ok(())
+    }
+
+    /// The same as one of several workers. Each takes the next section that no other has, and then
+    /// whatever one that lost its CPU has left.
+    pub(super) fn finish_together(&self, stopped: &dyn Fn() -> bool) -> Result<(), Shortage> {
+        let whole = self.place.whole();
+        loop {
+            let pfn = whole.start + self.dealt.fetch_add(1) * SECTION_PAGES;
+            if pfn >= whole.end || self.populate(pfn..pfn + SECTION_PAGES, stopped).is_err() {
+                return self.finish(stopped);
+            }
+        }
     }
 
     fn allocate(&self) -> Result<ZeroPage, Shortage> {

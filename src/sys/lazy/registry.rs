@@ -150,7 +150,7 @@ impl Registry {
         }
         self.need_entries
             .fetch_sub(usize::from(range.place.needs_entries()), Relaxed);
-        drop(range.worker.lock().take());
+        range.workers.lock().clear();
         // SAFETY: A task may sleep here.
         unsafe { bindings::synchronize_rcu() };
         // SAFETY: It is the slot's `Arc`, and no reader can still have it.

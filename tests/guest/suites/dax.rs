@@ -2,8 +2,8 @@
 
 //! The hook under real device-dax binds.
 
-use pageinit_tests::sys::page_size;
-use pageinit_tests::{suite, GIB, MIB};
+use pageinit_tests::sys::{huge_page_size, page_size};
+use pageinit_tests::{suite, GIB};
 
 use crate::fixtures::bench::own_methods;
 use crate::fixtures::debugfs::{record, request};
@@ -12,7 +12,7 @@ use crate::fixtures::nvdimm::{ragged, Region};
 
 suite![
     base_pages,
-    compound_2m,
+    huge_pages,
     compound_1g,
     a_misaligned_start_is_left_to_the_kernel
 ];
@@ -44,8 +44,11 @@ fn base_pages() {
     check(page_size(), ragged(144));
 }
 
-fn compound_2m() {
-    check(2 * MIB, ragged(144));
+fn huge_pages() {
+    check(
+        huge_page_size(),
+        ragged(144).next_multiple_of(huge_page_size()),
+    );
 }
 
 fn compound_1g() {

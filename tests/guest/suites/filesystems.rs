@@ -66,11 +66,12 @@ fn check_node(node: &str, kind: &str, rebind: impl Fn()) {
         skip(&format!("the kernel has no {kind}"));
     }
     let options = if kind == "xfs" {
-        "-f -K -m reflink=0"
+        "-f -K -m reflink=0 -b size="
     } else {
-        "-F -b 4096 -O ^has_journal"
+        "-F -O ^has_journal -b "
     };
-    sh(&format!("mkfs.{kind} -q {options} {node}"));
+    let block = pageinit_tests::sys::page_size();
+    sh(&format!("mkfs.{kind} -q {options}{block} {node}"));
     nvdimm::mount(node, kind);
 
     let data = pattern(SIZE);

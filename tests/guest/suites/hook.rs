@@ -23,6 +23,7 @@ suite![
     observe_agrees_with_the_kernel,
     every_method_verifies,
     auto_is_right_whatever_it_picks,
+    auto_chooses_for_each_kind_of_memory,
     a_difference_disarms,
     module_parameters_arm_it,
     an_untried_kernel_is_only_observed,
@@ -133,6 +134,31 @@ fn auto_is_right_whatever_it_picks() {
         );
     }
     record("hook").assert("method=auto");
+}
+
+fn auto_chooses_for_each_kind_of_memory() {
+    let region = Region::nvdimm();
+    arm("method=auto");
+    for (map, known) in [("dev", "dev"), ("mem", "dev mem")] {
+        let device = region.create(&format!("-m fsdax -M {map} -s 1536M"));
+        let bind = records("binds").pop().unwrap();
+        assert!(
+            (1..bind.number("pages")).contains(&bind.number("seed_pages")),
+            "{bind:?}"
+        );
+        assert!(
+            (1..bind.number("ns")).contains(&bind.number("seed_ns")),
+            "{bind:?}"
+        );
+        device.assert_keeps_data();
+        let choices = records("info")
+            .into_iter()
+            .filter(|line| line.has("auto=hook node=0"));
+        assert_eq!(
+            Vec::from_iter(choices.map(|line| line["map"].to_owned())).join(" "),
+            known
+        );
+    }
 }
 
 fn a_difference_disarms() {

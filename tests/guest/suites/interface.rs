@@ -26,6 +26,8 @@ suite![
     readme_example,
     omitted_keys_take_their_defaults,
     results_append_and_interleave,
+    the_summary_has_the_medians_and_ratios_of_the_results,
+    custom_is_refused_unless_built_in,
     spellings,
     one_descriptor_takes_many_requests,
     short_reads_give_the_same_text,
@@ -308,4 +310,43 @@ fn open_files_hold_the_module() {
     let script = format!("cd {}; rmmod pageinit; cat info", debugfs::DIRECTORY);
     assert_mentions(&system::try_sh(&script).exits(1).stderr, "no such file");
     assert!(!module::is_loaded());
+}
+
+fn the_summary_has_the_medians_and_ratios_of_the_results() {
+    let pages = map("size=64M").number("pages") as f64;
+    run("method=template,kernel rounds=3");
+    request("run", "method=template rounds=2");
+    let results = records("results");
+    request("run", "method=template rounds=1 cache=cold");
+    let median = |method: &str| {
+        let own = results.iter().filter(|sample| sample.has(method));
+        let mut ns = Vec::from_iter(own.map(|sample| sample.number("ns")));
+        ns.sort();
+        ns[ns.len() / 2] as f64
+    };
+    let (kernels, ours) = (median("method=kernel"), median("method=template"));
+    let [kernel, template, cold] = &records("summary")[..] else {
+        panic!("{}", read("summary"))
+    };
+    kernel.assert(&format!(
+        "method=kernel median_ns={kernels} ratio=1.00 samples=3"
+    ));
+    template.assert(&format!(
+        "median_ns={ours} baseline=kernel samples=5 verify=pass"
+    ));
+    for (key, due) in [("ratio", kernels / ours), ("ns_per_page", ours / pages)] {
+        let shown: f64 = template[key].parse().unwrap();
+        assert!((shown - due).abs() < 0.006, "{key} is {shown}, not {due}");
+    }
+    cold.assert("cache=cold samples=1");
+    assert_eq!(cold.get("ratio"), None);
+    request("results", "clear");
+    assert_eq!(read("summary"), "");
+}
+
+fn custom_is_refused_unless_built_in() {
+    map("size=2M");
+    for file in ["run", "hook"] {
+        debugfs::refused(file, "method=custom", libc::EOPNOTSUPP, "bench --custom");
+    }
 }

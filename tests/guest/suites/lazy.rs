@@ -18,6 +18,7 @@ use crate::fixtures::system::{self, wait_until};
 use crate::OPTIONS;
 
 suite![
+    other_page_sizes_are_written_at_once,
     only_what_is_touched_is_written,
     a_worker_writes_the_rest,
     every_layout_verifies,
@@ -337,4 +338,14 @@ fn switching_during_binds() {
     });
     arm("");
     assert_ours(&rebind(&devices[0]));
+}
+
+fn other_page_sizes_are_written_at_once() {
+    if pageinit_tests::sys::page_size() == 4096 {
+        pageinit_tests::case::skip("this kernel's pages are 4K");
+    }
+    arm("verify=yes");
+    let device = Region::nvdimm().create("-m fsdax -M dev -s 2G");
+    crate::fixtures::hook::rebind(&device).assert("method=lazy verify=pass reason=unsupported");
+    device.assert_keeps_data();
 }

@@ -3,7 +3,7 @@
 //! Every method gives the kernel's bytes in every mode, and verification notices if not.
 
 use pageinit_tests::case::{assert_mentions, skip};
-use pageinit_tests::sys::page_size;
+use pageinit_tests::sys::{huge_page_size, page_size};
 use pageinit_tests::{suite, GIB, MIB};
 
 use crate::fixtures::bench::{self, force, map, run, verified, verify_everything};
@@ -88,6 +88,9 @@ fn devdax_base_pages() {
 
 fn devdax_2m() {
     check_compound(256 * MIB, 2 * MIB);
+    if huge_page_size() != 2 * MIB {
+        check_compound(GIB, huge_page_size());
+    }
 }
 
 fn devdax_1g() {

@@ -20,6 +20,7 @@ mod methods;
 mod overcommit;
 mod pieces;
 mod pin;
+mod placement;
 mod refusals;
 mod sanitizer;
 mod scale;
@@ -48,6 +49,7 @@ pub const ALL: &[&[Test]] = &[
     overcommit::TESTS,
     sections::TESTS,
     threads::TESTS,
+    placement::TESTS,
     harm::TESTS,
     here::TESTS,
     sanitizer::TESTS,

@@ -3,19 +3,22 @@
 //! The choice that `auto` makes from given costs.
 
 use pageinit_memmap::{
-    auto::{tournament, Rules},
+    race::{Course, Race},
     Choice, Plan,
 };
 
 const PLANS: [Plan; 3] = [Plan::Slow, Plan::Template, Plan::TemplateNt];
 
 fn winner(bytes: u64, mut cost: impl FnMut(Choice) -> Option<u64>) -> Option<Choice> {
-    let rules = Rules {
+    let course = Course {
+        bytes,
+        room: u64::MAX,
         threads: 6,
-        instrumented: false,
+        tries: 5,
+        caches: &|_| 0,
     };
-    let mut trial = |choice| Ok::<_, ()>(cost(choice));
-    let winner = tournament(&rules, &mut PLANS.into_iter(), bytes, 5, &mut trial);
+    let mut trial = |choice, _| Ok::<_, ()>(cost(choice));
+    let winner = Race::new(course, &mut trial).run(PLANS.into_iter());
     winner.unwrap().map(|winner| winner.choice)
 }
 
@@ -48,8 +51,8 @@ fn what_fails_once_cannot_win() {
 #[test]
 fn threads_need_a_large_range_and_a_real_gain() {
     let scaling = |choice: Choice| Some(6000 / u64::from(choice.threads));
-    assert_eq!(winner(1 << 30, scaling), Some(Plan::Slow.on(6)));
-    assert_eq!(winner(1 << 20, scaling), Some(Plan::Slow.on(1)));
+    assert_eq!(winner(1 << 30, scaling), Some(Plan::TemplateNt.on(6)));
+    assert_eq!(winner(1 << 20, scaling), Some(Plan::TemplateNt.on(1)));
     let saturated = |choice: Choice| Some(6000 - u64::from(choice.threads));
-    assert_eq!(winner(1 << 30, saturated), Some(Plan::Slow.on(1)));
+    assert_eq!(winner(1 << 30, saturated), Some(Plan::TemplateNt.on(1)));
 }

@@ -136,7 +136,9 @@ impl Options {
         let mut candidates = Vec::new();
         for &method in self.method.as_deref().unwrap_or(Method::ALL) {
             let stores = match method {
-                Method::Kernel | Method::FloorNonzero | Method::Lazy if self.method.is_none() => {
+                Method::Kernel | Method::FloorNonzero | Method::Lazy | Method::Custom
+                    if self.method.is_none() =>
+                {
                     continue
                 }
                 Method::Lazy => {
@@ -145,10 +147,10 @@ impl Options {
                         "method lazy needs a real bind; use pageinit rebind",
                     )
                 }
-                Method::Kernel => {
+                Method::Kernel | Method::Custom => {
                     return refuse(
                         Cause::Unsupported,
-                        "method kernel needs a kernel; use pageinit bench",
+                        &format!("method {method} needs a kernel; use pageinit bench"),
                     )
                 }
                 Method::Stream => each(&self.store),

@@ -82,6 +82,9 @@ impl Job {
         match align {
             _ if self.here || environment::own_guest() => crate::system::page_size(),
             Some(page @ (0x4000 | 0x1_0000)) if may_be_arm64 => page,
+            // The huge pages that go with those.
+            Some(0x200_0000) if may_be_arm64 => 0x4000,
+            Some(0x2000_0000) if may_be_arm64 => 0x1_0000,
             _ => 0x1000,
         }
     }

@@ -3,13 +3,14 @@
 //! `pageinit footprint`.
 
 use clap::Args;
+use pageinit_memmap::geometry::huge_page;
 use pageinit_memmap::{Geometry, Map, Mode, Sharing};
 
 use super::values::{list, named};
 use crate::failure::{Failure, Result};
 use crate::job::Job;
 use crate::measure::workload::Workload;
-use crate::units::{self, GIB, MIB};
+use crate::units::{self, GIB};
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Geometry")]
@@ -42,7 +43,11 @@ impl FootprintArgs {
             ));
         }
         let page_size = self.job.page_size(self.align.iter().copied().min());
-        let aligns = list("--align", &self.align, &[page_size, 2 * MIB, GIB])?;
+        let aligns = list(
+            "--align",
+            &self.align,
+            &[page_size, huge_page(page_size), GIB],
+        )?;
         let layouts = list("--layout", &self.layout, &[Sharing::Kernel])?;
         let (mode, size, map) = (self.mode, self.size, self.map);
         let pairs = aligns.iter().flat_map(|&align| {

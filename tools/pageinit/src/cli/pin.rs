@@ -3,6 +3,7 @@
 //! `pageinit pin`.
 
 use clap::{Args, ValueEnum};
+use pageinit_memmap::geometry::huge_page;
 use pageinit_memmap::request::{PinMethod, MAX_PIN};
 use pageinit_memmap::{Geometry, Map, Mode, Named, Sharing};
 
@@ -10,7 +11,7 @@ use super::values::{list, named};
 use crate::failure::{Failure, Result};
 use crate::job::Job;
 use crate::measure::workload::{Pin, Subject, Target, Workload};
-use crate::units::{self, Size, GIB, MIB};
+use crate::units::{self, Size, GIB};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Backing {
@@ -88,7 +89,7 @@ impl PinArgs {
 
     fn targets(&self) -> Result<Vec<Target>> {
         let page_size = self.job.page_size(self.align.iter().copied().min());
-        let mut fitting = vec![page_size, 2 * MIB];
+        let mut fitting = vec![page_size, huge_page(page_size)];
         fitting.extend((self.size % GIB == 0).then_some(GIB));
         let aligns = list("--align", &self.align, &fitting)?;
 

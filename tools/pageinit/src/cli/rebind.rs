@@ -3,6 +3,7 @@
 //! `pageinit rebind`.
 
 use clap::{ArgAction, Args};
+use pageinit_memmap::geometry::huge_page;
 use pageinit_memmap::request::Replacement;
 use pageinit_memmap::{Geometry, Map, Method, Mode, Sharing};
 
@@ -29,7 +30,7 @@ pub struct RebindArgs {
     #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
     #[arg(default_value = "100G", value_parser = units::size)]
     size: Vec<u64>,
-    /// Namespace alignment: 4K, 2M or 1G [default: one page; devdax: 2M]
+    /// Namespace alignment: 4K, 2M or 1G [default: one page; devdax: one huge page]
     #[arg(long, value_name = "SIZE", value_parser = units::size)]
     align: Option<u64>,
     /// Where the struct pages are kept: in RAM, or in the namespace
@@ -105,7 +106,7 @@ impl RebindArgs {
     fn geometry(&self, size: u64) -> Result<Geometry> {
         let page_size = self.job.page_size(self.align);
         let align = self.align.unwrap_or(match self.mode {
-            Mode::Devdax => 2 * MIB,
+            Mode::Devdax => huge_page(page_size),
             _ => page_size,
         });
         let geometry = Geometry {

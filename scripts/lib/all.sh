@@ -13,3 +13,4 @@
 . "$TOP/scripts/lib/kernel.sh"
 . "$TOP/scripts/lib/module.sh"
 . "$TOP/scripts/lib/userland.sh"
+. "$TOP/scripts/lib/series.sh"

@@ -17,6 +17,8 @@ suite![
     the_tracer_agrees_with_the_hook,
     here_tells_what_really_happened,
     a_first_bind_counts_only_its_own_work,
+    phases_account_for_a_bind_and_an_unbind,
+    a_custom_method_is_timed_and_verified,
     pin,
     pin_rdma,
     bench_as_a_document,
@@ -263,6 +265,72 @@ fn the_tracer_agrees_with_the_hook() {
         (ratio - 1.0).abs() < 0.01 && hook["pages"] == tracer["pages"],
         "{hook} {tracer}"
     );
+}
+
+fn phases_account_for_a_bind_and_an_unbind() {
+    let words = "rebind --phases --mode devdax --map mem --size 16G --rounds 2 --method kernel";
+    let document = measure(words, "icount");
+    let row = document.row("method", "kernel");
+    assert_samples(row, "bind_samples", 2);
+    let sum = |matches: &dyn Fn(&str) -> bool| {
+        let phases = row["phases"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(name, _)| matches(name));
+        phases
+            .map(|(_, samples)| samples[1].as_f64().unwrap())
+            .sum::<f64>()
+    };
+    for action in ["bind ", "unbind "] {
+        let (whole, other) = (
+            sum(&|name| name.starts_with(action)),
+            sum(&|name| name.starts_with(&format!("{action}other"))),
+        );
+        assert!(
+            whole > 0.0 && other < 0.05 * whole,
+            "{action}: {}",
+            row["phases"]
+        );
+    }
+    let init =
+        sum(&|name| name == "bind memmap_init_zone_device") / row["samples"][1].as_f64().unwrap();
+    assert!((init - 1.0).abs() < 0.02, "{row}");
+    assert!(
+        sum(&|name| name.starts_with("unbind ") && name.ends_with(" asleep")) > 0.0,
+        "{row}"
+    );
+}
+
+fn a_custom_method_is_timed_and_verified() {
+    let words = "bench --size 64M --rounds 2 --method kernel --custom";
+    let document = measure(&format!("{words} examples/prefetch.c"), "tcg");
+    let row = document.row("method", "custom");
+    assert!(row["ran"] == "custom" && row["verify"] == "pass", "{row}");
+    assert_samples(row, "samples", 2);
+
+    let (file, example) = (
+        scratch("custom") + "/own.c",
+        fs::read_to_string("examples/prefetch.c").unwrap(),
+    );
+    for (old, new, status, cause) in [
+        ("i < count", "i + 1 < count", 1, "after custom, the byte at"),
+        ("to[i] = value", "to[i] = valve", 2, "own.c:19"),
+        (
+            "void pageinit_copy",
+            "static void __used copy",
+            2,
+            "pageinit_copy",
+        ),
+    ] {
+        fs::write(&file, example.replace(old, new)).unwrap();
+        assert_mentions(
+            &run(&format!("{words} {file} --accel tcg"))
+                .exits(status)
+                .stderr,
+            cause,
+        );
+    }
 }
 
 fn footprint() {

@@ -4,6 +4,7 @@
 
 mod measure;
 mod saved;
+mod series;
 mod set_up;
 mod usage;
 mod vm;
@@ -13,6 +14,7 @@ use pageinit_tests::case::Test;
 /// Every suite, the slowest first.
 pub const ALL: &[&[Test]] = &[
     measure::TESTS,
+    series::TESTS,
     vm::TESTS,
     saved::TESTS,
     set_up::TESTS,

@@ -3,6 +3,7 @@
 //! What one boot runs, and what it needs.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 /// What a guest has of `pageinit.ko`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +32,10 @@ pub struct Boot {
     pub free_addresses: u64,
     /// Kernel arguments, which come before the user's.
     pub append: Vec<String>,
+    /// Words for QEMU, which come before the user's.
+    pub qemu: Vec<String>,
+    /// A C file to build into the module, as its method `custom`.
+    pub custom: Option<PathBuf>,
     /// What the guest has of the module.
     pub module: Module,
     /// Gives this process's standard input to the command, which otherwise reads nothing.

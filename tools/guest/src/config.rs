@@ -56,6 +56,10 @@ pub enum Need {
     Hook,
     /// To log the kernel's own init time.
     PrDebug,
+    /// To time functions without the module.
+    Tracer,
+    /// To tell where its `struct page`s lie.
+    SameBytes,
 }
 
 impl Need {
@@ -80,6 +84,8 @@ impl Need {
             Self::DaxMmap => fragment!("dax-mmap"),
             Self::Hook => fragment!("hook"),
             Self::PrDebug => fragment!("pr-debug"),
+            Self::Tracer => fragment!("tracer"),
+            Self::SameBytes => fragment!("same-bytes"),
         }
     }
 }
@@ -109,6 +115,15 @@ impl Config {
     /// Whether an option such as `CONFIG_RUST` is built in or a module.
     pub fn enabled(&self, name: &str) -> bool {
         matches!(self.0.get(name).map(String::as_str), Some("y" | "m"))
+    }
+
+    /// The bytes in a page.
+    pub fn page_size(&self) -> u64 {
+        1 << self
+            .0
+            .get("CONFIG_PAGE_SHIFT")
+            .and_then(|shift| shift.parse().ok())
+            .unwrap_or(12)
     }
 
     /// Sixteen hex digits that stand for every option.

@@ -34,11 +34,15 @@ const STALL_TIME: Duration = Duration::from_secs(120);
 const TRIAL_TIME: Duration = Duration::from_secs(15);
 
 impl Options {
+    /// Refuses bad options, before any time goes into set-up.
+    pub fn check(&self) -> Result<()> {
+        Machine::new(self, &Boot::default())?;
+        self.copy.iter().try_for_each(initramfs::check)
+    }
+
     /// Each `--kernel` in order, or the stock kernel. Downloads and builds what is missing.
     pub fn kernels(&self) -> Result<Vec<Kernel>> {
-        // Bad options are refused before any time goes into set-up.
-        Machine::new(self, &Boot::default())?;
-        self.copy.iter().try_for_each(initramfs::check)?;
+        self.check()?;
         if self.kernel.is_empty() {
             return Ok(vec![Kernel::resolve("stock", self.arch)?]);
         }
@@ -173,13 +177,14 @@ impl Guest {
         let placement = self.place(&machine, boot)?;
         // A background job that reads its terminal is stopped.
         let stdin = boot.stdin && !tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp());
+        let extra = [&boot.qemu[..], &options.qemu_arg].concat();
         let qemu = Qemu {
             kernel: &self.kernel,
             machine: &machine,
             clock: self.clock,
             host_node: placement.node(),
             append: [&boot.append[..], &options.append].concat(),
-            extra: &options.qemu_arg,
+            extra: &extra,
             terminal: stdin && boot.command.is_empty() && io::stdin().is_terminal(),
         };
         if options.dry_run {
@@ -221,6 +226,7 @@ impl Guest {
         let (arch, label) = (self.kernel.arch, self.kernel.label.as_str());
         let verb = match self.module(boot) {
             Module::Absent => "files",
+            _ if boot.custom.is_some() => "files",
             _ => "files-with-module",
         };
         let files = project::set_up(&[verb, arch.name(), label])?;
@@ -231,12 +237,20 @@ impl Guest {
         } else {
             project::set_up(&["command", arch.name()])?.get("pageinit")?
         };
-        let programs = [
+        let mut programs = vec![
             (files.get("init")?, "/init"),
             (files.get("agent")?, "/job/agent"),
             (files.get("rdma")?, "/usr/bin/pageinit-rdma"),
             (pageinit, "/usr/bin/pageinit"),
         ];
+        if let Some(file) = boot.custom.as_ref().map(|path| path.to_string_lossy()) {
+            let built = project::set_up(&["custom", arch.name(), label, &file]);
+            let built = built.map_err(|failure| match failure.status {
+                Failure::REFUSED => Failure::refused(format!("cannot use --custom {file}")),
+                _ => failure,
+            });
+            programs.push((built?.get("module")?, "/pageinit.ko"));
+        }
         let gather = || {
             let mut initramfs = Initramfs::new(&archives)?;
             for (host, guest) in &programs {

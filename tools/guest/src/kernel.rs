@@ -52,6 +52,32 @@ impl Kernel {
         Ok(kernel)
     }
 
+    /// Builds a commit of the repository that has these git `objects`, unless that has been done.
+    /// Returns a directory for [`Self::resolve`].
+    pub fn build(
+        objects: &str,
+        commit: &str,
+        config: Option<&str>,
+        arch: Option<Arch>,
+    ) -> Result<String> {
+        let words = ["commit", arch.map_or("any", Arch::name), objects, commit];
+        project::set_up(&[&words, config.as_slice()].concat())?.get("kernel")
+    }
+
+    /// The members of `struct page` or `struct folio` that hold the byte at `offset`, as far as the
+    /// kernel has type information.
+    pub fn fields(&self, of: &str, offset: u64) -> Result<Vec<String>> {
+        let all: String = project::set_up(&["fields", self.arch.name(), &self.label])?.get(of)?;
+        let holding = |member: &str| {
+            let [name, start, size] = member.split(':').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let within = offset.checked_sub(start.parse().ok()?)? < size.parse().ok()?;
+            within.then(|| name.to_owned())
+        };
+        Ok(all.split(' ').filter_map(holding).collect())
+    }
+
     /// Refuses a kernel that lacks options, naming each with the fragment that sets it.
     pub fn require(&self, needs: &[Need]) -> Result<()> {
         let describe = |&need: &Need| {

@@ -32,3 +32,4 @@ pub use config::{Arch, Config, Need};
 pub use guest::{vm, Guest};
 pub use kernel::Kernel;
 pub use options::{Accel, FileCopy, Options};
+pub use project::cache;

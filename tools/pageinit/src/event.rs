@@ -22,10 +22,25 @@ pub enum Event {
     Progress(u64, u64),
     /// Samples to add to the row that has the same settings.
     Samples(Box<Row>),
+    /// A namespace is bound, and stays so until the host ends the guest.
+    Mapped(Vmemmap),
     /// A sentence to print under the table.
     Note(String),
     /// The measurement is over, early if there is a failure.
     Ended(Option<Failure>),
+}
+
+/// Where a guest keeps the `struct page`s of a namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Vmemmap {
+    /// The first PFN, and the virtual address of its `struct page`.
+    pub pfn: u64,
+    pub address: u64,
+    pub pages: u64,
+    /// The bytes of one.
+    pub struct_page: u64,
+    /// The address of the `dev_pagemap`.
+    pub pgmap: u64,
 }
 
 /// Takes the events of a measurement.
@@ -71,7 +86,7 @@ impl Event {
             Self::Samples(row) => run.add(*row),
             Self::Note(note) if !run.notes.contains(&note) => run.notes.push(note),
             Self::Ended(failure) => run.partial = failure.is_some(),
-            Self::Note(_) | Self::Stage(_) | Self::Progress(..) => {}
+            Self::Note(_) | Self::Mapped(_) | Self::Stage(_) | Self::Progress(..) => {}
         }
     }
 }

@@ -8,6 +8,7 @@ use clap::Args;
 use pageinit_guest::Arch;
 use pageinit_results::{self as results, Comparison, Document, Format};
 
+use crate::drive::series::Series;
 use crate::drive::{self, Guests};
 use crate::failure::{Failure, Result};
 use crate::measure::workload::Workload;
@@ -40,7 +41,7 @@ const GUEST_ONLY: [&str; 18] = [
 pub const SAMPLE_BOOTS: u32 = 5;
 
 /// The options of every subcommand that measures a kernel.
-#[derive(Args, Debug)]
+#[derive(Args, Clone, Debug)]
 #[command(about = None, next_help_heading = "Results")]
 pub struct Job {
     #[command(flatten)]
@@ -61,12 +62,15 @@ pub struct Job {
     pub boots: Option<u32>,
     #[command(flatten)]
     pub guest: pageinit_guest::Options,
+    /// The commits to build, in place of `--kernel`.
+    #[arg(skip)]
+    pub series: Option<Series>,
 }
 
 impl Job {
     /// Whether kernels are to be compared.
     pub fn compares(&self) -> bool {
-        self.guest.kernel.len() > 1
+        self.guest.kernel.len() > 1 || self.series.is_some()
     }
 
     /// How often each kernel boots.
@@ -108,6 +112,8 @@ impl Job {
         let (guest, labels) = (&self.guest, self.label.len());
         let refusal = if self.fail_above.is_some() && !self.compares() {
             "--fail-above needs --kernel at least twice; for saved results, use pageinit compare"
+        } else if self.series.is_some() && (self.here || labels != 0 || !guest.kernel.is_empty()) {
+            "series builds and names its own kernels, so it takes no --kernel, --label or --here"
         } else if labels != 0 && labels != guest.kernel.len().max(1) {
             "give --label once for each kernel"
         } else if !guest.pmem_file.is_empty() && workloads.iter().any(drive::needs_nvdimm) {
@@ -125,7 +131,10 @@ impl Job {
     /// Measures what this process's arguments stand for, and delivers the results.
     pub fn run(&self, workloads: &[Workload]) -> Result<()> {
         self.output.prepare()?;
-        let mut document = Document::default();
+        let mut document = Document {
+            series: self.series.is_some(),
+            ..Document::default()
+        };
         let outcome = if self.here {
             workloads.iter().try_for_each(|workload| {
                 let (mut run, outcome) = drive::here(workload);
@@ -139,7 +148,14 @@ impl Job {
             })
         } else {
             let words = Vec::from_iter(std::env::args_os().skip(1));
-            Guests::new(&self.guest, &self.label)?.measure(&words, workloads, &mut document.runs)
+            match &self.series {
+                Some(series) => series.measure(&self.guest, &words, workloads, &mut document.runs),
+                None => Guests::new(&self.guest, &self.label)?.measure(
+                    &words,
+                    workloads,
+                    &mut document.runs,
+                ),
+            }
         };
         self.output.deliver(&mut document, outcome)?;
         let labels = document.labels();
@@ -166,7 +182,7 @@ pub fn judge(comparison: &Comparison, fail_above: Option<f64>) -> Result<()> {
 }
 
 /// What becomes of the results.
-#[derive(Args, Debug)]
+#[derive(Args, Clone, Debug)]
 #[command(about = None, next_help_heading = "Results")]
 pub struct Output {
     /// Print the result document, and nothing else, on standard output

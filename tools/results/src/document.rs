@@ -22,7 +22,10 @@ pub struct Document {
     /// Whether the runs repeat upstream's experiments; reports then show its figures too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reproduce: bool,
-    /// The runs, in the order in which they were made.
+    /// Whether the labels are commits, each on top of the one before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub series: bool,
+    /// The runs, in the order in which they were made, or that of the commits.
     pub runs: Vec<Run>,
 }
 
@@ -32,6 +35,7 @@ impl Document {
         Self {
             format: FORMAT,
             reproduce: false,
+            series: false,
             runs,
         }
     }
@@ -215,6 +219,9 @@ macro_rules! measures {
                 #[serde(serialize_with = "numbers")]
                 pub $key: Vec<f64>,
             )+
+            /// `rebind --phases`: a sample a traced round for each step, such as `bind __add_pages`.
+            #[serde(skip_serializing_if = "is_default", serialize_with = "named_numbers")]
+            pub phases: BTreeMap<String, Vec<f64>>,
             /// The rounds, from 1, in which another task shared the CPU. 0 is the first bind.
             #[serde(skip_serializing_if = "is_default")]
             pub disturbed: Vec<u64>,
@@ -248,6 +255,13 @@ macro_rules! measures {
         impl Row {
             pub(crate) fn append_samples(&mut self, more: Self) {
                 $(self.$key.extend(more.$key);)+
+                // A step that a round did not have took no time in it.
+                let rounds = |phases: &BTreeMap<_, Vec<_>>| phases.values().map(Vec::len).max().unwrap_or(0);
+                let (before, added) = (rounds(&self.phases), rounds(&more.phases));
+                for (name, samples) in more.phases {
+                    self.phases.entry(name).or_insert_with(|| vec![0.0; before]).extend(samples);
+                }
+                self.phases.values_mut().for_each(|samples| samples.resize(before + added, 0.0));
             }
         }
     };
@@ -328,4 +342,13 @@ fn numbers<S: Serializer>(samples: &[f64], serializer: S) -> Result<S::Ok, S::Er
             serde_json::Value::from(sample)
         }
     }))
+}
+
+fn named_numbers<S: Serializer>(
+    lists: &BTreeMap<String, Vec<f64>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct List<'a>(#[serde(serialize_with = "numbers")] &'a [f64]);
+    serializer.collect_map(lists.iter().map(|(name, samples)| (name, List(samples))))
 }

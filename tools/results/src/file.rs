@@ -166,13 +166,16 @@ fn check_format(json: Lenient) -> Result<()> {
 fn check_samples(document: &Document) -> Result<()> {
     for (r, run) in document.runs.iter().enumerate() {
         for (i, row) in run.results.iter().enumerate() {
-            for measure in Measure::all() {
-                let mut samples = measure.of(row).iter();
-                if let Some(bad) = samples.find(|s| !(0.0..=u64::MAX as f64).contains(*s)) {
+            let measures = Measure::all().map(|it| (it.key(), it.of(row)));
+            for (key, samples) in measures.chain(row.phases.values().map(|it| ("phases", &it[..])))
+            {
+                if let Some(bad) = samples
+                    .iter()
+                    .find(|s| !(0.0..=u64::MAX as f64).contains(*s))
+                {
                     return Err(refusal(format_args!(
-                        "not a valid result file: runs[{r}].results[{i}].{} holds {bad:?}, \
-                         but a sample lies between 0 and 2^64",
-                        measure.key()
+                        "not a valid result file: runs[{r}].results[{i}].{key} holds {bad:?}, \
+                         but a sample lies between 0 and 2^64"
                     )));
                 }
             }

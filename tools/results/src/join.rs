@@ -32,6 +32,7 @@ impl Document {
                 (run.boot, *count) = (*count, *count + 1);
             }
             whole.reproduce |= part.reproduce;
+            whole.series |= part.series;
             whole.runs.append(&mut part.runs);
         }
         whole

@@ -2,6 +2,8 @@
 
 //! `pageinit bench`.
 
+use std::path::PathBuf;
+
 use clap::{ArgAction, Args};
 use pageinit_memmap::request::{NamespaceRequest, RunRequest};
 use pageinit_memmap::round::{Before, Cache};
@@ -12,6 +14,7 @@ use super::values::{list, named, offering, Stores};
 use crate::failure::{Failure, Result};
 use crate::job::{Job, SAMPLE_BOOTS};
 use crate::measure::workload::{Bench, Workload};
+use crate::system::environment;
 use crate::units;
 
 #[derive(Args, Debug)]
@@ -42,6 +45,10 @@ pub struct BenchArgs {
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = offering("method", |it: Method| it != Method::Lazy))]
     #[arg(help_heading = "Measuring")]
     method: Vec<Method>,
+    /// Add the method custom: a C file that defines pageinit_copy(), as examples/prefetch.c does
+    #[arg(long, value_name = "FILE.c", value_parser = c_file, conflicts_with_all = ["here", "no_module"])]
+    #[arg(help_heading = "Measuring")]
+    custom: Option<PathBuf>,
     /// The thread counts to sweep [default: 1; auto chooses]
     #[arg(long, value_name = "N,M", value_delimiter = ',', value_parser = units::threads)]
     #[arg(help_heading = "Measuring")]
@@ -67,6 +74,14 @@ pub struct BenchArgs {
     pub job: Job,
 }
 
+/// A guest gets the same arguments, but only the module that was built from the file.
+fn c_file(path: &str) -> std::io::Result<PathBuf> {
+    if !environment::own_guest() {
+        std::fs::read(path)?;
+    }
+    Ok(path.into())
+}
+
 impl BenchArgs {
     pub fn workloads(&self) -> Result<Vec<Workload>> {
         let mut methods = self.methods()?;
@@ -88,6 +103,7 @@ impl BenchArgs {
                 geometry: self.geometry(size)?,
                 base: self.base,
                 boot_path,
+                custom: self.custom.clone(),
                 run: RunRequest {
                     methods: List::new(&methods),
                     rounds: self.rounds,
@@ -120,7 +136,14 @@ impl BenchArgs {
             Method::Kernel => self.mode.is_device(),
             _ => !(self.mode.is_device() && self.job.compares()),
         });
-        let methods = list("--method", &self.method, &default)?;
+        let mut methods = list("--method", &self.method, &default)?;
+        match (methods.contains(&Method::Custom), &self.custom) {
+            (false, Some(_)) => methods.push(Method::Custom),
+            (true, None) if !self.job.here => {
+                return Err(Failure::refused("method custom needs --custom FILE.c"))
+            }
+            _ => {}
+        }
         if methods.contains(&Method::Lazy) {
             return Err(Failure::refused(
                 "lazy needs a real bind; use pageinit rebind --method lazy",

@@ -10,6 +10,7 @@ use super::bench::BenchArgs;
 use super::footprint::FootprintArgs;
 use super::pin::PinArgs;
 use super::rebind::RebindArgs;
+use super::series::SeriesArgs;
 use crate::failure::{Failure, Result};
 use crate::job::Job;
 use crate::measure::workload::Workload;
@@ -20,6 +21,8 @@ pub enum Measuring {
     Bench(BenchArgs),
     /// Time unbind and bind of a real nd_pmem or device-dax namespace
     Rebind(RebindArgs),
+    /// Build a range of commits, time the bind on each, and compare their struct pages
+    Series(SeriesArgs),
     /// Measure the memory that the vmemmap and its page tables take
     Footprint(FootprintArgs),
     /// Time long-term pins of device-dax and hugetlbfs memory
@@ -28,12 +31,13 @@ pub enum Measuring {
 
 impl Measuring {
     /// The job, and its workload for each boot of a kernel; or why it is refused.
-    pub fn plan(&self) -> Result<(&Job, Vec<Workload>)> {
+    pub fn plan(&self) -> Result<(Job, Vec<Workload>)> {
         let (job, workloads) = match self {
-            Self::Bench(args) => (&args.job, args.workloads()?),
-            Self::Rebind(args) => (&args.job, args.workloads()?),
-            Self::Footprint(args) => (&args.job, args.workloads()?),
-            Self::Pin(args) => (&args.job, args.workloads()?),
+            Self::Bench(args) => (args.job.clone(), args.workloads()?),
+            Self::Rebind(args) => (args.job.clone(), args.workloads()?),
+            Self::Series(args) => args.plan()?,
+            Self::Footprint(args) => (args.job.clone(), args.workloads()?),
+            Self::Pin(args) => (args.job.clone(), args.workloads()?),
         };
         job.check(&workloads)?;
         Ok((job, workloads))

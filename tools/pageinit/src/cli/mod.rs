@@ -11,6 +11,7 @@ mod native;
 mod pin;
 mod rebind;
 mod reproduce;
+mod series;
 mod status;
 mod values;
 
@@ -154,6 +155,17 @@ pub(crate) mod tests {
             ("rebind --method quick", "stream, auto"),
             ("bench --method lazy", "rebind --method lazy"),
             ("rebind --background no", "--method lazy"),
+            ("rebind --same-bytes", "twice"),
+            (
+                "rebind --same-bytes --kernel a --kernel b --method stream",
+                "--method kernel",
+            ),
+            ("series linux v7.3", "BASE..TIP"),
+            ("series linux a...b", "BASE..TIP"),
+            ("series linux a..b --kernel stock", "--kernel"),
+            ("series linux a..b --method stream", "rebind"),
+            ("bench --method custom", "--custom"),
+            ("bench --custom /no/such.c", "No such file"),
             ("rebind --here", "--device"),
             ("rebind --device pmem0", "--here"),
             ("rebind --here --device pmem0 --size 1G", "--size"),

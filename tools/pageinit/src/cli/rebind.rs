@@ -20,7 +20,7 @@ fn can_be_bound(mode: Mode) -> bool {
     matches!(mode, Mode::Fsdax | Mode::Devdax)
 }
 
-#[derive(Args, Debug)]
+#[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Geometry")]
 pub struct RebindArgs {
     /// The kind of namespace
@@ -41,17 +41,23 @@ pub struct RebindArgs {
     device: Option<String>,
 
     /// The methods [default: kernel,stream; kernel alone without the module, or to compare kernels]
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = offering("method", |it: Method| it.floor().is_none()))]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = offering("method", |it: Method| it.floor().is_none() && it != Method::Custom))]
     #[arg(help_heading = "Measuring")]
-    method: Vec<Method>,
+    pub method: Vec<Method>,
     /// The thread counts to sweep [default: 1; auto chooses]
     #[arg(long, value_name = "N,M", value_delimiter = ',', value_parser = units::threads)]
     #[arg(help_heading = "Measuring")]
     threads: Vec<u32>,
-    /// The rebinds of each method in each boot
-    #[arg(long, value_name = "N", default_value = "30", value_parser = units::rounds)]
+    /// The rebinds of each method in each boot [default: 30; series: 5]
+    #[arg(long, value_name = "N", value_parser = units::rounds)]
     #[arg(help_heading = "Measuring")]
-    rounds: u32,
+    pub rounds: Option<u32>,
+    /// Also split bind and unbind by kernel function, in further, traced rounds
+    #[arg(long, help_heading = "Measuring")]
+    phases: bool,
+    /// Compare every struct page with the first kernel's, as series always does
+    #[arg(long, help_heading = "Measuring")]
+    pub same_bytes: bool,
 
     /// With lazy, whether workers write what nobody has touched [default: yes]
     #[arg(long, value_name = "yes|no", value_parser = units::switch, help_heading = "Controls")]
@@ -77,7 +83,8 @@ impl RebindArgs {
                 subject: subject.clone(),
                 contenders: contenders.to_vec(),
                 named: !self.method.is_empty(),
-                rounds: self.rounds,
+                phases: self.phases,
+                rounds: self.rounds.unwrap_or(30),
             })
         };
         // A guest has only one first bind, so --boots gives each contender guests of its own.
@@ -89,7 +96,31 @@ impl RebindArgs {
         let boots = (0..self.job.boots()).flat_map(|_| &subjects);
         let boots =
             boots.flat_map(|subject| contenders.chunks(together).map(|some| work(subject, some)));
-        Ok(boots.collect())
+        Ok(self
+            .memmaps(&subjects, &contenders)?
+            .into_iter()
+            .chain(boots)
+            .collect())
+    }
+
+    /// The boots of `--same-bytes`.
+    fn memmaps(&self, subjects: &[Subject], contenders: &[Replacement]) -> Result<Vec<Workload>> {
+        let memmap = |subject: &Subject| match subject {
+            _ if !self.job.compares() => {
+                Err("--same-bytes compares kernels, so it needs --kernel at least twice")
+            }
+            _ if contenders.iter().all(|it| it.method != Method::Kernel) => {
+                Err("--same-bytes is about the kernel's own routine, so it needs --method kernel")
+            }
+            Subject::Existing(_) => {
+                Err("comparing bytes needs a new namespace, and so no --device")
+            }
+            Subject::New(geometry) => Ok(Workload::Memmap(*geometry)),
+        };
+        let wanted = subjects.iter().filter(|_| self.same_bytes);
+        wanted
+            .map(|subject| memmap(subject).map_err(Failure::refused))
+            .collect()
     }
 
     fn subject(&self, size: u64) -> Result<Subject> {
@@ -168,6 +199,11 @@ impl RebindArgs {
                 Method::Floor | Method::FloorNonzero => {
                     return Err(Failure::refused(
                         "floor writes no struct page, so it cannot serve a bind",
+                    ))
+                }
+                Method::Custom => {
+                    return Err(Failure::refused(
+                        "custom is a method of pageinit bench --custom",
                     ))
                 }
                 Method::Kernel => contenders.push(Replacement::new(method)),

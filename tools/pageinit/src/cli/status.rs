@@ -37,6 +37,10 @@ struct Bind {
     ran: String,
     threads: u64,
     ns: u64,
+    /// The kernel's time for the part that it wrote, scaled to the whole range.
+    kernel_ns_estimate: Option<u64>,
+    /// The size of that part.
+    seed_pages: Option<u64>,
     /// Seconds since 1970.
     time: Option<u64>,
     proof: String,
@@ -118,7 +122,15 @@ impl Bind {
                 unwritten += count.saturating_sub(range.number("written")?);
             }
         }
+        let seed_pages = call
+            .number("seed_pages")
+            .ok()
+            .filter(|&seed| 0 < seed && seed < pages);
+        let seed = seed_pages.zip(call.number("seed_ns").ok());
         Ok(Self {
+            kernel_ns_estimate: seed
+                .map(|(seed, ns)| (ns as f64 * pages as f64 / seed as f64) as u64),
+            seed_pages,
             device: call.get("device").unwrap_or("unknown").to_owned(),
             mode: call.text("mode"),
             pfn,
@@ -194,6 +206,13 @@ impl fmt::Display for Status {
                 bind.ns as f64 / 1e6,
                 self.clock
             )?;
+            if let Some((ns, seed)) = bind.kernel_ns_estimate.zip(bind.seed_pages) {
+                writeln!(
+                    f,
+                    "  the kernel  about {:.2} {unit}: an estimate, from its pace on {seed} pages",
+                    ns as f64 / 1e6
+                )?;
+            }
             writeln!(f, "  proved      {}", bind.proved())?;
             match bind.unwritten_pages {
                 Some(0) => writeln!(f, "  unwritten   nothing")?,
@@ -211,7 +230,7 @@ mod tests {
 
     const BINDS: &str = "\
         pfn=0x1000 pages=900 ran=slow ns=9 threads=1 verify=skipped device=pfn0.0 proof=this
-        pfn=0x1000 pages=900 ran=lazy ns=1 threads=1 verify=skipped device=pfn0.0 proof=earlier
+        pfn=0x1000 pages=900 ran=lazy ns=1 threads=1 verify=skipped device=pfn0.0 proof=earlier seed_pages=100 seed_ns=50
         pfn=0x9000 pages=500 ran=lazy ns=2 threads=1 verify=skipped device=dax1.0 proof=this
         dropped=3";
 
@@ -221,6 +240,10 @@ mod tests {
         let status = Status::of("method=lazy", &Record::all(BINDS), Some(&lazy)).unwrap();
         let devices = status.devices.iter().map(|it| (it.ns, it.unwritten_pages));
         assert_eq!(Vec::from_iter(devices), [(1, Some(800)), (2, Some(0))]);
+        assert_eq!(status.devices[0].kernel_ns_estimate, Some(450));
+        assert!(status
+            .to_string()
+            .contains("an estimate, from its pace on 100 pages"));
         assert!(!status.mismatch && status.to_string().contains("an earlier bind"));
         let logged = Status::of("method=lazy", &Record::all(BINDS), None).unwrap();
         assert_eq!(logged.devices[0].unwritten_pages, None);

@@ -12,7 +12,7 @@ use crate::failure::{Failure, Result};
 use crate::units;
 
 /// The controls that `run` and `hook` both take.
-#[derive(Args, Debug)]
+#[derive(Args, Clone, Debug)]
 #[command(about = None, next_help_heading = "Controls")]
 pub struct Stores {
     /// Store instructions for the stream method [default: the widest]

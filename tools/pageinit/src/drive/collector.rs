@@ -56,7 +56,7 @@ impl Sink for Collector {
                 self.progress = None;
                 self.outcome = failure.clone().map_or(Ok(()), Err);
             }
-            Event::Started(_) | Event::Samples(_) | Event::Note(_) => {}
+            Event::Started(_) | Event::Samples(_) | Event::Mapped(_) | Event::Note(_) => {}
         }
         event.apply(&mut self.run);
     }

@@ -3,9 +3,13 @@
 //! Takes workloads to a kernel, and collects what comes back.
 
 mod collector;
+mod dump;
 mod estimate;
 mod guests;
+mod monitor;
 mod progress;
+mod same_bytes;
+pub mod series;
 mod sizing;
 
 use pageinit_results::Run;

@@ -19,8 +19,7 @@ pub fn guest_for(workload: &Workload, kernel: &Kernel) -> Result<Boot> {
         && kernel.require(&[Need::Module, Need::Hook]).is_err()
     {
         boot.module = Module::Absent;
-        let tracing = ["CONFIG_FUNCTION_GRAPH_TRACER", "CONFIG_DYNAMIC_FTRACE"];
-        if !tracing.iter().all(|name| kernel.config.enabled(name)) {
+        if kernel.require(&[Need::Tracer]).is_err() {
             needs.push(Need::PrDebug);
         }
     }
@@ -55,6 +54,7 @@ fn hardware(workload: &Workload) -> (Boot, Vec<Need>) {
     match workload {
         Workload::Bench(work) => {
             let most = work.run.threads.and_then(|all| all.iter().copied().max());
+            boot.custom.clone_from(&work.custom);
             boot.cpus = most.unwrap_or(1) + u32::from(work.run.reader);
             match work.run.methods.as_deref() {
                 None => boot.module = Module::Absent,
@@ -74,11 +74,19 @@ fn hardware(workload: &Workload) -> (Boot, Vec<Need>) {
                 boot.append.push("hugetlb_free_vmemmap=off".to_owned());
             }
         }
+        Workload::Memmap(geometry) => {
+            boot.module = Module::Absent;
+            // The host reads through whatever page tables a CPU is on.
+            boot.append.push("nopti kpti=off".to_owned());
+            needs.push(Need::SameBytes);
+            real.push(*geometry);
+        }
         Workload::Footprint(geometries) => test.extend(geometries.iter().map(|&it| (it, None))),
         Workload::Rebind(work) => {
             let threads = work.contenders.iter().filter_map(|how| how.threads);
             boot.cpus = threads.max().unwrap_or(1);
             needs.extend(work.needs_hook().then_some(Need::Hook));
+            needs.extend(work.phases.then_some(Need::Tracer));
             if let Subject::New(geometry) = work.subject {
                 real.push(geometry);
             }

@@ -2,6 +2,7 @@
 
 //! `rebind`: unbinds and binds a real namespace.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use pageinit_memmap::request::{HookRequest, Replacement};
@@ -9,6 +10,7 @@ use pageinit_memmap::{Geometry, Method, Named};
 use pageinit_results::{Clock, Row, Verify};
 
 use super::init_timer::{DebugMessage, Hook, InitTimer};
+use super::phases::Phases;
 use super::quiet::Watch;
 use super::tracer::Tracer;
 use super::workload::{Rebind, Subject};
@@ -187,18 +189,54 @@ impl Binder<'_> {
                 report(contender, row, proof, sink)?;
             }
         }
+        if !self.work.phases {
+            return Ok(());
+        }
+
+        // These come last, since even an idle tracer adds to a bind.
+        sink.stage("traced rounds");
+        let phases = Phases::new()?;
+        for round in 0..self.work.rounds.into() {
+            sink.send(Event::Progress(round, self.work.rounds.into()));
+            for (&contender, proof) in contenders.iter().zip(&proofs) {
+                report(contender, self.trace(contender, &phases)?, proof, sink)?;
+            }
+        }
         Ok(())
     }
 
-    /// Arms the timer, and unbinds. Returns how long that took, and a way to tell how much
-    /// RAM has gone since.
-    fn unbind(&mut self, how: Replacement) -> Result<(Duration, impl Fn() -> Option<u64>)> {
+    /// Rebinds under the tracer. The row has no samples but those of the phases.
+    fn trace(&mut self, how: Replacement, tracer: &Phases) -> Result<Row> {
+        let mut phases = BTreeMap::new();
+        self.arm(how)?;
+        tracer.trace("unbind", &mut phases, || self.device.unbind())?;
+        std::thread::sleep(SETTLE);
+        tracer.trace("bind", &mut phases, || self.device.bind())?;
+        if let (Method::Lazy, Some(module)) = (how.method, self.module) {
+            lazy::finish(module)?;
+        }
+        Ok(Row {
+            phases,
+            samples: Vec::new(),
+            ..self.timer.collect(&self.device)?
+        })
+    }
+
+    /// Makes sure that the device may be unbound, and arms the timer.
+    fn arm(&mut self, how: Replacement) -> Result<()> {
         if matches!(self.work.subject, Subject::Existing(_)) {
             busy::check_idle(&self.device)?;
         }
         crate::interrupt::check()?;
         self.timer.arm(how)?;
         std::thread::sleep(SETTLE);
+        Ok(())
+    }
+
+    /// Arms the timer, and unbinds. Returns how long that took, and a way to tell how much
+    /// RAM has gone since.
+    fn unbind(&mut self, how: Replacement) -> Result<(Duration, impl Fn() -> Option<u64>)> {
+        self.arm(how)?;
         let unbind = self.device.unbind()?;
         std::thread::sleep(SETTLE);
         let free = free_memory().ok();

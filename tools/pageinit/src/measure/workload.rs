@@ -2,6 +2,8 @@
 
 //! One subcommand's work in one boot, fully decided and checked.
 
+use std::path::PathBuf;
+
 use pageinit_memmap::request::{PinMethod, Replacement, RunRequest};
 use pageinit_memmap::{Geometry, Method};
 
@@ -12,6 +14,8 @@ pub enum Workload {
     Bench(Bench),
     /// Time the binds of a real namespace.
     Rebind(Rebind),
+    /// Bind a new namespace, and keep it for the host to read its `struct page`s.
+    Memmap(Geometry),
     /// Count what the vmemmap of each of these takes.
     Footprint(Vec<Geometry>),
     /// Time long-term pins.
@@ -23,7 +27,7 @@ impl Workload {
     pub fn command(&self) -> &'static str {
         match self {
             Self::Bench(_) => "bench",
-            Self::Rebind(_) => "rebind",
+            Self::Rebind(_) | Self::Memmap(_) => "rebind",
             Self::Footprint(_) => "footprint",
             Self::Pin(_) => "pin",
         }
@@ -37,6 +41,8 @@ pub struct Bench {
     pub base: Option<u64>,
     /// Whether to read from the log how long this boot took over its gigantic pages.
     pub boot_path: bool,
+    /// The C file of method `custom`.
+    pub custom: Option<PathBuf>,
     /// What the module runs. Without methods, the module is not needed.
     pub run: RunRequest,
 }
@@ -48,6 +54,8 @@ pub struct Rebind {
     pub contenders: Vec<Replacement>,
     /// Whether the user named the methods. If not, a kernel without the hook measures its own.
     pub named: bool,
+    /// Whether each round has a further, traced bind.
+    pub phases: bool,
     pub rounds: u32,
 }
 

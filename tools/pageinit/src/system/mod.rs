@@ -9,6 +9,7 @@ pub mod module;
 pub mod nvdimm;
 pub mod provision;
 mod settings;
+pub mod tracing;
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};

@@ -2,6 +2,8 @@
 
 //! Sets up the devices of a guest that pageinit booted. Anywhere else it refuses.
 
+use std::fs::File;
+use std::io::Write;
 use std::process::{Command, Stdio};
 
 use pageinit_memmap::Geometry;
@@ -87,6 +89,27 @@ impl Region {
             self.name
         ))
         .map(drop)
+    }
+
+    /// Overwrites about its first `bytes` with something other than zeros.
+    pub fn scribble(&self, bytes: u64) -> Result<()> {
+        let created = configure(&format!(
+            "ndctl create-namespace --region={} --mode=raw",
+            self.name
+        ))?;
+        let created: serde_json::Value =
+            serde_json::from_str(&created).or_cannot("read ndctl's output")?;
+        let path = format!("/dev/{}", created["blockdev"].as_str().unwrap_or_default());
+        let overwrite = || {
+            let (mut disk, block) = (
+                File::options().write(true).open(&path)?,
+                vec![0x5a; 1 << 20],
+            );
+            (0..bytes >> 20).try_for_each(|_| disk.write_all(&block))?;
+            disk.sync_all()
+        };
+        overwrite().or_cannot(format_args!("write {path}"))?;
+        self.erase()
     }
 
     /// Creates a namespace, which also binds it for the first time.

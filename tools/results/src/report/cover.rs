@@ -17,7 +17,7 @@ const TIB: f64 = (1u64 << 40) as f64;
 /// The options that do not bear on what is measured. All but the first take a value.
 const PRESENTATION: [&str; 5] = ["--json", "--format", "--label", "--output", "-o"];
 
-pub fn write(all: &[Series]) -> String {
+pub fn write(all: &[Series], of_commits: bool) -> String {
     let mut lineups = Lineup::kernels(all);
     if lineups.is_empty() {
         lineups = Lineup::methods(all);
@@ -25,7 +25,7 @@ pub fn write(all: &[Series]) -> String {
     let mut page = Page::new("");
     for lineup in &lineups {
         page.say(set_up(lineup));
-        page.table(lineup.columns(true));
+        page.table(lineup.columns(true, of_commits));
         let runs = lineup.cases.iter().map(|case| case.run);
         let partial = when(
             all.iter().any(Series::is_partial),
@@ -33,7 +33,8 @@ pub fn write(all: &[Series]) -> String {
         );
         page.say(listed(
             [
-                saving(lineup),
+                saving(lineup, of_commits),
+                lineup.findings(),
                 config_differences(runs, 3),
                 partial,
                 legend(lineup),
@@ -77,7 +78,7 @@ fn set_up(lineup: &Lineup) -> String {
 }
 
 /// What the last kernel, or the fastest method, saves over the base.
-fn saving(lineup: &Lineup) -> String {
+fn saving(lineup: &Lineup, of_commits: bool) -> String {
     let (base, others) = (lineup.cases[0], lineup.cases[1..].iter().copied());
     let changes = others.filter_map(|case| Some((case, lineup.change(base, case)?)));
     let best = if lineup.of_kernels {
@@ -93,10 +94,20 @@ fn saving(lineup: &Lineup) -> String {
     let Some(saved) = quotient((before - after) * TIB, base.key.geometry.size as f64) else {
         return String::new();
     };
-    let who = if lineup.of_kernels {
-        "the last kernel".to_owned()
-    } else {
-        lineup.name(case)
+    // The last that has a figure and the right bytes need not be the last of all.
+    let is_last = lineup.of_kernels
+        && lineup
+            .cases
+            .last()
+            .is_some_and(|last| std::ptr::eq(*last, case));
+    let who = match (is_last, of_commits) {
+        (true, true) => "the series".to_owned(),
+        (true, false) => "the last kernel".to_owned(),
+        (false, true) => format!(
+            "the series up to {}",
+            case.run.label.split(' ').next().unwrap_or_default()
+        ),
+        (false, false) => lineup.name(case),
     };
     let verb = if saved < 0.0 { "adds" } else { "saves" };
     let amount = Scale::of(lineup.series.unit, [saved.abs()]).show(saved.abs());

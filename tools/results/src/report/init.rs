@@ -8,6 +8,7 @@ use crate::document::Measure;
 use crate::page::{Column, Page, Role};
 use crate::quantity::{bytes, counted, listed, share, when, Scale};
 use crate::series::{grouped, Case, Series};
+use crate::statistics::Sample;
 use crate::Verify;
 
 /// Adds the tables of one geometry.
@@ -51,6 +52,7 @@ pub fn add(page: &mut Page, series: &Series, cases: &[&Case]) {
     init.add_charts(page, subject);
 
     add_binds(page, init.of(Measure::Bind));
+    add_unbinds(page, init.of(Measure::Unbind));
     add_deferred(page, init.of(Measure::Ready));
     if binds {
         add_first_binds(page, init.of(Measure::FirstBind));
@@ -78,13 +80,34 @@ fn add_binds(page: &mut Page, all: View) {
             bind.spreads(),
             bind.ratios(),
             init_share(bind, Measure::Samples),
-            bind.of(Measure::Unbind).medians("unbind"),
             bind.column("RAM", |case| {
                 case.most(|row| row.ram_bytes).map(|ram| bytes(ram as f64))
             }),
             bind.remarks(),
         ]);
         bind.add_charts(page, "whole bind");
+    }
+}
+
+fn add_unbinds(page: &mut Page, all: View) {
+    let cases = &having(all.cases, &[Measure::Unbind]);
+    let unbind = View { cases, ..all };
+    let both = |case: &Case| {
+        let pairs = case
+            .rows()
+            .flat_map(|row| row.unbind_samples.iter().zip(&row.bind_samples));
+        Some(Sample::new(pairs.map(|(unbind, bind)| unbind + bind).collect())?.median())
+    };
+    let scale = Scale::of(all.series.unit, cases.iter().filter_map(|case| both(case)));
+    if !cases.is_empty() {
+        page.heading(unbind.title("unbind"));
+        page.table(vec![
+            unbind.methods(),
+            unbind.medians("unbind"),
+            unbind.spreads(),
+            unbind.ratios(),
+            unbind.column("unbind + bind", |case| Some(scale.show(both(case)?))),
+        ]);
     }
 }
 

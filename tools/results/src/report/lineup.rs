@@ -30,7 +30,8 @@ impl<'s, 'a> Lineup<'s, 'a> {
             .iter()
             .flat_map(|series| series.cases.iter().map(move |case| (series, case)));
         let timed = cases.filter(|(_, case)| {
-            case.median(Measure::Samples).is_some() && case.tells_kernels_apart()
+            (case.median(Measure::Samples).is_some() || failure(case).is_some())
+                && case.tells_kernels_apart()
         });
         let alike = grouped(timed, |&(series, case)| {
             (
@@ -41,7 +42,9 @@ impl<'s, 'a> Lineup<'s, 'a> {
                 &case.key,
             )
         });
-        let several = alike.into_values().filter(|cases| cases.len() > 1);
+        let several = alike
+            .into_values()
+            .filter(|cases| cases.len() > 1 && cases[0].1.is_measured());
         let lineups = several.map(|cases| Self {
             series: cases[0].0,
             cases: cases.iter().map(|(_, case)| *case).collect(),
@@ -109,21 +112,28 @@ impl<'s, 'a> Lineup<'s, 'a> {
     }
 
     /// The table. For mail, names are cut to keep it in one piece.
-    pub fn columns(&self, for_mail: bool) -> Vec<Column> {
+    pub fn columns(&self, for_mail: bool, of_commits: bool) -> Vec<Column> {
         let (view, cases) = (self.view(), &self.cases);
         let places = Vec::from_iter(0..cases.len());
         let changes = |header: &str, from: &dyn Fn(usize) -> Option<usize>| {
             Role::Figure.column(header, &places, |&at| {
                 let change = from(at).and_then(|from| self.change(cases[from], cases[at]));
-                change.map(|change| change.to_string()).unwrap_or_default()
+                let p = change
+                    .and_then(|it| it.test)
+                    .filter(|test| test.enough && !for_mail);
+                let p = p.map(|test| format!(" (p={:.3})", test.p));
+                change
+                    .map(|change| change.to_string() + &p.unwrap_or_default())
+                    .unwrap_or_default()
             })
         };
+        let previous = |at: usize| cases[..at].iter().rposition(|case| case.is_measured());
         let steps = self.of_kernels && cases.len() > 2;
         let mut columns = vec![
             view.medians(self.measure.name(self.series.command)),
             view.spreads(),
             changes("vs base", &|at| (at > 0).then_some(0)),
-            changes("vs previous", &|at| at.checked_sub(1).filter(|_| steps)),
+            changes("vs previous", &|at| previous(at).filter(|_| steps)),
             view.of(Measure::Ready).medians("all written"),
             Role::Remark.column("note", cases, |case| {
                 let noisy = case
@@ -131,6 +141,7 @@ impl<'s, 'a> Lineup<'s, 'a> {
                     .is_some_and(|it| it.summary.is_noisy());
                 let words = [
                     when(case.verify() == Verify::Fail, "FAIL"),
+                    failure(case).unwrap_or_default().to_owned(),
                     when(!case.disturbed().is_empty(), "disturbed"),
                     when(noisy, "noisy"),
                     when(case.most(|row| row.resolution) > 0, "jiffies"),
@@ -141,7 +152,11 @@ impl<'s, 'a> Lineup<'s, 'a> {
         let deferred = cases.iter().any(|case| case.defers_work());
         columns.retain(|column| deferred || column.header != "all written");
         columns.retain(|column| column.cells.iter().any(|cell| !cell.is_empty()));
-        let header = if self.of_kernels { "kernel" } else { "method" };
+        let header = match (self.of_kernels, of_commits) {
+            (true, true) => "commit",
+            (true, false) => "kernel",
+            (false, _) => "method",
+        };
         let width = if for_mail {
             room_for_names(&columns)
         } else {
@@ -152,6 +167,33 @@ impl<'s, 'a> Lineup<'s, 'a> {
             Role::Key.column(header, cases, |case| shortened(self.name(case), width)),
         );
         columns
+    }
+
+    /// What the comparison of the kernels' `struct page`s found, if there was one.
+    pub fn findings(&self) -> String {
+        if !self.of_kernels
+            || self.series.command != "rebind"
+            || self.cases[0].key.method != "kernel"
+        {
+            return String::new();
+        }
+        let mut others = self.cases[1..]
+            .iter()
+            .filter(|case| case.is_measured())
+            .peekable();
+        let failed = others.clone().find(|case| case.verify() == Verify::Fail);
+        match failed
+            .and_then(|case| Some((case, case.rows().find(|row| row.verify == Verify::Fail)?)))
+        {
+            Some((case, row)) => format!(
+                "FAIL: \"{}\" is the first to write other bytes: {}.",
+                case.run.label, row.reason
+            ),
+            None => when(
+                others.peek().is_some() && others.all(|case| case.verify() == Verify::Pass),
+                "Every struct page equals the base's.",
+            ),
+        }
     }
 
     pub fn chart(&self) -> Chart {
@@ -176,6 +218,13 @@ impl<'s, 'a> Lineup<'s, 'a> {
             plot: Plot::Bars(self.cases.iter().enumerate().filter_map(bar).collect()),
         }
     }
+}
+
+/// The mark of a commit that could not be measured.
+fn failure(case: &Case) -> Option<&'static str> {
+    let reason = &case.rows().find(|row| row.skipped)?.reason;
+    let marks = [("does not build", "no build"), ("does not boot", "no boot")];
+    Some(marks.into_iter().find(|mark| reason.starts_with(mark.0))?.1)
 }
 
 /// What the other columns leave of a line of mail.

@@ -9,6 +9,7 @@ mod footprint;
 mod init;
 mod lineup;
 mod notes;
+mod phases;
 mod pin;
 mod sizes;
 mod upstream;
@@ -26,7 +27,7 @@ use crate::{compare_labels, Document, Format};
 pub fn render(document: &Document, format: Format) -> String {
     let all = Series::all(&document.runs);
     if format == Format::Cover {
-        return cover::write(&all);
+        return cover::write(&all, document.series);
     }
     format.write(|| page(document, &all, format), || csv::write(&all))
 }
@@ -54,7 +55,20 @@ fn page<'a>(document: &Document, all: &[Series<'a>], format: Format) -> Page {
         .reduce(|a, b| &a & &b)
         .unwrap_or_default();
     let mut previous = String::new();
+    // For a series the one table is the answer, and each commit's own would bury it.
+    let is_brief =
+        document.series && matches!(format, Format::Text | Format::Mail) && all.len() > 1;
+    let has_phases = |series: &Series| {
+        series
+            .runs
+            .iter()
+            .flat_map(|run| &run.results)
+            .any(|row| !row.phases.is_empty())
+    };
     for (index, series) in all.iter().enumerate() {
+        if is_brief && index > 0 && !has_phases(series) && !series.is_partial() {
+            continue;
+        }
         let name = listed([series.command, series.label], ", ");
         let partial = when(series.is_partial(), " (partial)");
         page.section(format!("{}{name}{partial}", when(full, "Figures: ")));
@@ -95,7 +109,7 @@ fn add_comparison(page: &mut Page, document: &Document, all: &[Series], format: 
     if !by_arch.values().any(rivals) {
         return;
     }
-    if document.labels().len() == 2 {
+    if document.labels().len() == 2 && !document.series {
         return match compare_labels(document) {
             Ok(comparison) => comparison.add_figures(page),
             Err(_) if document.reproduce => {}
@@ -116,7 +130,8 @@ fn add_comparison(page: &mut Page, document: &Document, all: &[Series], format: 
             ],
             ", ",
         ));
-        page.table(lineup.columns(format == Format::Mail));
+        page.table(lineup.columns(format == Format::Mail, document.series));
+        page.say(lineup.findings());
         page.chart(lineup.chart());
     }
     page.say(
@@ -135,6 +150,7 @@ fn figures(page: &mut Page, series: &Series, beside_upstream: bool) {
             sizes::add(page, series);
             for cases in series.tables() {
                 init::add(page, series, &cases);
+                phases::add(page, series, &cases);
                 if beside_upstream {
                     upstream::beside_init(page, series, &cases);
                 }

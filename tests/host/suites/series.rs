@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `series` and `--same-bytes`, on real kernels.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use pageinit_tests::case::{assert_mentions, skip};
+use pageinit_tests::document::Document;
+use pageinit_tests::process::{within, Process};
+use pageinit_tests::{suite, sys};
+
+use crate::project::{finish, pageinit, run, scratch, SET_UP};
+use crate::OPTIONS;
+
+suite![
+    two_boots_of_one_kernel_write_the_same_bytes,
+    a_bad_range_is_refused_before_any_build,
+    from_commits_to_a_cover_letter,
+];
+
+/// Each commit's subject, and what it replaces in `mm/mm_init.c`.
+const COMMITS: [(&str, &str, &str); 8] = [
+    ("mm: explain the loop over tails", "\t__SetPageHead(head);\n", "\t/* The head comes first. */\n\t__SetPageHead(head);\n"),
+    (
+        "mm: copy the first of many small pages",
+        "\t\t__init_zone_device_page(page, pfn, zone_idx, nid, pgmap);\n\n",
+        "\t\tif (pfns_per_compound == 1 && pfn != start_pfn)\n\t\t\t*page = *pfn_to_page(start_pfn);\n\
+         \t\telse\n\t\t\t__init_zone_device_page(page, pfn, zone_idx, nid, pgmap);\n\n",
+    ),
+    (
+        "mm: copy the first tail of a compound page",
+        "\t\t__init_zone_device_page(page, pfn, zone_idx, nid, pgmap);\n\t\tprep_",
+        "\t\tif (pfn > head_pfn + 1) {\n\t\t\t*page = head[1];\n\t\t\tcontinue;\n\t\t}\n\
+         \t\t__init_zone_device_page(page, pfn, zone_idx, nid, pgmap);\n\t\tprep_",
+    ),
+    ("mm: lose a semicolon", "*page = head[1];", "*page = head[1]"),
+    ("mm: find the semicolon", "*page = head[1]", "*page = head[1];"),
+    ("mm: panic at boot", "\tpage_alloc_sysctl_init();", "\tpanic(\"on purpose\");"),
+    ("mm: boot again", "\tpanic(\"on purpose\");", "\tpage_alloc_sysctl_init();"),
+    (
+        "mm: forget the map count of one tail",
+        "*page = head[1];",
+        "*page = head[1];\n\t\t\tif (pfn == head_pfn + 77)\n\t\t\t\tatomic_set(&page->_mapcount, 0);",
+    ),
+];
+
+/// Runs a script with a git that makes the same commits every time, so that their builds are kept.
+fn sh(directory: &str, script: &str) -> String {
+    let mut command = Command::new("sh");
+    command
+        .args(["-ec", script])
+        .current_dir(directory)
+        .env("GIT_CONFIG_GLOBAL", "/dev/null");
+    for who in ["AUTHOR", "COMMITTER"] {
+        for (what, value) in [
+            ("NAME", "test"),
+            ("EMAIL", "test@localhost"),
+            ("DATE", "@1000000000 +0000"),
+        ] {
+            command.env(format!("GIT_{who}_{what}"), value);
+        }
+    }
+    Process::start(&mut command).finish(SET_UP).output()
+}
+
+/// A repository of the stock kernel's source, with [`COMMITS`] on top.
+fn repository() -> &'static str {
+    const TREE: &str = "build/tests/series-tree";
+    if Path::new(TREE).join("done").exists() {
+        return TREE;
+    }
+    scratch("series-tree");
+    let script = r#". scripts/lib/all.sh; kernel_select any stock
+        source_fetch "${RELEASE%%+*}"; echo "$CACHE/sources/${RELEASE%%+*}""#;
+    let source = finish(Command::new("bash").args(["-c", script])).output();
+    let import = format!(
+        "git -c core.compression=0 -c core.fsync=none --work-tree='{}' add -f -A",
+        source.trim()
+    );
+    sh(TREE, &format!("git init -q; git config gc.auto 0; {import}; git commit -qm Linux; git checkout -q mm/mm_init.c"));
+    let file = format!("{TREE}/mm/mm_init.c");
+    for (subject, old, new) in COMMITS {
+        let text = fs::read_to_string(&file).unwrap();
+        assert_eq!(text.matches(old).count(), 1, "{subject} does not apply");
+        fs::write(&file, text.replace(old, new)).unwrap();
+        sh(TREE, &format!("git commit -qm '{subject}' mm/mm_init.c"));
+    }
+    fs::write(format!("{TREE}/done"), "").unwrap();
+    TREE
+}
+
+fn two_boots_of_one_kernel_write_the_same_bytes() {
+    let words =
+        "rebind --accel tcg --same-bytes --no-module --kernel stock --kernel stock --mode devdax \
+                 --size 256M --rounds 1 --boots 1 --json";
+    let document = Document::parse(&run(words).output());
+    let verdicts = Vec::from_iter(document.rows().into_iter().map(|row| row["verify"].clone()));
+    assert_eq!(verdicts, ["skipped", "pass"]);
+}
+
+fn a_bad_range_is_refused_before_any_build() {
+    let tree = scratch("series-refusals");
+    sh(
+        &tree,
+        "git init -q -b main; commit() { git commit -q --allow-empty -m $1; }
+        commit one; git checkout -qb side; commit two; git checkout -q main; commit three",
+    );
+    for (words, cause) in [
+        ("nowhere..main", "no commit 'nowhere'"),
+        ("main..main", "no commit in"),
+        ("side..main", "not an ancestor"),
+        ("main~1..", "no Linux tree"),
+    ] {
+        assert_mentions(
+            &run(&format!("series {tree} {words}")).exits(2).stderr,
+            cause,
+        );
+    }
+    assert_mentions(&run("series /no/tree a..b").exits(2).stderr, "/no/tree");
+}
+
+fn from_commits_to_a_cover_letter() {
+    if !OPTIONS.full {
+        skip("it builds kernels, so it needs --full");
+    }
+    let (tree, file) = (repository(), scratch("series") + "/result.json");
+    let state = || sh(tree, "find . -type f -printf '%p %s %T@\\n' | sort | cksum");
+    let before = state();
+    let words = format!("series {tree} HEAD~8.. --accel icount --mode devdax --size 1G --boots 4 --rounds 2 --format cover -o {file}");
+
+    let mut first = Process::start(pageinit(&words).process_group(0));
+    within(SET_UP, || {
+        first.has_ended() || first.stderr().contains("boot 12 of 40")
+    });
+    sys::kill(-first.id(), libc::SIGINT);
+    first.finish(SET_UP).exits(128 + libc::SIGINT);
+    let end = Process::start(&mut pageinit(&words)).finish(SET_UP);
+    assert!(
+        end.status.is_some_and(|status| status == 1),
+        "{}",
+        end.summary()
+    );
+    assert_mentions(&end.stderr, "resuming after the 3 boots");
+    assert_eq!(
+        end.stderr.matches("pageinit: building").count(),
+        1,
+        "only a failed build is tried again"
+    );
+    let verdict = end.stderr.lines().last().unwrap();
+    for part in [
+        "8/8 mm: forget",
+        "PFN 0x",
+        "(tail 77)",
+        "offset 48",
+        "_mapcount",
+    ] {
+        assert_mentions(verdict, part);
+    }
+
+    let letter = &end.stdout;
+    assert!(
+        letter.lines().count() <= 25 && letter.lines().all(|line| line.len() <= 72),
+        "{letter}"
+    );
+    let row = |number: u32| {
+        letter
+            .lines()
+            .find(|line| line.trim().starts_with(&format!("{number}/8")))
+            .unwrap()
+    };
+    assert!(
+        row(1).matches('~').count() == 2 && !row(1).contains("FAIL"),
+        "{letter}"
+    );
+    assert!(
+        row(3).matches(" -").count() == 2 && !row(3).contains("FAIL"),
+        "{letter}"
+    );
+    for (number, mark) in [
+        (4, "no build"),
+        (5, "~"),
+        (6, "no boot"),
+        (7, "~"),
+        (8, "FAIL"),
+    ] {
+        assert_mentions(row(number), mark);
+    }
+    assert_mentions(&run(&format!("report {file}")).stdout, "(p=0.029)");
+    assert_eq!(state(), before);
+}

@@ -33,7 +33,7 @@ module_build() {
 	local output
 	output=$(kernel_output)
 	MODULE=$output/pageinit.ko
-	refresh "$MODULE.done" "$(contents "$TOP"/{Kbuild,src}) $(kernel_identity) $*" \
+	refresh "$MODULE.done" "$(contents "$TOP"/{Kbuild,src} ${PAGEINIT_CUSTOM:+"$PAGEINIT_CUSTOM"}) $(kernel_identity) $*" \
 		module_compile "$output" "$@"
 }
 

@@ -22,7 +22,8 @@ series_make() {
 	[ "$ARCH" = "$(host_arch)" ] || make+=("CROSS_COMPILE=$(triplet "$ARCH")-")
 	tree_target "$ARCH"
 	mkdir -p "$work"/{source,build}
-	logged "checking out ${commit:0:12}" series_check_out
+	(logged "checking out ${commit:0:12}" series_check_out) ||
+		refuse "the repository lacks files of ${commit:0:12}; in a partial clone, check it out once"
 	series_configure "${4:-}"
 	# One object with debug information names the fields of struct page.
 	logged "building ${commit:0:12}" "${make[@]}" -j"$(nproc)" CFLAGS_memremap.o=-g \
@@ -46,7 +47,7 @@ series_configure() {
 		cat "$work"/source/kernel/configs/tiny*.config "${fragments[@]/%/.config}" >"$wanted"
 	else
 		grep -h ^CONFIG_ "${fragments[@]/%/.config}" |
-			awk -F= 'NR == FNR { print; has[$1]; next } !($1 in has)' "$1" - >"$wanted"
+			awk -F= 'NR == FNR { if ($2 != "n") { print; has[$1] }; next } !($1 in has)' "$1" - >"$wanted"
 	fi
 	logged "configuring it" "${make[@]}" KCONFIG_ALLCONFIG="$wanted" \
 		"$([ -z "$1" ] && echo allnoconfig || echo alldefconfig)"

@@ -113,6 +113,7 @@ fn race(
     let course = Course {
         bytes: schedule.bytes,
         room: schedule.struct_pages(rest.end - rest.start) * STRUCT_PAGE_SIZE,
+        unit: schedule.struct_pages(schedule.pages(0)) * STRUCT_PAGE_SIZE,
         threads: schedule.rules.threads,
         tries: TRIES,
         caches: &|threads| placement.cache_bytes(threads),

@@ -75,6 +75,7 @@ impl<H: Runtime> Round<'_, H> {
         let course = Course {
             bytes,
             room: u64::MAX,
+            unit: 0,
             threads: rules.threads,
             tries,
             caches: &|_| 0,

@@ -36,6 +36,8 @@ pub struct Course<'a> {
     pub bytes: u64,
     /// How much all trials together may write.
     pub room: u64,
+    /// The least that a thread can be given: the bytes of one compound page's `struct page`s.
+    pub unit: u64,
     /// The most threads.
     pub threads: u32,
     /// The most tries for each candidate.
@@ -86,14 +88,16 @@ impl<'a, E> Race<'a, E> {
     /// Fits the length of the trials, their tries and the threads to the room that `course` has.
     pub fn new(mut course: Course<'a>, trial: &'a mut Trial<'a, E>) -> Self {
         let threads = u64::from(course.threads)
-            .min(course.bytes / THREAD_THRESHOLD)
+            .min(course.bytes / THREAD_THRESHOLD.max(4 * course.unit))
             .max(1);
         // The climb takes twice the shares of its top, and so do the two later steps together.
         let shares = (4 * threads).max(32);
-        let shortest = SHARE.0.min(course.room / 32).max(1);
+        let shortest = SHARE.0.min(course.room / 32).max(course.unit).max(1);
         let tries =
             (course.room / shares / shortest / 2).clamp(1, course.tries.clamp(1, TRIES) as u64);
-        let share = (course.room / shares / tries / 2).clamp(shortest, SHARE.1);
+        let share = (course.room / shares / tries / 2)
+            .min(SHARE.1)
+            .max(shortest);
         let least = (course.room / 32 / tries).min(LONG_TRIAL);
         (course.threads, course.tries) = (threads as u32, tries as usize);
         Self {

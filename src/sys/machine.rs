@@ -3,7 +3,7 @@
 //! The running system: its CPUs, tasks, memory and clock.
 
 use super::{
-    compat, constants,
+    compat,
     layout::{PAGE_SIZE, ZONE_NORMAL},
     shim,
 };
@@ -54,6 +54,7 @@ queries! {
 /// Whether the CPU has `feature`, and the kernel has enabled it.
 #[cfg(CONFIG_X86_64)]
 pub(super) fn has(feature: Feature) -> bool {
+    use super::constants;
     let (bit, state) = match feature {
         Feature::Avx2 => (constants::FEATURE_AVX2, constants::XFEATURES_AVX2),
         Feature::Avx512 => (constants::FEATURE_AVX512, constants::XFEATURES_AVX512),

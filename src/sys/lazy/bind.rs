@@ -271,7 +271,8 @@ impl LazyRange {
         let tails = pfn_to_page(self.place.whole().start + PFNS_IN_PAGE) as u64;
         // SAFETY: The section stays during the bind, and a shared page is RAM.
         let references = unsafe { tables::walk(tails).map(|path| tables::references(path.pfn)) };
-        references == Some(crate::memmap::geometry::SUBSECTION / PAGE_SIZE / PFNS_IN_PAGE - 1)
+        references
+            == (crate::memmap::geometry::SUBSECTION / PAGE_SIZE / PFNS_IN_PAGE).checked_sub(1)
     }
 
     /// `parts` are what the kernel is to write of the altmap's own pages, and of the data.

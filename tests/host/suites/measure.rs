@@ -337,9 +337,14 @@ fn a_custom_method_is_timed_and_verified() {
 fn the_manuals_rebind_loop_runs() {
     let manual = fs::read_to_string("docs/debugfs.md").unwrap();
     let (_, after) = manual.split_once("<!-- rebind example -->\n```sh").unwrap();
-    let script = format!("ndctl create-namespace >&2 {} pageinit status", after.split_once("```").unwrap().0);
+    let script = format!(
+        "ndctl create-namespace >&2 {} pageinit status",
+        after.split_once("```").unwrap().0
+    );
     let mut command = pageinit("vm --accel tcg --pmem 1G -- sh -ec");
-    let output = Process::start(command.arg(script)).finish(DEADLINE).output();
+    let output = Process::start(command.arg(script))
+        .finish(DEADLINE)
+        .output();
     for words in ["ran=kernel", "ran=stream"] {
         assert_eq!(output.matches(words).count(), 3, "{output}");
     }

@@ -111,7 +111,7 @@ fn a_bad_range_is_refused_before_any_build() {
     for (words, cause) in [
         ("nowhere..main", "no commit 'nowhere'"),
         ("main..main", "no commit in"),
-        ("side..main", "not an ancestor"),
+        ("side..main", "does not build on"),
         ("main~1..", "no Linux tree"),
     ] {
         assert_mentions(

@@ -13,6 +13,7 @@ fn winner(bytes: u64, mut cost: impl FnMut(Choice) -> Option<u64>) -> Option<Cho
     let course = Course {
         bytes,
         room: u64::MAX,
+        unit: 64,
         threads: 6,
         tries: 5,
         caches: &|_| 0,
@@ -55,4 +56,22 @@ fn threads_need_a_large_range_and_a_real_gain() {
     assert_eq!(winner(1 << 20, scaling), Some(Plan::TemplateNt.on(1)));
     let saturated = |choice: Choice| Some(6000 - u64::from(choice.threads));
     assert_eq!(winner(1 << 30, saturated), Some(Plan::TemplateNt.on(1)));
+}
+
+#[test]
+fn every_thread_of_a_trial_gets_a_whole_compound_page() {
+    let (unit, bytes) = (16 << 20, 16 << 30);
+    let course = Course {
+        bytes,
+        room: bytes,
+        unit,
+        threads: 32,
+        tries: 3,
+        caches: &|_| 0,
+    };
+    let mut trial = |choice: Choice, length: u64| {
+        Ok::<_, ()>(Some(6000 / (length / unit).min(choice.threads.into())))
+    };
+    let winner = Race::new(course, &mut trial).run([Plan::TemplateNt].into_iter());
+    assert_eq!(winner.unwrap().unwrap().choice.threads, 32);
 }

@@ -169,6 +169,7 @@ fn race(machine: &Machine, pmem: bool, gib: u64) -> (Choice, f64, f64) {
     let course = Course {
         bytes,
         room: bytes - (2 << 20),
+        unit: 64,
         threads,
         tries: 3,
         caches: &caches,

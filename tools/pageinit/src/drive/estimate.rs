@@ -2,6 +2,8 @@
 
 //! A rough guess at how long rebinds will take, so that nobody waits blind.
 
+use std::time::Duration;
+
 use pageinit_memmap::{Map, Method};
 use pageinit_results::Clock;
 
@@ -47,6 +49,15 @@ pub fn announce(workloads: &[Workload], clock: &Clock, kernels: Option<usize>) {
     if seconds > 0.0 {
         crate::print::message(format_args!("expected duration: about {}", spoken(seconds)));
     }
+}
+
+/// How long a guest may take over any of `workloads` before it is taken to hang.
+pub fn patience(workloads: &[Workload]) -> Duration {
+    let seconds = workloads.iter().map(|work| match work {
+        Workload::Rebind(work) => rebinds(work, &EMULATED, false),
+        _ => 0.0,
+    });
+    Duration::from_secs(300 + 30 * seconds.fold(0.0, f64::max) as u64)
 }
 
 fn rebinds(work: &Rebind, pace: &Pace, here: bool) -> f64 {

@@ -3,20 +3,22 @@
 //! A range of commits: builds each, measures those that work, and marks the others.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use pageinit_guest::{Kernel, Options};
+use pageinit_guest::{Arch, Config, Kernel, Options};
 use pageinit_memmap::Method;
 use pageinit_results::{self as results, Document, Row, Run};
 
+use super::estimate;
 use super::guests::{Guests, Ledger};
 use crate::failure::{Failure, Result};
 use crate::measure::rows;
 use crate::measure::workload::{Subject, Workload};
+use crate::print;
 use crate::system::provision::output_of;
-use crate::{interrupt, print};
 
 /// More is a mistake, such as a base on another branch, and would build for days.
 const MAX_COMMITS: usize = 200;
@@ -42,7 +44,13 @@ struct Commit {
 impl Series {
     /// Asks git about the tree. Nothing that is asked here writes to it.
     fn git(&self, words: &[&str]) -> Result<String> {
-        let said = output_of(Command::new("git").arg("-C").arg(&self.tree).args(words));
+        let mut git = Command::new("git");
+        let said = output_of(
+            git.env("GIT_NO_LAZY_FETCH", "1")
+                .arg("-C")
+                .arg(&self.tree)
+                .args(words),
+        );
         said.map(|text| text.trim_end().to_owned())
             .map_err(Failure::refused)
     }
@@ -73,18 +81,15 @@ impl Series {
         let count = list.lines().count();
         let refusal = if count == 0 {
             format!("there is no commit in {}..{}", self.base, self.tip)
-        } else if self
-            .git(&["merge-base", "--is-ancestor", &base, &tip])
-            .is_err()
-        {
+        } else if resolve(&format!("{}^", &list[..base.len()])).ok().as_ref() != Some(&base) {
             format!(
-                "{} is not an ancestor of {}, so it is no base for it",
-                self.base, self.tip
+                "{} does not build on {}; rebase it, or name the commit that it starts from",
+                self.tip, self.base
             )
         } else if count > MAX_COMMITS {
             format!("the range has {count} commits, and at most {MAX_COMMITS} are built")
         } else if self
-            .git(&["cat-file", "-e", &format!("{base}:mm/memremap.c")])
+            .git(&["rev-parse", "--verify", &format!("{base}:mm/memremap.c")])
             .is_err()
         {
             format!(
@@ -109,19 +114,27 @@ impl Series {
         Err(Failure::refused(refusal))
     }
 
-    /// The configuration's path, for a script that runs elsewhere.
-    fn config(&self) -> Result<Option<String>> {
-        let check = |path: &Path| {
-            let refuse =
-                |why: String| Failure::refused(format!("--config {}: {why}", path.display()));
-            let text = std::fs::read_to_string(path).map_err(|cause| refuse(cause.to_string()))?;
-            if !text.lines().any(|line| line.starts_with("CONFIG_")) {
-                return Err(refuse("it sets no CONFIG_ option".into()));
-            }
-            let absolute = std::path::absolute(path).map_err(|cause| refuse(cause.to_string()))?;
-            Ok(absolute.to_string_lossy().into_owned())
+    /// The configuration's path, for a script that runs elsewhere. It settles the architecture.
+    fn config(&self, arch: &mut Option<Arch>) -> Result<Option<String>> {
+        let Some(path) = &self.config else {
+            return Ok(None);
         };
-        self.config.as_deref().map(check).transpose()
+        let refuse =
+            |why: &dyn Display| Failure::refused(format!("--config {}: {why}", path.display()));
+        let config = Config::parse(&std::fs::read_to_string(path).map_err(|cause| refuse(&cause))?);
+        if config.among(&[&Config::default(), &config]).is_empty() {
+            return Err(refuse(&"it sets no CONFIG_ option"));
+        }
+        for (option, own) in [
+            ("CONFIG_ARM64", Arch::Arm64),
+            ("CONFIG_X86_64", Arch::X86_64),
+        ] {
+            if config.enabled(option) && *arch.get_or_insert(own) != own {
+                return Err(refuse(&format!("it is for {}, unlike --arch", own.name())));
+            }
+        }
+        let absolute = std::path::absolute(path).map_err(|cause| refuse(&cause))?;
+        Ok(Some(absolute.to_string_lossy().into_owned()))
     }
 
     /// Builds and measures it, as [`Guests::measure`] does kernels.
@@ -138,9 +151,11 @@ impl Series {
             "--git-path",
             "objects",
         ])?;
-        let (mut commits, config) = (self.commits()?, self.config()?);
-        options.check()?;
         let (mut options, mut labels) = (options.clone(), Vec::new());
+        let (config, mut commits) = (self.config(&mut options.arch)?, self.commits()?);
+        options.check()?;
+        // A commit may hang without a word.
+        options.timeout.get_or_insert(estimate::patience(workloads));
         for commit in commits
             .iter_mut()
             .take(if options.dry_run { 1 } else { usize::MAX })
@@ -155,7 +170,7 @@ impl Series {
                     options.kernel.push(directory);
                     labels.push(commit.label.clone());
                 }
-                Err(failure) if interrupt::requested() => return Err(failure),
+                Err(failure) if failure.status != Failure::UNABLE => return Err(failure),
                 Err(_) if commit.label == BASE => {
                     return Err(Failure::unable("the base does not build"))
                 }
@@ -166,9 +181,16 @@ impl Series {
         let guests = Guests::new(&options, &labels)?;
         let mut journal = Journal::open((&options.kernel, words), commits);
         let outcome = guests.measure(words, workloads, &mut journal);
-        let (all, first_fault) = journal.close(workloads);
+        // Different bytes are an answer. After any other failure there is more to do.
+        if !outcome
+            .as_ref()
+            .is_err_and(|failure| failure.status != Failure::WRONG)
+        {
+            std::fs::remove_file(&journal.path).ok();
+        }
+        let (all, worst_fault) = journal.close(workloads);
         *runs = all;
-        outcome.and(first_fault)
+        outcome.and(worst_fault)
     }
 }
 
@@ -199,15 +221,12 @@ impl Journal {
     }
 
     /// The runs in the order of the commits, with a marked one for each that failed; and the
-    /// first such failure.
+    /// gravest such failure.
     fn close(self, workloads: &[Workload]) -> (Vec<Run>, Result<()>) {
-        if !interrupt::requested() {
-            std::fs::remove_file(&self.path).ok();
-        }
         let Some(base) = self.document.runs.first() else {
             return (Vec::new(), Ok(()));
         };
-        let (mut runs, mut outcome) = (Vec::new(), Ok(()));
+        let (mut runs, mut faults) = (Vec::new(), Vec::new());
         for Commit { id, label, fault } in &self.commits {
             let mut own = Vec::from_iter(
                 self.document
@@ -225,13 +244,19 @@ impl Journal {
                     partial: false,
                     ..base.clone()
                 }];
-                outcome = outcome.and(Err(Failure::new(fault.status, format!("{label}: {fault}"))));
+                faults.push(Failure::new(fault.status, format!("{label}: {fault}")));
             }
             own.iter_mut()
                 .for_each(|run| run.environment.commit = format!("{id:.12}"));
             runs.append(&mut own);
         }
-        (runs, outcome)
+        (
+            runs,
+            faults
+                .into_iter()
+                .min_by_key(|fault| fault.status)
+                .map_or(Ok(()), Err),
+        )
     }
 }
 

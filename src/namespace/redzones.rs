@@ -5,7 +5,6 @@
 use super::plan::{not_mapped, Mapping};
 use crate::{
     memmap::{
-        geometry::SUBSECTION,
         refusal::ensure,
         request::Side,
         verify::{self, Mismatch},
@@ -43,9 +42,11 @@ pub(super) fn claim_neighbours(
     let width = if SECTIONS.must_be_whole(&spec.bytes) {
         SECTIONS.size
     } else {
-        SUBSECTION
+        SECTIONS.grain()
     };
-    for start in [spec.bytes.start.saturating_sub(width), spec.bytes.end] {
+    // Unmapping either would free a page of vmemmap that they shared.
+    let above = spec.bytes.end.next_multiple_of(SECTIONS.grain());
+    for start in [spec.bytes.start.saturating_sub(width), above] {
         let neighbour = Spec {
             bytes: start..start + width,
             memory: spec.memory,

@@ -27,6 +27,7 @@ pub(crate) const SECTIONS: Sections = Sections {
         4096 => TABLE_ENTRIES * PAGE_SIZE,
         _ => PAGE_SIZE,
     },
+    page: PAGE_SIZE,
 };
 /// Pages in a pageblock.
 pub(crate) const BLOCK_PAGES: u64 = 1 << c::BLOCK_ORDER;

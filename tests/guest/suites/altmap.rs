@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use pageinit_tests::sys::page_size;
 use pageinit_tests::{suite, GIB, MIB};
 
-use crate::fixtures::bench::{map, verified, verify_everything};
+use crate::fixtures::bench::{map, startable, verified, verify_everything};
 use crate::fixtures::debugfs::{self, record, refused, request};
 use crate::fixtures::memory::{noise, pattern, Baseline};
 use crate::fixtures::nvdimm::Region;
@@ -32,7 +32,7 @@ fn every_method_verifies() {
             2 * GIB,
         ),
     ] {
-        let base = start + offset;
+        let base = start + startable(offset);
         let namespace = map(&format!(
             "{kind} size={size} map=dev base={base:#x} overwrite=yes"
         ));

@@ -6,7 +6,7 @@ use pageinit_tests::case::{assert_mentions, skip};
 use pageinit_tests::sys::{huge_page_size, page_size};
 use pageinit_tests::{suite, GIB, MIB};
 
-use crate::fixtures::bench::{self, force, map, run, verified, verify_everything};
+use crate::fixtures::bench::{self, force, map, run, startable, verified, verify_everything};
 use crate::fixtures::debugfs::{self, read, records, request, try_request};
 use crate::fixtures::memory::Baseline;
 use crate::fixtures::module;
@@ -107,7 +107,11 @@ fn ranges_that_end_inside_a_section() {
     request("namespace", "none");
     for (offset, size) in [(0, 2), (2, 2), (126, 4), (62, 198)] {
         for kind in ["mode=fsdax", "mode=devdax align=2M"] {
-            let base = vacant + offset * MIB;
+            let base = vacant + startable(offset * MIB);
+            if base != vacant + offset * MIB {
+                let text = format!("{kind} size={size}M base={:#x}", vacant + offset * MIB);
+                debugfs::refused("namespace", text, libc::EINVAL, "page size");
+            }
             let namespace = map(&format!("{kind} size={size}M base={base:#x}"));
             assert_eq!(namespace.number("pfn"), base / page_size());
             verified("rounds=1");
@@ -259,7 +263,7 @@ fn release_is_complete() {
     for release in [|| request("namespace", "none"), || module::reload("")] {
         map("size=8G");
         assert!(
-            baseline.fall() > 100 * MIB,
+            baseline.fall() > 8 * GIB / page_size() * 50,
             "the descriptors are not real memory"
         );
         assert_mentions(&crate::fixtures::system::read("/proc/iomem"), "pageinit");

@@ -11,6 +11,7 @@ fn x86(pfn_to_page: u64) -> Sections {
         size: 128 * MIB,
         vmemmap: 32768 * pfn_to_page,
         vmemmap_page: 2 * MIB,
+        page: 4096,
     }
 }
 
@@ -43,4 +44,24 @@ fn whole_and_partial_sections_mix_only_at_64_bytes() {
             assert!(refusal.is_none_or(|it| it.to_string().ends_with("multiples of 128M")));
         }
     }
+}
+
+#[test]
+fn a_range_starts_with_a_page_of_vmemmap() {
+    let arm64 = |size: u64, page: u64| Sections {
+        size,
+        vmemmap: size / page * 64,
+        vmemmap_page: page,
+        page,
+    };
+    let kernels = [
+        x86(56),
+        x86(64),
+        x86(80),
+        arm64(128 * MIB, 16 << 10),
+        arm64(512 * MIB, 64 << 10),
+    ];
+    assert_eq!(kernels.map(|it| it.grain() / MIB), [2, 2, 2, 4, 64]);
+    assert!(kernels[3].check(&(20 * MIB..26 * MIB)).is_ok());
+    assert!(kernels[3].check(&(18 * MIB..26 * MIB)).is_err());
 }

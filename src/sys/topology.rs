@@ -32,11 +32,9 @@ pub(super) fn is_usable(cpu: u32) -> bool {
     let _rcu = kernel::sync::rcu::read_lock();
     // SAFETY: It is asked only about a CPU that exists, and RCU keeps the housekeeping masks.
     let does = |work| unsafe { shim::pageinit_housekeeping_cpu(cpu, work as u32) };
-    // SAFETY: The CPU exists.
-    cpu < nr_cpu_ids()
-        && unsafe { shim::pageinit_cpu_online(cpu) }
-        && does(HK_DOMAIN)
-        && does(HK_NOISE)
+    // SAFETY: It too is asked only about a CPU that exists.
+    let is_online = || unsafe { shim::pageinit_cpu_online(cpu) };
+    cpu < nr_cpu_ids() && is_online() && does(HK_DOMAIN) && does(HK_NOISE)
 }
 
 fn usable() -> impl Iterator<Item = u32> {

@@ -7,14 +7,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use pageinit_tests::case::assert_mentions;
 use pageinit_tests::kernel_log::KernelLog;
 use pageinit_tests::record::number;
-use pageinit_tests::sys::page_size;
+use pageinit_tests::sys::{huge_page_size, page_size};
 use pageinit_tests::{suite, MIB};
 
 use crate::fixtures::bench::{force, own_methods};
 use crate::fixtures::debugfs::{self, read, record, records, request};
 use crate::fixtures::hook::{all_ours, arm, assert_ours, rebind, verify_methods};
 use crate::fixtures::kcore::Kcore;
-use crate::fixtures::nvdimm::{ragged, Device, Region};
+use crate::fixtures::nvdimm::{ragged, smallest, Device, Region};
 use crate::fixtures::{module, system};
 use crate::OPTIONS;
 
@@ -124,7 +124,7 @@ fn every_method_verifies() {
 
 fn auto_is_right_whatever_it_picks() {
     let region = Region::nvdimm();
-    for size in ["16M", "2G"] {
+    for size in [smallest(), 2 << 30] {
         let device = region.create(&format!("-m fsdax -M dev -s {size}"));
         arm("method=auto verify=yes");
         let bind = rebind(&device);
@@ -215,16 +215,17 @@ fn bare_metal_rules() {
 fn pageblock_types_equal_the_kernels() {
     let region = Region::nvdimm();
     // The neighbour's flags share a section, and a word, with those of the range.
-    region.create("-m fsdax -M mem -s 16M");
+    region.create(&format!("-m fsdax -M mem -s {}", smallest()));
     let device = region.create("-m fsdax -M dev -s 544M");
-    let pfns = region.base() / page_size()..(region.base() + 560 * MIB) / page_size();
+    let bytes = smallest() + 544 * MIB;
+    let pfns = region.base() / page_size()..(region.base() + bytes) / page_size();
     let flags = || Kcore::open().pageblock_flags(pfns.clone());
 
     let kernels = flags();
     const MOVABLE: u8 = 1;
     let movable = kernels.iter().filter(|&&flags| flags == MOVABLE).count();
     assert!(
-        (270..=280).contains(&movable),
+        (bytes - 2 * smallest()..=bytes).contains(&(movable as u64 * huge_page_size())),
         "these are not pageblock flags: {kernels:?}"
     );
     // Without verify=yes the kernel does not go over the range, so the flags are the module's.
@@ -239,7 +240,7 @@ fn ten_neighbours() {
     let region = Region::nvdimm();
     arm("method=stream verify=yes");
     let devices: Vec<_> = (0..10)
-        .map(|_| region.create("-m fsdax -M mem -s 16M"))
+        .map(|_| region.create(&format!("-m fsdax -M mem -s {}", smallest())))
         .collect();
     assert!(
         all_ours()
@@ -260,7 +261,7 @@ fn during_binds(work: impl FnOnce(&dyn Fn())) {
     let devices = [
         ("dev", ragged(272)),
         ("dev", ragged(528)),
-        ("mem", 48 * MIB),
+        ("mem", 3 * smallest()),
     ];
     let devices = devices.map(|(map, size)| region.create(&format!("-m fsdax -M {map} -s {size}")));
     let count = AtomicUsize::new(0);

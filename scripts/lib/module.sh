@@ -54,7 +54,7 @@ module_strip() {
 
 # The same as module_build, for guests.
 module_build_stripped() {
-	module_build
+	module_build "$@"
 	refresh "$MODULE.stripped.done" "$(<"$MODULE.done")" module_strip "$MODULE" "$MODULE.stripped"
 	MODULE=$MODULE.stripped
 }

@@ -45,7 +45,7 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     #[command(flatten)]
-    Measuring(Measuring),
+    Measuring(Box<Measuring>),
     /// Run the module's own fill code on this CPU, in user space
     Native(native::Native),
     /// Render saved results

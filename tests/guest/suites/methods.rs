@@ -228,7 +228,7 @@ fn auto_shows_its_choice() {
         let sample = verified("method=auto rounds=1").remove(0);
         let choice = format!(
             "auto=bench ran={} threads={}",
-            &sample["ran"], &sample["threads"]
+            &sample["ran"], &sample["max_threads"]
         );
         assert!(
             records("info").iter().any(|line| line.has(&choice)),

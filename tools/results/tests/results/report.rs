@@ -128,7 +128,8 @@ fn rebind_keeps_the_first_bind_apart() {
     document.runs[0].command = "rebind".into();
     document.runs[0].results.push(row("stream", [10]));
     let text = render(&document, Format::Text);
-    says(&text, "kernel 400.00 ns 1.00x 25.0% 50.00 ns");
+    says(&text, "kernel 400.00 ns 1.00x 25.0%");
+    says(&text, "kernel 50.00 ns 1.00x 450.00 ns");
     says(&text, "kernel 500.00 ns 800.00 ns 1.00x 62.5%");
     assert!(text.rfind("stream") < text.find("whole bind"), "{text}");
     says(&text, "its resolution is a jiffy: 4.00 ms");

@@ -44,7 +44,7 @@ pub struct RebindArgs {
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = offering("method", |it: Method| it.floor().is_none() && it != Method::Custom))]
     #[arg(help_heading = "Measuring")]
     pub method: Vec<Method>,
-    /// The thread counts to sweep [default: 1; auto chooses]
+    /// The thread counts to sweep [default: 1; auto and lazy choose]
     #[arg(long, value_name = "N,M", value_delimiter = ',', value_parser = units::threads)]
     #[arg(help_heading = "Measuring")]
     threads: Vec<u32>,
@@ -207,7 +207,7 @@ impl RebindArgs {
                     ))
                 }
                 Method::Kernel => contenders.push(Replacement::new(method)),
-                _ if threads.is_empty() || method == Method::Lazy => contenders.push(with(None)),
+                _ if threads.is_empty() => contenders.push(with(None)),
                 _ => contenders.extend(threads.iter().copied().map(Some).map(with)),
             }
         }
@@ -245,6 +245,7 @@ mod tests {
             ["kernel0 stream0"; 2]
         );
         assert_eq!(boots("rebind --threads 1,2"), ["kernel0 stream1 stream2"]);
+        assert_eq!(boots("rebind --method lazy --threads 2"), ["lazy2"]);
         assert_eq!(
             boots("rebind --boots 2"),
             ["kernel0", "stream0", "kernel0", "stream0"]

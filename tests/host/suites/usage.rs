@@ -40,6 +40,10 @@ fn wrong_usage_names_the_cause() {
         ("bench --accel fast", "accel"),
         ("bench --kernel build/no-such-tree", "no-such-tree"),
         ("bench --output build/no/such/directory/a.json", "directory"),
+        (
+            "bench --kernel no-such-tree --console no/such/log",
+            "--console",
+        ),
         ("native --method kernel", "kernel"),
         ("native --method lazy", "bind"),
         (

@@ -37,7 +37,25 @@ impl Options {
     /// Refuses bad options, before any time goes into set-up.
     pub fn check(&self) -> Result<()> {
         Machine::new(self, &Boot::default())?;
+        self.arch.map_or(Ok(()), |arch| self.check_devices(arch))?;
+        self.open_console()?;
         self.copy.iter().try_for_each(initramfs::check)
+    }
+
+    fn check_devices(&self, arch: Arch) -> Result<()> {
+        if arch == Arch::Arm64 && !self.virtio_pmem.is_empty() {
+            return Err(Failure::refused("QEMU has --virtio-pmem only for x86_64"));
+        }
+        Ok(())
+    }
+
+    fn open_console(&self) -> Result<Option<File>> {
+        let open = |path: &PathBuf| {
+            let file = File::options().create(true).append(true).open(path);
+            file.map_err(|cause| Failure::refused(format!("--console {}: {cause}", path.display())))
+        };
+        let path = self.console.as_ref().filter(|_| !self.dry_run);
+        path.map(open).transpose()
     }
 
     /// Each `--kernel` in order, or the stock kernel. Downloads and builds what is missing.
@@ -170,9 +188,7 @@ impl Guest {
             (Need::VirtioPmem, !machine.virtio_pmems.is_empty()),
         ];
         let needs: Vec<_> = needs.iter().filter(|it| it.1).map(|it| it.0).collect();
-        if self.kernel.arch == Arch::Arm64 && !machine.virtio_pmems.is_empty() {
-            return Err(Failure::refused("QEMU has --virtio-pmem only for x86_64"));
-        }
+        options.check_devices(self.kernel.arch)?;
         self.kernel.require(&needs)?;
         let placement = self.place(&machine, boot)?;
         // A background job that reads its terminal is stopped.
@@ -196,10 +212,6 @@ impl Guest {
             writeln!(io::stdout(), "{}", qemu::quoted(&command)).or_cannot("print")?;
             return Ok(0);
         }
-        let open = |path: &PathBuf| {
-            let file = File::options().create(true).append(true).open(path);
-            file.map_err(|cause| Failure::refused(format!("--console {}: {cause}", path.display())))
-        };
         // Emulated CPUs on a busy host can hang as they start. Debian's kernel is not at fault.
         let may_stall = self.clock == Clock::Tcg && self.kernel.label.starts_with("stock");
         let settings = Settings {
@@ -208,7 +220,7 @@ impl Guest {
             timeout: options.timeout,
             stdin: stdin && !qemu.terminal,
             placement,
-            log: options.console.as_ref().map(open).transpose()?,
+            log: options.open_console()?,
         };
         session::run(&qemu, &self.initramfs(boot, &qemu)?, settings, output)
     }

@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::process::Command;
 
-use pageinit_guest::{Arch, Config, Kernel, Options};
+use pageinit_guest::{Accel, Arch, Config, Kernel, Options};
 use pageinit_memmap::Method;
 use pageinit_results::{self as results, Document, Row, Run};
 
@@ -154,6 +154,10 @@ impl Series {
         let (mut options, mut labels) = (options.clone(), Vec::new());
         let (config, mut commits) = (self.config(&mut options.arch)?, self.commits()?);
         options.check()?;
+        if options.accel == Accel::Kvm {
+            // The stock kernel tells whether KVM works, without a build.
+            Guests::new(&options, &[])?;
+        }
         // A commit may hang without a word.
         options.timeout.get_or_insert(estimate::patience(workloads));
         for commit in commits

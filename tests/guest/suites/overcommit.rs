@@ -19,6 +19,7 @@ suite![
     ram_follows_what_is_mapped,
     tails_are_shared_as_the_kernel_shares_them,
     mapping_more_than_fits_is_an_error,
+    a_file_is_not_mapped_while_memory_is_short,
 ];
 
 fn ram_follows_what_is_mapped() {
@@ -118,4 +119,38 @@ fn mapping_more_than_fits_is_an_error() {
         device.destroy();
     }
     request("hook", "off");
+}
+
+fn a_file_is_not_mapped_while_memory_is_short() {
+    arm("overcommit=yes");
+    let device = create(&Region::nvdimm(), "-m fsdax -M mem -s 1G");
+    sh(&format!(
+        "mkfs.ext4 -q -b 4096 -O ^has_journal {}",
+        device.node
+    ));
+    device.mount("ext4");
+    sh("echo data > /mnt/file");
+    let (file, sink) = (
+        File::options()
+            .read(true)
+            .write(true)
+            .open("/mnt/file")
+            .unwrap(),
+        File::create("/tmp/sink").unwrap(),
+    );
+    let mut mapping = Mapping::of(&file, page_size());
+    let mut load = || {
+        sink.write_at(&mapping.bytes()[..4], 0)
+            .map_err(|it| it.raw_os_error())
+    };
+    let hog = Mapping::anonymous(
+        (memory::available() - 16 * MIB) & !(MIB - 1),
+        libc::MAP_POPULATE,
+    );
+    assert_eq!(load(), Err(Some(libc::EFAULT)));
+    assert_eq!(file.read_at(&mut [0; 8], 0).unwrap(), 5);
+    drop(hog);
+    assert_eq!(load(), Ok(4));
+    assert_eq!(system::read("/tmp/sink"), "data");
+    range().assert("faults=0");
 }

@@ -2,6 +2,7 @@
 
 //! End-to-end tests of the command, a topic a file.
 
+mod lazy;
 mod measure;
 mod saved;
 mod series;
@@ -14,6 +15,7 @@ use pageinit_tests::case::Test;
 /// Every suite, the slowest first.
 pub const ALL: &[&[Test]] = &[
     measure::TESTS,
+    lazy::TESTS,
     series::TESTS,
     vm::TESTS,
     saved::TESTS,

@@ -129,28 +129,24 @@ fn a_file_is_not_mapped_while_memory_is_short() {
         device.node
     ));
     device.mount("ext4");
-    sh("echo data > /mnt/file");
-    let (file, sink) = (
-        File::options()
-            .read(true)
-            .write(true)
-            .open("/mnt/file")
-            .unwrap(),
-        File::create("/tmp/sink").unwrap(),
-    );
-    let mut mapping = Mapping::of(&file, page_size());
-    let mut load = || {
-        sink.write_at(&mapping.bytes()[..4], 0)
-            .map_err(|it| it.raw_os_error())
-    };
+    // The data lies beyond the first section, which the bind has written.
+    const OFFSET: u64 = 400 * MIB;
+    sh("fallocate -l 512M /mnt/file");
+    let file = File::options().read(true).write(true).open("/mnt/file");
+    let (file, sink) = (file.unwrap(), File::create("/tmp/sink").unwrap());
+    let data = memory::pattern(32 * MIB);
+    file.write_all_at(&data, OFFSET).unwrap();
+    let mut mapping = Mapping::of(&file, OFFSET + 32 * MIB);
+    let mapped = &mapping.bytes()[OFFSET as usize..];
     let hog = Mapping::anonymous(
         (memory::available() - 16 * MIB) & !(MIB - 1),
         libc::MAP_POPULATE,
     );
-    assert_eq!(load(), Err(Some(libc::EFAULT)));
-    assert_eq!(file.read_at(&mut [0; 8], 0).unwrap(), 5);
+    let mut pages = mapped.chunks(page_size() as usize);
+    let error = pages.find_map(|page| sink.write_at(&page[..1], 0).err());
+    assert_eq!(error.and_then(|it| it.raw_os_error()), Some(libc::EFAULT));
+    file.read_exact_at(&mut [0], OFFSET + 31 * MIB).unwrap();
     drop(hog);
-    assert_eq!(load(), Ok(4));
-    assert_eq!(system::read("/tmp/sink"), "data");
+    assert!(mapped == data);
     range().assert("faults=0");
 }

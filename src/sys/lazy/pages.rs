@@ -6,6 +6,7 @@ use crate::sys::{layout::page_to_pfn, shim, topology::Node};
 use core::ptr::{null_mut, NonNull};
 use kernel::{
     bindings,
+    prelude::*,
     sync::atomic::{Acquire, Atomic, Full, Relaxed, Release},
 };
 
@@ -97,5 +98,20 @@ impl Reserve {
     /// Frees all of it, in a task.
     pub(super) fn drain(&self) {
         while self.pop().is_some() {}
+    }
+}
+
+#[kunit_tests(pageinit_reserve)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_page_is_given_once_and_then_replaced() {
+        let reserve = Reserve::new();
+        for taken in [RESERVED, 3, RESERVED] {
+            assert!(reserve.refill(Node(0)));
+            assert_eq!((0..taken).filter_map(|_| reserve.pop()).count(), taken);
+            assert_eq!(reserve.pop().is_none(), taken == RESERVED);
+        }
     }
 }

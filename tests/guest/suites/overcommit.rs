@@ -89,10 +89,7 @@ fn mapping_more_than_fits_is_an_error() {
             sh("cd /sys/fs/cgroup; echo +memory > cgroup.subtree_control; mkdir small; echo 200M > small/memory.max");
         }
         let device = create(&region, "-m devdax -M mem -a 2M -s 64G");
-        let hog = Mapping::anonymous(
-            (memory::available() - 48 * MIB) & !(MIB - 1),
-            libc::MAP_POPULATE,
-        );
+        let hog = memory::take_all_but(48 * MIB);
         if in_cgroup {
             system::write(
                 "/sys/fs/cgroup/small/cgroup.procs",
@@ -138,10 +135,7 @@ fn a_file_is_not_mapped_while_memory_is_short() {
     file.write_all_at(&data, OFFSET).unwrap();
     let mut mapping = Mapping::of(&file, OFFSET + 32 * MIB);
     let mapped = &mapping.bytes()[OFFSET as usize..];
-    let hog = Mapping::anonymous(
-        (memory::available() - 16 * MIB) & !(MIB - 1),
-        libc::MAP_POPULATE,
-    );
+    let hog = memory::take_all_but(16 * MIB);
     let mut pages = mapped.chunks(page_size() as usize);
     let error = pages.find_map(|page| sink.write_at(&page[..1], 0).err());
     assert_eq!(error.and_then(|it| it.raw_os_error()), Some(libc::EFAULT));

@@ -274,7 +274,7 @@ fn hibernation_finishes_first() {
 fn a_neighbour_comes_and_goes() {
     let region = Region::large_nvdimm(70 * GIB);
     arm("background=no");
-    create(&region, "-m devdax -M dev -s 65G").unbind();
+    region.create_large("dev", 2 * MIB, 65 * GIB).unbind();
     for (map, options) in [WAYS[0], WAYS[2]] {
         arm(options);
         let [lower, upper] =

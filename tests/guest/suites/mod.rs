@@ -35,6 +35,8 @@ pub const ALL: &[&[Test]] = &[
     kunit::TESTS,
     interface::TESTS,
     refusals::TESTS,
+    // Under KASAN, a large namespace leaves page tables in most huge pages, and this needs them.
+    scale::TESTS,
     pieces::TESTS,
     methods::TESTS,
     hugetlb::TESTS,
@@ -55,6 +57,5 @@ pub const ALL: &[&[Test]] = &[
     sanitizer::TESTS,
     faults::TESTS,
     stress::TESTS,
-    scale::TESTS,
     last::TESTS,
 ];

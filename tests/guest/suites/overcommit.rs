@@ -27,7 +27,7 @@ fn ram_follows_what_is_mapped() {
     assert_eq!(read("hook"), "method=lazy overcommit=yes");
     let region = Region::large_nvdimm(64 * GIB);
     let baseline = Baseline::take();
-    let device = create(&region, "-m devdax -M mem -a 4K -s 64G");
+    let device = region.create_large("mem", page_size(), 64 * GIB);
     assert!(
         baseline.fall() < 2 * MIB + noise() + linear_tables(64 * GIB),
         "{}",
@@ -41,8 +41,6 @@ fn ram_follows_what_is_mapped() {
         "faults=0 ram_bytes={}",
         before + 101 * page_size()
     ));
-    drop(mapping);
-    device.destroy();
     // A size that is not whole sections.
     create(&region, "-m devdax -M mem -a 4K -s 144M").assert_keeps_data();
 }
@@ -78,6 +76,7 @@ fn tails_are_shared_as_the_kernel_shares_them() {
 fn mapping_more_than_fits_is_an_error() {
     let region = Region::large_nvdimm(64 * GIB);
     arm("overcommit=yes");
+    let device = region.create_large("mem", 2 * MIB, 64 * GIB);
     let sink = File::create("/tmp/sink").unwrap();
     for in_cgroup in [false, true] {
         if in_cgroup {
@@ -88,7 +87,6 @@ fn mapping_more_than_fits_is_an_error() {
             ));
             sh("cd /sys/fs/cgroup; echo +memory > cgroup.subtree_control; mkdir small; echo 200M > small/memory.max");
         }
-        let device = create(&region, "-m devdax -M mem -a 2M -s 64G");
         let hog = memory::take_all_but(48 * MIB);
         if in_cgroup {
             system::write(
@@ -113,8 +111,8 @@ fn mapping_more_than_fits_is_an_error() {
         assert_eq!(range(), before);
         drop(hog);
         device.assert_keeps_data();
-        device.destroy();
     }
+    device.unbind();
     request("hook", "off");
 }
 

@@ -75,7 +75,6 @@ fn a_real_time_task_delays_no_bind() {
     let device = Region::nvdimm().create("-m fsdax -M dev -s 1G");
     arm("method=stream threads=4");
     device.unbind();
-    system::set("/proc/sys/kernel/sched_rt_runtime_us", "-1");
     for server in system::entries("/sys/kernel/debug/sched", "") {
         let runtime = format!("/sys/kernel/debug/sched/{server}/cpu1/runtime");
         if system::exists(&runtime) {

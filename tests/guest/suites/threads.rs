@@ -146,17 +146,20 @@ fn a_node_without_cpus() {
     check();
     let cpus = switches(NODE);
     assert!(!cpus.is_empty());
-    cpus.iter().for_each(|file| write(file, "0"));
+    // Without cpusets, the kernel lets an isolated CPU go only before any other has gone.
+    cpus.iter().rev().for_each(|file| write(file, "0"));
     check();
 }
 
-/// Repeats `work` while all CPUs but the first go offline and come back, again and again.
+/// Repeats `work` while all CPUs but the first and an isolated one keep going and coming back.
 fn under_hotplug(work: impl Fn()) {
     need(
         "/sys/devices/system/cpu/cpu1/online",
         "the guest has no CPU to unplug",
     );
-    let cpus = switches("/sys/devices/system/cpu");
+    let isolated = system::read("/sys/devices/system/cpu/isolated");
+    let mut cpus = switches("/sys/devices/system/cpu");
+    cpus.retain(|file| !file.contains(&format!("/cpu{isolated}/")));
     std::thread::scope(|scope| {
         let plugger = scope.spawn(|| {
             for state in ["0", "1"].repeat(if OPTIONS.full { 20 } else { 2 }) {

@@ -7,12 +7,12 @@
 
 use std::collections::BTreeMap;
 
-use pageinit_memmap::Named;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::clock::{Clock, Unit};
 use crate::lenient::{value, word};
 use crate::measure::{numbers, Figures, Measure};
+use crate::method::RowMethod;
 
 /// The newest format that this version reads, and the one that it writes.
 pub const FORMAT: u64 = 1;
@@ -216,9 +216,9 @@ pub struct Row {
     /// `store`, and `max_threads` if `auto` ran or fewer threads worked. No defaults.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "value")]
     pub controls: BTreeMap<String, String>,
-    /// What was asked for. `pin`: `page`, `batched` or `rdma`.
+    /// What was asked for.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "word")]
-    pub method: String,
+    pub method: RowMethod,
     /// What did the work.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "word")]
     pub ran: String,
@@ -266,9 +266,9 @@ pub struct Row {
 }
 
 impl Row {
-    /// Whether it is a row of this method. The name is saved as text, since a later version may have more.
-    pub fn is(&self, method: impl Named) -> bool {
-        self.method == method.name()
+    /// Whether it is a row of this method.
+    pub fn is(&self, method: impl Into<RowMethod>) -> bool {
+        self.method == method.into()
     }
 
     /// The samples of one measure.

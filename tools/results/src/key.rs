@@ -85,7 +85,7 @@ impl<'a> Key<'a> {
                 layout: layout.unwrap_or("kernel"),
                 controls: row.controls.iter().filter(shared).collect(),
             },
-            method: &row.method,
+            method: row.method.name(),
             controls: &row.controls,
             threads: if is_auto { 0 } else { row.threads.max(1) },
             ordinal: 0,

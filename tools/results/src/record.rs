@@ -64,7 +64,7 @@ impl Record {
             align: self.number("align")?,
             map: self.text("map"),
             layout: self.text("layout"),
-            method: self.text("method"),
+            method: self.text("method").into(),
             ran: self.text("ran"),
             threads: self.number("threads")?,
             pages: self.number("pages")?,

@@ -6,16 +6,13 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use indexmap::{IndexMap, IndexSet};
-use pageinit_memmap::{Method, Named};
+use pageinit_memmap::Method;
 use serde_json::{json, Value};
 
 use crate::key::Key;
 use crate::quantity::{counted, listed, when};
 use crate::statistics::{Sample, Summary};
-use crate::{Clock, Measure, Row, Run, Unit, Verify};
-
-/// The method of `pin --rdma`, which is none of the module's.
-pub const RDMA: &str = "rdma";
+use crate::{Clock, Measure, Row, RowMethod, Run, Unit, Verify};
 
 /// The figures of one measure of one case.
 #[derive(Clone, Debug)]
@@ -71,7 +68,7 @@ pub struct Case<'a> {
 
 impl Case<'_> {
     /// Whether it is a case of this method.
-    pub fn is(&self, method: impl Named) -> bool {
+    pub fn is(&self, method: impl Into<RowMethod>) -> bool {
         self.rows[0].is(method)
     }
 
@@ -108,7 +105,7 @@ impl Case<'_> {
 
     /// Whether it may stand in a ratio with other methods: it did their work, and did it right.
     pub fn is_comparable(&self) -> bool {
-        self.verify() != Verify::Fail && !self.is_boot_path() && self.key.method != RDMA
+        self.verify() != Verify::Fail && !self.is_boot_path() && !self.is(RowMethod::Rdma)
     }
 
     /// Why its main figure supports no claim, if it does not.

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use memmap2::MmapOptions;
 use pageinit_memmap::text::List;
-use pageinit_results::{Measure, Record, Row, RDMA};
+use pageinit_results::{Measure, Record, Row, RowMethod};
 use rustix::fs::{memfd_create, FallocateFlags, MemfdFlags};
 
 use super::batches;
@@ -145,7 +145,7 @@ fn pin(work: &Pin, module: &Module, file: &File, row: &Row, sink: &mut dyn Sink)
     let methods = List::new(&work.methods).expect("the module is wanted for some");
     let request = |rounds| format!("{range} method={methods} rounds={rounds}");
     let take = |sample: &Record, round, disturbed: bool| {
-        let mut row = with_sample(row, &sample.text("method"), sample)?;
+        let mut row = with_sample(row, sample.text("method").into(), sample)?;
         row.disturbed.extend(disturbed.then_some(round));
         sink.samples(row);
         Ok(())
@@ -159,14 +159,14 @@ fn register(work: &Pin, file: File, row: &Row, sink: &mut dyn Sink) -> Result<()
     let output = provision::output_of(Command::new("pageinit-rdma").args(arguments).stdin(file));
     crate::interrupt::check()?;
     for sample in Record::all(&output?) {
-        sink.samples(with_sample(row, RDMA, &sample)?);
+        sink.samples(with_sample(row, RowMethod::Rdma, &sample)?);
     }
     Ok(())
 }
 
-fn with_sample(row: &Row, method: &str, sample: &Record) -> Result<Row> {
+fn with_sample(row: &Row, method: RowMethod, sample: &Record) -> Result<Row> {
     let (pin, unpin) = (sample.number("pin_ns")?, sample.number("unpin_ns")?);
     let mut row = row.clone().with(Measure::Samples, pin + unpin);
-    method.clone_into(&mut row.method);
+    row.method = method;
     Ok(row.with(Measure::Pin, pin).with(Measure::Unpin, unpin))
 }

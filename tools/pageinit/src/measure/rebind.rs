@@ -276,7 +276,7 @@ impl Binder<'_> {
 
 /// Sends a bind's row with the outcome of the verifying bind, and ends the run on a mismatch.
 fn report(how: Replacement, mut row: Row, proof: &Row, sink: &mut dyn Sink) -> Result<()> {
-    row.method = how.method.to_string();
+    row.method = how.method.into();
     row.controls = rows::controls(HookRequest::Replace(how), how.threads);
     if how.method == Method::Kernel {
         row.reason = rows::OWN_REFERENCE.to_owned();

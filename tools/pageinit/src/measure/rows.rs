@@ -19,7 +19,7 @@ pub fn row(geometry: &Geometry, method: Option<Method>) -> Row {
         align: geometry.align,
         map: geometry.map.to_string(),
         layout: geometry.layout.to_string(),
-        method: method.map(|method| method.to_string()).unwrap_or_default(),
+        method: method.map(Into::into).unwrap_or_default(),
         ..Row::default()
     }
 }

@@ -5,15 +5,16 @@
 use super::{notes, upstream};
 use crate::page::{Page, Role};
 use crate::quantity::{listed, when};
-use crate::series::{Case, Series, RDMA};
+use crate::series::{Case, Series};
 use crate::view::View;
+use crate::RowMethod;
 use crate::{Measure, Unit};
 
 pub fn add(page: &mut Page, series: &Series, beside_upstream: bool) {
     let mut rdma = Vec::new();
     for View { cases, .. } in View::tables(series) {
         let (theirs, ours): (Vec<_>, Vec<_>) =
-            cases.into_iter().partition(|it| it.key.method == RDMA);
+            cases.into_iter().partition(|it| it.is(RowMethod::Rdma));
         rdma.extend(theirs);
         if let Some(view) = View::new(ours) {
             add_pins(page, &view);

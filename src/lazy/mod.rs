@@ -4,6 +4,7 @@
 //!
 //! This is all policy, and has no `unsafe` code. `sys::vmemmap` has the mechanism.
 
+mod charge;
 mod faults;
 mod finish;
 mod range;

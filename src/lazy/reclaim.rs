@@ -8,7 +8,10 @@
 //! The shrinker may be called from inside a DAX fault, or with the locks of a file system held. So a
 //! thread does the work, and whoever asks waits for it only so long.
 
-use super::range::{Range, Ranges};
+use super::{
+    charge::Charger,
+    range::{Range, Ranges},
+};
 use crate::{
     memmap::ages::Ages,
     sys::{
@@ -21,6 +24,7 @@ use crate::{
     },
     AtomicWord,
 };
+use core::mem::take;
 use kernel::{
     new_condvar, new_mutex,
     prelude::*,
@@ -45,6 +49,7 @@ const RESPITE_NS: u64 = 200_000_000;
 struct Jobs {
     is_served: bool,
     wanted: u64,
+    is_emergency: bool,
     begun: u64,
     done: u64,
     freed: u64,
@@ -63,6 +68,7 @@ pub(super) struct Reclaimer {
     stuck: [AtomicWord; 2],
     /// Rises each time that the OOM killer is about to run.
     pub(super) emergencies: AtomicWord,
+    charger: Charger,
     /// The thread's task.
     thread: AtomicWord,
     #[pin]
@@ -86,6 +92,7 @@ impl Reclaimer {
             tolerated: AtomicWord::default(),
             stuck: Default::default(),
             emergencies: AtomicWord::default(),
+            charger: Charger::default(),
             thread: AtomicWord::default(),
             jobs <- new_mutex!(Jobs::default()),
             job_done <- new_condvar!(),
@@ -230,12 +237,20 @@ impl Reclaimer {
     pub(super) fn serve(&self) {
         self.thread.store(machine::task_id() as u64);
         while self.bell.wait() {
-            let (wanted, number) = {
+            let (wanted, is_emergency, number) = {
                 let mut jobs = self.jobs.lock();
                 jobs.begun += 1;
-                (core::mem::take(&mut jobs.wanted), jobs.begun)
+                (
+                    take(&mut jobs.wanted),
+                    take(&mut jobs.is_emergency),
+                    jobs.begun,
+                )
             };
-            let freed = self.job(wanted);
+            let mut freed = self.job(wanted);
+            if is_emergency && freed == 0 {
+                let ranges = self.ranges.all().filter(|range| is_reclaimable(range));
+                freed = self.charger.collect(ranges, || self.job(wanted));
+            }
             let mut jobs = self.jobs.lock();
             (jobs.done, jobs.freed) = (number, jobs.freed + freed);
             self.job_done.notify_all();
@@ -249,9 +264,13 @@ impl Reclaimer {
         self.job_done.notify_all();
     }
 
+    fn is_the_thread(&self) -> bool {
+        self.thread.load() == machine::task_id() as u64
+    }
+
     /// Has the thread free `pages`, and what the cap asks for. Returns how many it freed meanwhile.
     pub(super) fn ask(&self, pages: u64) -> u64 {
-        if self.thread.load() == machine::task_id() as u64 {
+        if self.is_the_thread() {
             return 0;
         }
         let (mut jobs, deadline) = (self.jobs.lock(), machine::now() + PATIENCE_NS);
@@ -262,6 +281,7 @@ impl Reclaimer {
             && jobs.done < number
             && machine::now() < deadline
             && !machine::is_killed()
+            && !self.charger.is_busy()
         {
             let result = self
                 .job_done
@@ -311,11 +331,17 @@ impl Reclaimer {
             machine::pause(1000);
         }
         let freed = if self.pages() > 0 {
+            self.jobs.lock().is_emergency = true;
             self.ask(LEAST_SLACK)
         } else {
             0
         };
-        freed + u64::from(was_finishing && !is_finishing())
+        // A cgroup's own OOM killer needs the lock that our caller holds, so the caller goes round again.
+        let is_charging = self.charger.is_busy() && !self.is_the_thread();
+        if is_charging {
+            machine::pause(1000);
+        }
+        freed + u64::from(is_charging || (was_finishing && !is_finishing()))
     }
 }
 

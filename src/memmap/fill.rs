@@ -6,13 +6,13 @@ use super::{
     layout::Identity,
     method::{Choice, Plan},
     recipe::Recipe,
+    run::Run,
     runtime::{RawPage, Runtime, Stopped},
     slow,
     span::{Span, SEED},
-    store::{self, Filler, Store},
+    store::{self, Filler, Store, Stores},
     stream, template,
 };
-use core::ops::Range;
 
 /// Initializes `span` from nothing. A template method seeds its recipe by
 /// taking the first `struct page`s through the slow path.
@@ -26,9 +26,10 @@ pub fn initialize<H: Runtime>(
         return write(runtime, span, identity, &Recipe::constant(0), choice);
     }
     let (start, shape) = (span.pfns().start, span.shape());
-    let seed = start + shape.first..start + if shape.order == 0 { 2 } else { SEED };
-    // SAFETY: A span's first run is at least this long, and we hold all of it.
-    unsafe { slow::write(runtime, span, seed, identity) };
+    let end = start + if shape.order == 0 { 2 } else { SEED };
+    if let Some(mut run) = span.all_runs().next() {
+        slow::write(runtime, run.take_below(end), shape.order, identity);
+    }
     let recipe = Recipe::learn(span);
     write(runtime, span, identity, &recipe, choice)
 }
@@ -50,25 +51,12 @@ pub fn zero<H: Runtime>(
     )
 }
 
-/// Streams the `struct page`s of any `pfns` to `to`, which need not be where they are
-/// read: they may be parts of compound pages, in memory that is not mapped yet.
-///
-/// # Safety
-///
-/// `to` is aligned and valid for that many writes, and `store` may be executed here.
-pub unsafe fn stream_to<P: RawPage>(
-    to: *mut P,
-    pfns: Range<u64>,
-    recipe: &Recipe<P>,
-    store: Store,
-) {
-    let mut start = pfns.start;
-    while start < pfns.end {
-        let end = recipe.unit_end(start).min(pfns.end);
-        let to = to.wrapping_add((start - pfns.start) as usize);
-        // SAFETY: The run is in one unit and among the caller's, and is fenced below.
-        unsafe { stream::write(to, start..end, recipe, store) };
-        start = end;
+/// Streams any `struct page`s to `run`, which need not be where they are read: they may be parts
+/// of compound pages, in memory that is not mapped yet.
+pub fn stream_to<P: RawPage>(mut run: Run<'_, P>, recipe: &Recipe<P>, stores: Stores<'_>) {
+    while run.pages() > 0 {
+        let unit = run.take_below(recipe.unit_end(run.pfns().start));
+        stream::write(unit, recipe, stores);
     }
     store::fence();
 }
@@ -86,30 +74,24 @@ pub fn write<H: Runtime>(
     choice: Choice,
 ) -> Result<u32, Stopped> {
     let plan = match choice.plan {
-        Plan::Stream(store) if !store.is_available(runtime) => Plan::Stream(Store::General),
-        Plan::Floor(filler, byte) if !filler.can_write(byte, runtime) => {
-            Plan::Floor(Filler::Store(Store::General), byte)
-        }
         Plan::Slow if !H::OFFSETS.known => Plan::Template,
         plan => plan,
     };
-    let span = &*span;
+    let filler = match plan {
+        Plan::Stream(store) => Filler::Store(store),
+        Plan::Floor(filler, byte) if filler.can_write(byte, runtime) => filler,
+        _ => Filler::Store(Store::General),
+    };
+    let (span, order) = (&*span, span.shape().order);
     span.spread(runtime, choice.threads, |batch| {
         for burst in span.bursts(batch) {
-            let runs = || {
-                for run in span.runs(burst) {
-                    // SAFETY: We hold the span, and `spread` gives each batch to
-                    // one thread. Bursts never part a head from its first tails.
-                    // The plan is available, and has the registers that it needs.
-                    unsafe { write_run(runtime, span, run, identity, recipe, plan) };
-                }
+            // SAFETY: We hold the span exclusively, and `spread` gives each batch to one thread.
+            let runs = unsafe { span.lend(burst) };
+            let write = |stores: Stores<'_>| {
+                runs.for_each(|run| write_run(runtime, run, order, identity, recipe, plan, stores));
             };
-            if plan.uses_vectors() {
-                // SAFETY: Batches are written by tasks, and `runs` only stores.
-                unsafe { runtime.with_vectors(runs) };
-            } else {
-                runs();
-            }
+            // SAFETY: Batches are written by tasks, and `write` only stores.
+            unsafe { Stores::lend(runtime, filler, write) };
         }
         if !plan.is_instrumented() {
             runtime.fence();
@@ -117,43 +99,24 @@ pub fn write<H: Runtime>(
     })
 }
 
-/// # Safety
-///
-/// As for [`slow::write`]. `plan` may be executed here, and the caller fences.
+/// Writes `run`, which lies in one unit of `order`.
 #[inline]
-unsafe fn write_run<H: Runtime>(
+fn write_run<H: Runtime>(
     runtime: &H,
-    span: &Span<'_, H::RawPage>,
-    run: Range<u64>,
+    run: Run<'_, H::RawPage>,
+    order: u32,
     identity: &Identity,
     recipe: &Recipe<H::RawPage>,
     plan: Plan,
+    stores: Stores<'_>,
 ) {
     match plan {
-        // SAFETY: The run is ours, with the first tails of any head in it.
-        Plan::Slow => unsafe { slow::write(runtime, span, run, identity) },
-        Plan::Template => template::write::<H>(span, run, recipe, |to, from| {
-            // SAFETY: `to` is a `struct page` of the run, which is ours.
-            unsafe { template::copy(to, from) }
-        }),
-        Plan::TemplateNt => template::write::<H>(span, run, recipe, |to, from| {
-            // SAFETY: As above, and the caller fences.
-            unsafe { template::copy_nt(to, from) }
-        }),
-        Plan::TemplateFlushcache => template::write::<H>(span, run, recipe, |to, from| {
-            // SAFETY: As above.
-            unsafe { H::copy_flushcache(to, from) }
-        }),
-        Plan::Custom => template::write_runs(span, run, recipe, |to, from, count| {
-            // SAFETY: These are `struct page`s of the run, which is ours, and the caller fences.
-            unsafe { H::copy_custom(to, from, count) }
-        }),
-        // SAFETY: A run lies in one unit, and this one is ours. The store may be executed.
-        Plan::Stream(store) => unsafe { stream::write(span.at(run.start), run, recipe, store) },
-        Plan::Floor(filler, byte) => {
-            let bytes = (run.end - run.start) * H::RawPage::BYTES;
-            // SAFETY: These are the bytes of the run, and the filler may be executed.
-            unsafe { filler.write(span.at(run.start).cast(), bytes as usize, byte) };
-        }
+        Plan::Slow => slow::write(runtime, run, order, identity),
+        Plan::Template => template::write::<H>(run, recipe, |to, from| to.copy(from)),
+        Plan::TemplateNt => template::write::<H>(run, recipe, |to, from| to.copy_nt(from)),
+        Plan::TemplateFlushcache => template::write::<H>(run, recipe, H::copy_flushcache),
+        Plan::Custom => template::write_runs(run, recipe, H::copy_custom),
+        Plan::Stream(_) => stream::write(run, recipe, stores),
+        Plan::Floor(_, byte) => stores.fill(run, byte),
     }
 }

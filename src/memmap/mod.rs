@@ -25,6 +25,7 @@ pub mod recipe;
 pub mod refusal;
 pub mod request;
 pub mod round;
+pub mod run;
 pub mod runtime;
 pub mod sections;
 pub mod setting;
@@ -44,8 +45,9 @@ pub use self::{
     method::{Choice, Method, Plan},
     recipe::Recipe,
     refusal::{Cause, Refusal},
+    run::{Place, Run},
     runtime::{Runtime, Stopped},
     span::Span,
-    store::{Filler, Store},
+    store::{Filler, Store, Stores},
     text::Named,
 };

@@ -5,6 +5,7 @@
 use super::{
     layout::PageOffsets,
     refusal::{refusal, Cause, Refusal},
+    run::{Place, Run},
 };
 
 /// The words of one `struct page`.
@@ -134,20 +135,12 @@ pub unsafe trait Runtime: Sync {
     ///
     /// # Safety
     ///
-    /// `page` points to a `struct page` of a [`Span`](super::Span).
+    /// `page` points to a `struct page`.
     unsafe fn trace_ref_set(_page: *mut Self::RawPage, _count: i32) {}
 
-    /// Has the user's function copy `from` to `count` `struct page`s, if there is one.
-    ///
-    /// # Safety
-    ///
-    /// `to` is aligned and valid for that many writes. The caller fences.
-    unsafe fn copy_custom(_to: *mut Self::RawPage, _from: &Self::RawPage, _count: u64) {}
+    /// Has the user's function copy `from` all over `to`, if there is one.
+    fn copy_custom(_to: Run<'_, Self::RawPage>, _from: &Self::RawPage) {}
 
     /// Copies one `struct page` as the out-of-line `memcpy_flushcache()` does.
-    ///
-    /// # Safety
-    ///
-    /// `to` is aligned and valid for writes.
-    unsafe fn copy_flushcache(to: *mut Self::RawPage, from: &Self::RawPage);
+    fn copy_flushcache(to: Place<'_, Self::RawPage>, from: &Self::RawPage);
 }

@@ -7,10 +7,10 @@
 
 use super::{
     layout::{Identity, Kind},
+    run::Run,
     runtime::{RawPage, Runtime},
-    span::Span,
+    span::LEAD,
 };
-use core::ops::Range;
 
 /// One `struct page`, with the stores that its fields need.
 ///
@@ -55,7 +55,7 @@ impl<H: Runtime, const TRACE: bool> PageWriter<H, TRACE> {
     fn set_count(&self, count: i32) {
         self.set_once(H::OFFSETS.refcount, count);
         if TRACE {
-            // SAFETY: `struct page`s are only made from a span's.
+            // SAFETY: By the invariant it is a `struct page`.
             unsafe { H::trace_ref_set(self.0, count) };
         }
     }
@@ -151,40 +151,31 @@ impl<H: Runtime, const TRACE: bool> PageWriter<H, TRACE> {
     }
 }
 
-/// Initializes one run of `span`.
-///
-/// # Safety
-///
-/// `run` is a run of `span` that no other thread touches. If it starts with the
-/// head of a compound page, it includes the tails with folio fields.
-pub(super) unsafe fn write<H: Runtime>(
+/// Initializes `run`, which lies in one unit of `order`. A head is written only together with the
+/// tails that have folio fields.
+pub(super) fn write<H: Runtime>(
     runtime: &H,
-    span: &Span<'_, H::RawPage>,
-    run: Range<u64>,
+    run: Run<'_, H::RawPage>,
+    order: u32,
     identity: &Identity,
 ) {
-    let write_run = if runtime.tracing() {
-        write_run::<H, true>
+    if runtime.tracing() {
+        write_run::<H, true>(run, order, identity);
     } else {
-        write_run::<H, false>
-    };
-    // SAFETY: Both write only the run and the first tails of a head in it, which are ours.
-    unsafe { write_run(span, run, identity) }
+        write_run::<H, false>(run, order, identity);
+    }
 }
 
-/// # Safety
-///
-/// As for [`write()`].
-unsafe fn write_run<H: Runtime, const TRACE: bool>(
-    span: &Span<'_, H::RawPage>,
-    run: Range<u64>,
+fn write_run<H: Runtime, const TRACE: bool>(
+    lent: Run<'_, H::RawPage>,
+    order: u32,
     identity: &Identity,
 ) {
-    let order = span.shape().order;
+    let run = lent.pfns();
     let head_pfn = run.start >> order << order;
     // INVARIANT: Only `struct page`s of `run` are written. A head outside it only
     // lends its address.
-    let page = |pfn: u64| PageWriter::<H, TRACE>(span.at(pfn));
+    let page = |pfn: u64| PageWriter::<H, TRACE>(lent.at(pfn));
     let head = page(head_pfn);
     match identity.kind {
         Kind::Ordinary => run.for_each(|pfn| page(pfn).make_ordinary(identity)),
@@ -196,7 +187,7 @@ unsafe fn write_run<H: Runtime, const TRACE: bool>(
             run.for_each(|pfn| page(pfn).make_device(identity));
         }
         Kind::Device { .. } => {
-            let with_head = run.start == head_pfn;
+            let with_head = run.start == head_pfn && lent.pages() >= LEAD;
             if with_head {
                 page(head_pfn).make_device(identity);
             }

@@ -6,7 +6,10 @@
 //! *batches*. A batch is cut into *bursts*, between which the vector registers are
 //! given back, and a burst into *runs* of adjacent `struct page`s within one unit.
 
-use super::runtime::{RawPage, Runtime, Stopped};
+use super::{
+    run::Run,
+    runtime::{RawPage, Runtime, Stopped},
+};
 use crate::AtomicWord;
 use core::{marker::PhantomData, ops::Range};
 
@@ -191,18 +194,33 @@ impl<'a, P: RawPage> Span<'a, P> {
     /// Inverts one byte, counting only those that a fill writes. Returns whether
     /// there is one at `offset`.
     pub fn corrupt(&mut self, offset: u64) -> bool {
-        let mut index = offset / P::BYTES;
-        for run in self.runs(self.pfns()) {
-            if index < run.end - run.start {
-                let page = self.at(run.start + index).cast::<u8>();
-                let byte = page.wrapping_add((offset % P::BYTES) as usize);
-                // SAFETY: The byte is in a run, so it is ours to write.
-                unsafe { byte.write_volatile(!byte.read_volatile()) };
+        let mut offset = offset;
+        for mut run in self.all_runs() {
+            let bytes = run.pages() * P::BYTES;
+            if offset < bytes {
+                run.flip(offset as usize, !0);
                 return true;
             }
-            index -= run.end - run.start;
+            offset -= bytes;
         }
         false
+    }
+
+    /// Lends the runs among `pfns`.
+    ///
+    /// # Safety
+    ///
+    /// The span was lent for writing. `pfns` are in it, and no other run of them exists meanwhile.
+    #[inline]
+    pub(super) unsafe fn lend(&self, pfns: Range<u64>) -> impl Iterator<Item = Run<'_, P>> {
+        // SAFETY: By the invariants runs are writable and distinct, and these are the caller's.
+        (self.runs(pfns)).map(|run| unsafe { Run::new(self.at(run.start), run) })
+    }
+
+    /// Lends all of its runs.
+    pub(super) fn all_runs(&mut self) -> impl Iterator<Item = Run<'_, P>> {
+        // SAFETY: They borrow the span exclusively.
+        unsafe { self.lend(self.pfns()) }
     }
 
     fn depth(&self, head: u64) -> u64 {

@@ -3,10 +3,11 @@
 //! The CPU's ways to write a cache line.
 
 use super::{
-    runtime::{Feature, Runtime},
+    run::Run,
+    runtime::{Feature, RawPage, Runtime},
     text::{named, Named},
 };
-use core::{fmt, ops::Range};
+use core::{fmt, marker::PhantomData, ops::Range};
 
 #[cfg_attr(target_arch = "x86_64", path = "store/x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "store/arm64.rs")]
@@ -158,26 +159,6 @@ impl Store {
         let widest = stores.find(|store| store.is_available(runtime));
         (widest.filter(|_| bytes >= H::VECTOR_THRESHOLD)).unwrap_or(Self::General)
     }
-
-    /// # Safety
-    ///
-    /// The lines are aligned and valid for writes, this store may be executed
-    /// here, and the caller fences before they are read.
-    #[inline]
-    pub(super) unsafe fn write(self, lines: Lines<'_>) {
-        match self {
-            // SAFETY: `to` is one of the lines, which are valid, and the caller fences.
-            Self::General => lines.each(|to, line| unsafe { stream_words(to, line) }),
-            Self::CachedGeneral => lines.each(|to, line| {
-                for (index, &word) in line.iter().enumerate() {
-                    // SAFETY: The word is in one of the lines.
-                    unsafe { to.add(index).write_volatile(word) };
-                }
-            }),
-            // SAFETY: It is a vector store that may be executed, and so of this architecture.
-            _ => unsafe { arch::write_vectors(self, lines) },
-        }
-    }
 }
 
 /// The word of a constant fill. Its top, where a page's flags have its node and zone, is
@@ -214,15 +195,86 @@ impl Filler {
             _ => arch::has_filler(self, runtime),
         }
     }
+}
+
+/// The right to use one kind of store.
+///
+/// # Invariants
+///
+/// This thread may execute the filler during `'a`.
+#[derive(Clone, Copy)]
+pub struct Stores<'a>(Filler, PhantomData<&'a *mut ()>);
+
+impl Stores<'_> {
+    /// Stores from general registers, which any CPU has in any context.
+    #[inline]
+    pub fn general(bypass_cache: bool) -> Self {
+        let store = if bypass_cache {
+            Store::General
+        } else {
+            Store::CachedGeneral
+        };
+        Self(Filler::Store(store), PhantomData)
+    }
+
+    /// Lends `filler` to `work`, with the registers that it needs. If the CPU lacks it, `work` gets
+    /// general stores.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Runtime::with_vectors`].
+    #[inline]
+    pub unsafe fn lend(runtime: &impl Runtime, filler: Filler, work: impl FnOnce(Stores<'_>)) {
+        let stores = if filler.can_write(0, runtime) {
+            Stores(filler, PhantomData)
+        } else {
+            Stores::general(true)
+        };
+        if stores.store().is_vector() {
+            // SAFETY: The caller vouches for it.
+            unsafe { runtime.with_vectors(|| work(stores)) }
+        } else {
+            work(stores);
+        }
+    }
+
+    /// The store that [`Stores::write`] uses.
+    #[inline]
+    pub(super) fn store(self) -> Store {
+        match self.0 {
+            Filler::Store(store) => store,
+            _ => Store::General,
+        }
+    }
 
     /// # Safety
     ///
-    /// `to` is aligned and valid for `bytes`, which are whole words. This filler
-    /// can write `byte` here, and the caller fences before they are read.
-    pub(super) unsafe fn write(self, to: *mut u64, bytes: usize, byte: u8) {
+    /// The lines are aligned, and lie in a [`Run`] that the caller holds.
+    #[inline]
+    pub(super) unsafe fn write(self, lines: Lines<'_>) {
+        match self.store() {
+            // SAFETY: `to` is one of the lines, and whoever lends a run fences.
+            Store::General => lines.each(|to, line| unsafe { stream_words(to, line) }),
+            Store::CachedGeneral => lines.each(|to, line| {
+                for (index, &word) in line.iter().enumerate() {
+                    // SAFETY: The word is in one of the lines.
+                    unsafe { to.add(index).write_volatile(word) };
+                }
+            }),
+            // SAFETY: It is a vector store that may be executed, and so of this architecture.
+            store => unsafe { arch::write_vectors(store, lines) },
+        }
+    }
+
+    /// Writes the [`constant_word`] of `byte` all over `run`.
+    pub(super) fn fill<P: RawPage>(self, mut run: Run<'_, P>, byte: u8) {
+        let (to, bytes) = (
+            run.as_ptr().cast::<u64>(),
+            (run.pages() * P::BYTES) as usize,
+        );
         let word = constant_word(byte);
-        let block = match self {
-            Self::Store(_) => LINE,
+        let block = match self.0 {
+            Filler::Store(_) => LINE,
             _ => arch::fill_block(),
         };
         let ragged = ((to as usize).wrapping_neg() % block).min(bytes);
@@ -236,14 +288,13 @@ impl Filler {
             step: &[0; 8],
         };
         for index in (0..ragged / 8).chain((ragged + whole) / 8..bytes / 8) {
-            // SAFETY: The word is in one of the ragged ends of the range.
-            unsafe { to.add(index).write_volatile(word) };
+            run.set_word(index, word);
         }
-        match self {
-            // SAFETY: The middle is whole, aligned lines of the range.
-            Self::Store(store) => unsafe { store.write(lines) },
-            // SAFETY: The middle is whole, aligned blocks of the range.
-            _ => unsafe { arch::fill(self, middle, whole, byte) },
+        match self.0 {
+            // SAFETY: The middle is whole, aligned lines of the run.
+            Filler::Store(_) => unsafe { self.write(lines) },
+            // SAFETY: The middle is whole, aligned blocks of the run, and the CPU has the filler.
+            filler => unsafe { arch::fill(filler, middle, whole, byte) },
         }
     }
 }

@@ -4,28 +4,20 @@
 
 use super::{
     recipe::Recipe,
+    run::{Place, Run},
     runtime::{RawPage, Runtime},
-    span::Span,
-    store,
 };
 use core::ops::Range;
 
-/// Writes one run of `span`, with one call of `copy` for each `struct page`.
+/// Writes `run`, which lies in one unit, with one call of `copy` for each `struct page`.
 #[inline(never)]
 pub(super) fn write<H: Runtime>(
-    span: &Span<'_, H::RawPage>,
-    run: Range<u64>,
+    mut run: Run<'_, H::RawPage>,
     recipe: &Recipe<H::RawPage>,
-    copy: impl Fn(*mut H::RawPage, &H::RawPage),
+    copy: impl Fn(Place<'_, H::RawPage>, &H::RawPage),
 ) {
-    let (lead, stretch) = recipe.split(run);
-    lead.for_each(|pfn| copy(span.at(pfn), &recipe.at(pfn)));
-
-    let (template, step) = (recipe.at(stretch.start), recipe.step());
-    let (to, count) = (
-        span.at(stretch.start),
-        (stretch.end - stretch.start) as usize,
-    );
+    write_lead(&mut run, recipe, &copy);
+    let (template, step) = (recipe.at(run.pfns().start), recipe.step());
     // In known kernels only the list head follows the PFN: both of its pointers,
     // or the second where the first links a tail to its head.
     let next = H::OFFSETS.lru / 8;
@@ -33,84 +25,59 @@ pub(super) fn write<H: Runtime>(
         (0..H::RawPage::WORDS).all(|it| step.as_ref()[it] == 0 || words.contains(&it))
     };
     if step.is_zero() {
-        refreshing(to, count, template, step, 0..0, copy);
+        refreshing(run, template, step, 0..0, copy);
     } else if only(next + 1..next + 2) {
-        refreshing(to, count, template, step, next + 1..next + 2, copy);
+        refreshing(run, template, step, next + 1..next + 2, copy);
     } else if only(next..next + 2) {
-        refreshing(to, count, template, step, next..next + 2, copy);
+        refreshing(run, template, step, next..next + 2, copy);
     } else {
-        refreshing(to, count, template, step, 0..H::RawPage::WORDS, copy);
+        refreshing(run, template, step, 0..H::RawPage::WORDS, copy);
     }
 }
 
-/// Writes one run of `span`, with one call of `copy` for each stretch of equal `struct page`s.
+/// The same with one call of `copy` for each stretch of equal `struct page`s.
 pub(super) fn write_runs<P: RawPage>(
-    span: &Span<'_, P>,
-    run: Range<u64>,
+    mut run: Run<'_, P>,
     recipe: &Recipe<P>,
-    copy: impl Fn(*mut P, &P, u64),
+    copy: impl Fn(Run<'_, P>, &P),
 ) {
-    let (lead, stretch) = recipe.split(run);
-    lead.for_each(|pfn| copy(span.at(pfn), &recipe.at(pfn), 1));
-    let (to, template, count) = (
-        span.at(stretch.start),
-        recipe.at(stretch.start),
-        stretch.end - stretch.start,
-    );
+    let copy_one = |to: Place<'_, P>, from: &P| copy(to.into_run(), from);
+    write_lead(&mut run, recipe, copy_one);
+    let template = recipe.at(run.pfns().start);
     if !recipe.step().is_zero() {
-        refreshing(
-            to,
-            count as usize,
-            template,
-            recipe.step(),
-            0..P::WORDS,
-            |to, from| copy(to, from, 1),
-        );
-    } else if count > 0 {
-        copy(to, &template, count);
+        refreshing(run, template, recipe.step(), 0..P::WORDS, copy_one);
+    } else if run.pages() > 0 {
+        copy(run, &template);
     }
 }
 
-/// Copies `template` `count` times, advancing its `words` between copies.
+/// Writes the `struct page`s with folio fields, which all differ, and takes them off `run`.
+#[inline(always)]
+pub(super) fn write_lead<P: RawPage>(
+    run: &mut Run<'_, P>,
+    recipe: &Recipe<P>,
+    copy: impl Fn(Place<'_, P>, &P),
+) {
+    for to in run.take_below(recipe.split(run.pfns()).0.end).places() {
+        let page = recipe.at(to.pfn());
+        copy(to, &page);
+    }
+}
+
+/// Copies `template` all over `run`, advancing its `words` between copies.
 #[inline(always)]
 fn refreshing<P: RawPage>(
-    to: *mut P,
-    count: usize,
+    run: Run<'_, P>,
     mut template: P,
     step: &P,
     words: Range<usize>,
-    copy: impl Fn(*mut P, &P),
+    copy: impl Fn(Place<'_, P>, &P),
 ) {
     let step = *step;
-    for index in 0..count {
-        copy(to.wrapping_add(index), &template);
+    for to in run.places() {
+        copy(to, &template);
         for word in words.clone() {
             template.as_mut()[word] = template.as_ref()[word].wrapping_add(step.as_ref()[word]);
         }
     }
-}
-
-/// What `memcpy()` of a `struct page` compiles to in the kernel: word-sized moves.
-///
-/// # Safety
-///
-/// `to` is aligned and valid for writes.
-#[inline(always)]
-pub(super) unsafe fn copy<P: RawPage>(to: *mut P, from: &P) {
-    for (index, &word) in from.as_ref().iter().enumerate() {
-        // SAFETY: The word is within `*to`. Being volatile keeps a user-space
-        // build from using vector registers, which the kernel's cannot.
-        unsafe { to.cast::<u64>().add(index).write_volatile(word) };
-    }
-}
-
-/// The same with the narrowest non-temporal stores.
-///
-/// # Safety
-///
-/// `to` is aligned and valid for writes. The caller fences before they are read.
-#[inline(always)]
-pub(super) unsafe fn copy_nt<P: RawPage>(to: *mut P, from: &P) {
-    // SAFETY: `from` has exactly the words of `*to`.
-    unsafe { store::stream_words(to.cast(), from.as_ref()) }
 }

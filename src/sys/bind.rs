@@ -5,13 +5,15 @@
 use super::{
     attach,
     compat::InitZoneDevice,
-    function::{Arguments, Known, Original},
+    function::{Arguments, Call, Known, Original},
     layout::{pfn_to_page, Span, SECTION_PAGES, ZONE_DEVICE},
+    live::Live,
     machine,
     memory_type::MemoryType,
     pageblock::Pageblocks,
     pagemaps::{Geometry, Pgmap},
-    shim, tables,
+    present::Present,
+    query,
     topology::Node,
 };
 use crate::{
@@ -67,34 +69,20 @@ pub(crate) struct Bind {
 
 impl Bind {
     /// Lends the call to `handle`, and has the kernel do the work afterwards unless that has.
-    ///
-    /// # Safety
-    ///
-    /// It is called in place of the function, with that call's arguments.
-    pub(super) unsafe fn lend(
-        original: Original<InitZoneDevice>,
-        arguments: Arguments<InitZoneDevice>,
-        handle: impl FnOnce(&mut Self),
-    ) {
+    pub(super) fn lend(call: Call<'_, InitZoneDevice>, handle: impl FnOnce(&mut Self)) {
         REDIRECTED.add(1, Relaxed);
-        let (zone, pfn, pages, pgmap) = arguments;
-        // SAFETY: The function's caller passes a zone, and a pagemap whose geometry is settled.
-        let (node, index, pgmap) = unsafe {
-            (
-                shim::pageinit_zone_to_nid(zone),
-                shim::pageinit_zone_idx(zone),
-                Pgmap::new(pgmap),
-            )
-        };
-        let Some(pgmap) = pgmap.filter(|_| u64::from(index) == ZONE_DEVICE) else {
-            // SAFETY: It is the same call.
-            return unsafe { original.call(arguments) };
-        };
+        let (zone, pfn, pages, _) = call.arguments();
+        // SAFETY: The function's caller passes a zone, and zones last for ever.
+        let zone = unsafe { Live::from_raw(zone) };
+        if u64::from(query::pageinit_zone_idx(zone)) != ZONE_DEVICE {
+            return call.proceed();
+        }
+        let (pfns, node) = (pfn as u64..(pfn + pages) as u64, Node::of(zone));
         // INVARIANT: The geometry is that of the call.
         let mut bind = Self {
-            original,
-            arguments,
-            asked: pgmap.geometry(pfn as u64..(pfn + pages) as u64, Node(node)),
+            original: call.original(),
+            arguments: call.arguments(),
+            asked: Pgmap(call.subject()).geometry(pfns, node),
             is_complete: false,
             pace: Pace::default(),
         };
@@ -161,7 +149,8 @@ impl Bind {
         let pfns = pfns.start.max(part.start)..pfns.end.min(part.end);
         let stride = SECTION_PAGES.max(1u64.checked_shl(order)?);
         // SAFETY: No section of the range is removed during the call.
-        let shape_at = |pfn| unsafe { tables::shape(pfn, order) };
+        let present = unsafe { Present::new(self.asked.all.clone()) };
+        let shape_at = |pfn| present.shape(pfn, order);
         let shape = shape_at(pfns.clone().next()?)?;
         let mut sections =
             ((pfns.start + 1).next_multiple_of(stride)..pfns.end).step_by(stride as usize);

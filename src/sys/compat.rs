@@ -8,10 +8,10 @@
 
 use super::{
     constants::{NOT_SUPPORTED, VERSION_MAJOR, VERSION_PATCHLEVEL},
-    function::{Address, Function, Known},
+    function::{Address, Arguments, Function, HasSubject, Known},
     shim,
 };
-use kernel::{prelude::*, sync::atomic::Atomic};
+use kernel::{bindings, prelude::*, sync::atomic::Atomic};
 
 /// The series on which the module's tests have passed.
 const TRIED: [(u64, u64); 2] = [(7, 2), (7, 3)];
@@ -69,3 +69,30 @@ include!(concat!(
     env!("PAGEINIT_GENERATED"),
     "/signatures_generated.rs"
 ));
+
+/// Names, by its position, the argument that each of these functions is about.
+macro_rules! subjects {
+    ($($(#[$condition:meta])? $function:ident: $position:tt is $type:ident,)+) => {$(
+        $(#[$condition])?
+        // SAFETY: The function itself uses the object up to its end, without a test for null.
+        unsafe impl HasSubject for $function {
+            type Subject = bindings::$type;
+
+            #[inline]
+            fn subject(arguments: Arguments<Self>) -> *mut Self::Subject {
+                arguments.$position
+            }
+        }
+    )+};
+}
+
+subjects! {
+    InitZoneDevice: 3 is dev_pagemap,
+    MemremapPages: 0 is dev_pagemap,
+    FileFault: 0 is vm_fault,
+    EvictInodes: 0 is super_block,
+    #[cfg(CONFIG_X86_64)]
+    KernelFault: 0 is pt_regs,
+    #[cfg(CONFIG_ARM64)]
+    KernelFault: 2 is pt_regs,
+}

@@ -57,6 +57,7 @@ static void __used fields(void)
 	VALUE(CPUPID_RESET, LAST_CPUPID_MASK << LAST_CPUPID_PGSHIFT);
 #endif
 	FIELD(INDEX, folio, index);
+	FIELD(PRIVATE, page, private);
 	VALUE(TAIL_POISON, (unsigned long)TAIL_MAPPING);
 	VALUE(TAIL_MASK, compound_info_has_mask());
 

@@ -6,14 +6,18 @@
 //! window of 2 MiB at a time, while the window's gate keeps faults away.
 
 use super::{
-    attach,
+    address_spaces, attach,
     compat::IterateSupers,
-    inodes::{self, wait_for_faults, Inode, Mounted, WINDOW},
+    inodes::{self, Inode, Mounted, WINDOW},
     layout::{PAGE_SIZE, PFNS_IN_PAGE, SUBSECTION_PAGES},
+    live::{
+        types::{LiveFault, LiveSuper},
+        Live,
+    },
     machine,
     pagemaps::Bound,
     planted::Planted,
-    shim,
+    query,
     vmemmap::KEPT,
 };
 use crate::{
@@ -130,7 +134,6 @@ impl Dax {
     #[inline(never)]
     unsafe fn note(&self, sb: *mut bindings::super_block) {
         let recent = &self.recent[place_of(sb as u64, self.recent.len())];
-
         // Reclaim takes this lock, so the allocation must not wait for it. The next fault tries again.
         if let Some(supers) = &mut *self.supers.lock() {
             if supers.contains(&(sb as usize))
@@ -152,40 +155,30 @@ impl Dax {
 
     /// Forgets a file system that is being unmounted, or whose device has gone. Returns whether it was
     /// noted. Afterwards none of its inodes is held here.
-    ///
-    /// # Safety
-    ///
-    /// `sb` is valid.
-    pub(super) unsafe fn forget(&self, sb: *mut bindings::super_block) -> bool {
-        let mut was_noted = false;
+    pub(super) fn forget(&self, live: LiveSuper<'_>) -> bool {
+        let (sb, mut was_noted) = (live.as_ptr(), false);
         if let Some(supers) = &mut *self.supers.lock() {
             let _ = self.recent[place_of(sb as u64, self.recent.len())].cmpxchg(sb as u64, 0);
             was_noted = supers.contains(&(sb as usize));
             supers.retain(|it| *it != sb as usize);
         }
         // An unmount has the lock of the file system for itself, so no walker is there.
-        // SAFETY: It is valid.
-        if was_noted && unsafe { shim::pageinit_super_is_active(sb) } {
+        if was_noted && query::pageinit_super_is_active(live) {
             self.without_walkers(|| ());
         }
         was_noted
     }
 
     /// Lets a fault into its window, unless reclaim is there or too many tasks are in faults.
-    ///
-    /// # Safety
-    ///
-    /// `fault` is a fault in progress, on a DAX file.
     #[inline]
-    pub(super) unsafe fn enter(&self, fault: *mut bindings::vm_fault) -> Option<&Visit> {
-        // SAFETY: The fault's mapping holds the file, which holds its inode and its mount.
-        let gate = unsafe {
-            let inode = shim::pageinit_fault_inode(fault);
-            if !self.is_recent((*inode).i_sb) {
-                self.note((*inode).i_sb);
-            }
-            window_gate(inode, shim::pageinit_fault_index(fault) as u64)
-        };
+    pub(super) fn enter(&self, fault: LiveFault<'_>) -> Option<&Visit> {
+        let inode = query::pageinit_fault_inode(fault);
+        let sb = query::pageinit_inode_super(inode).as_ptr();
+        if !self.is_recent(sb) {
+            // SAFETY: The fault's mapping holds the file, which holds its mount.
+            unsafe { self.note(sb) };
+        }
+        let gate = window_gate(inode.as_ptr(), query::pageinit_fault_index(fault) as u64);
         if !self.traffic.windows[gate].enter() {
             return None;
         }
@@ -197,27 +190,21 @@ impl Dax {
     }
 
     /// Finds the file systems that were in use before the hooks came, and waits for the faults that
-    /// began then. Each of those holds its VMA or its address space for reading.
+    /// began then.
     pub(super) fn catch_up(&self) -> Result<(), Reason> {
         /// # Safety
         ///
         /// Only `iterate_supers()` calls it, with a `Dax`.
         unsafe extern "C" fn visit(sb: *mut bindings::super_block, dax: *mut c_void) {
             // SAFETY: The caller holds the lock of a live file system.
-            if unsafe { Mounted::has_entries(sb) } {
+            if unsafe { Mounted::has_entries(Live::from_raw(sb)) } {
                 // SAFETY: It is such a pointer, and the lock keeps `sb` active.
                 unsafe { (*dax.cast::<Dax>()).note(sb) };
             }
         }
 
-        let mut pid = 0;
-        while pid >= 0 {
-            // SAFETY: It takes any number, and returns a reference or null.
-            let mm = unsafe { shim::pageinit_next_mm(&mut pid) };
-            // SAFETY: It is that reference.
-            if !mm.is_null() && !unsafe { wait_for_faults(mm) } {
-                return Err(Reason::Busy);
-            }
+        if !address_spaces::wait_for_faults() {
+            return Err(Reason::Busy);
         }
         // SAFETY: The callback takes this data, and is not called afterwards.
         unsafe {
@@ -229,12 +216,12 @@ impl Dax {
 
     /// The file system at `position` in the list. It is `None` while it is being mounted again,
     /// frozen or unmounted, which reclaim does not wait for.
-    fn mounted(&self, position: usize) -> Option<Option<Mounted>> {
+    fn mounted(&self, position: usize) -> Option<Option<Mounted<'_>>> {
         let supers = self.supers.lock();
         let sb = *supers.as_ref()?.get(position)? as *mut bindings::super_block;
-        // SAFETY: By the invariant it is valid, and its unmount holds the lock for writing from
-        // before it is inactive until after it has left the list.
-        Some(unsafe { Mounted::try_lock(sb) })
+        // SAFETY: By the invariant it is valid while it is listed. Afterwards it is used only under
+        // its lock, which its unmount needs.
+        Some(Mounted::try_lock(unsafe { Live::from_raw(sb) }))
     }
 
     /// Removes the entries of each window that has a frame with a stamp up to `up_to`.
@@ -254,7 +241,7 @@ impl Dax {
         }
     }
 
-    fn walk(&self, mounted: &Mounted, up_to: u64, stamp: &dyn Fn(u64) -> Option<u64>) {
+    fn walk(&self, mounted: &Mounted<'_>, up_to: u64, stamp: &dyn Fn(u64) -> Option<u64>) {
         let mut next = mounted.inode_after(None);
         while let Some(inode) = next {
             let mut from = 0;

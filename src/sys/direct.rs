@@ -61,9 +61,8 @@ pub(super) fn site(function: &Function) -> Result<usize, Reason> {
 
 /// A way to call `K`.
 pub(super) fn original<K: Known>() -> Result<Original<K>, Reason> {
-    let body = site(K::function())?;
-    // SAFETY: By the invariant of `Function`.
-    Ok(unsafe { Original::at(body) })
+    site(K::function())?;
+    Original::found().ok_or(Reason::NotTraceable)
 }
 
 /// The call is part of each function, wherever that is inlined.

@@ -4,13 +4,13 @@
 
 use super::{
     constants::{ALLOCATE_OR_FAIL, ALLOCATE_OR_KILL, ALLOCATE_WITHOUT_IO},
-    layout::{page_to_pfn, pfn_to_page, TABLE_ENTRIES},
+    layout::{page_to_pfn, pfn_to_page, PAGE_SIZE, TABLE_ENTRIES},
     query, shim, tables,
     topology::Node,
 };
 use crate::{memmap::store, AtomicWord};
-use core::mem::ManuallyDrop;
-use kernel::{alloc::AllocError, bindings, prelude::*};
+use core::{mem::ManuallyDrop, slice};
+use kernel::{alloc::AllocError, bindings, prelude::*, transmute::FromBytes};
 
 /// How far an allocation goes.
 #[derive(Clone, Copy)]
@@ -25,12 +25,32 @@ pub(crate) enum Effort {
     Kill,
 }
 
-/// A page of RAM, with any contents.
+impl Effort {
+    /// Its GFP flags, if it may sleep.
+    pub(super) fn flags(self) -> Option<u32> {
+        match self {
+            Self::NoWaiting => None,
+            Self::NoIo => Some(ALLOCATE_WITHOUT_IO as u32),
+            Self::Reclaim => Some(ALLOCATE_OR_FAIL as u32),
+            Self::Kill => Some(ALLOCATE_OR_KILL as u32),
+        }
+    }
+}
+
+/// A reference to a page of RAM.
 ///
 /// # Invariants
 ///
-/// We hold a reference to the page of this number. While it is the only one, nothing maps the page.
-pub(crate) struct Frame(u64);
+/// We hold one to the page of this number, which came from the allocator. If it is the last, no
+/// TLB knows the page as part of the vmemmap.
+pub(super) struct Reference(u64);
+
+/// A new page of RAM, with any contents.
+///
+/// # Invariants
+///
+/// Nobody else has the page.
+pub(crate) struct Frame(Reference);
 
 fn allocated(page: *mut bindings::page) -> Option<u64> {
     if page.is_null() {
@@ -51,16 +71,33 @@ pub(super) fn huge(node: Node) -> Option<u64> {
 impl Frame {
     /// Allocates one, on `node` if it can.
     pub(crate) fn new(node: Node, effort: Effort) -> Option<Self> {
-        let with = |flags: u64| query::pageinit_alloc_pages(node.0, flags as u32, 0);
-        let page = match effort {
-            Effort::NoWaiting => query::pageinit_alloc_page_nolock(node.0),
-            Effort::NoIo => with(ALLOCATE_WITHOUT_IO),
-            Effort::Reclaim => with(ALLOCATE_OR_FAIL),
-            Effort::Kill => with(ALLOCATE_OR_KILL),
+        let page = match effort.flags() {
+            Some(flags) => query::pageinit_alloc_pages(node.0, flags, 0),
+            None => query::pageinit_alloc_page_nolock(node.0),
         };
-        allocated(page).map(Self)
+        allocated(page).map(Reference).map(Self)
     }
 
+    /// Has `write` fill it, and orders that before whatever maps it.
+    pub(super) fn fill<T: FromBytes>(self, write: impl FnOnce(&mut [T])) -> Reference {
+        let first = query::pageinit_pfn_to_virt(self.0 .0 as c_ulong).cast();
+        // SAFETY: The page is ours alone, and any bytes are a `T`.
+        write(unsafe { slice::from_raw_parts_mut(first, PAGE_SIZE as usize / size_of::<T>()) });
+        store::fence();
+        self.0
+    }
+
+    /// Makes a page table of it. `entry` gives the value at each index.
+    pub(super) fn into_table(self, entry: impl Fn(u64) -> usize) -> Reference {
+        self.fill(|table: &mut [usize]| {
+            for (index, place) in (0..TABLE_ENTRIES).zip(table) {
+                *place = entry(index);
+            }
+        })
+    }
+}
+
+impl Reference {
     /// # Safety
     ///
     /// The caller gives up a reference to the page. If that is the last, no TLB knows the page.
@@ -68,47 +105,30 @@ impl Frame {
         Self(pfn)
     }
 
-    /// Takes one more reference to a page.
-    ///
-    /// # Safety
-    ///
-    /// It is a page of the allocator's, which cannot be freed during the call. Whoever drops a
-    /// reference that a page table held has flushed the TLBs.
-    pub(super) unsafe fn share(pfn: u64) -> Self {
-        // SAFETY: The page has a reference.
-        unsafe { shim::pageinit_page_ref_add(pfn_to_page(pfn).cast(), 1) };
-        Self(pfn)
-    }
-
     pub(super) fn pfn(&self) -> u64 {
         self.0
     }
 
-    /// Hands its reference to a page table.
+    /// Hands it to a page table.
     pub(super) fn into_pfn(self) -> u64 {
         ManuallyDrop::new(self).0
     }
 
-    /// Makes a page table of a new frame. `entry` gives the value at each index.
-    pub(super) fn into_table(self, entry: impl Fn(u64) -> usize) -> Self {
-        let table = query::pageinit_pfn_to_virt(self.0 as c_ulong).cast::<usize>();
-        for index in 0..TABLE_ENTRIES {
-            // SAFETY: It is within the page, which is ours: only `share` makes a second reference,
-            // and its callers make no tables.
-            unsafe { table.add(index as usize).write_volatile(entry(index)) };
-        }
-        store::fence();
-        self
-    }
-
-    /// Drops it, and returns whether that was the last reference.
+    /// Drops it, and returns whether it was the last.
     pub(super) fn put(self) -> bool {
-        // SAFETY: By the invariant.
-        unsafe { tables::references(self.0) == 1 }
+        tables::references(self.0) == 1
     }
 }
 
-impl Drop for Frame {
+impl Clone for Reference {
+    fn clone(&self) -> Self {
+        // SAFETY: By the invariant the page has a reference.
+        unsafe { shim::pageinit_page_ref_add(pfn_to_page(self.0).cast(), 1) };
+        Self(self.0)
+    }
+}
+
+impl Drop for Reference {
     fn drop(&mut self) {
         // SAFETY: By the invariant.
         unsafe { bindings::__free_pages(pfn_to_page(self.0).cast(), 0) };
@@ -146,7 +166,7 @@ impl Stock {
         let (before, after) = self.slots.split_at(turn);
         Iterator::chain(after.iter(), before).find_map(|slot| match slot.load() {
             0 => None,
-            pfn => slot.cmpxchg(pfn, 0).ok().map(Frame),
+            pfn => slot.cmpxchg(pfn, 0).ok().map(Reference).map(Frame),
         })
     }
 
@@ -156,9 +176,9 @@ impl Stock {
             let Some(frame) = allocate() else {
                 return false;
             };
-            if slot.cmpxchg(0, frame.pfn()).is_ok() {
+            if slot.cmpxchg(0, frame.0.pfn()).is_ok() {
                 // INVARIANT: The slot takes it over.
-                frame.into_pfn();
+                frame.0.into_pfn();
             }
         }
         true

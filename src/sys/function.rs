@@ -2,7 +2,7 @@
 
 //! Kernel functions as types, so that their arguments keep theirs.
 
-use super::{atomic_word::AtomicWord, planted::Planted};
+use super::{atomic_word::AtomicWord, live::Live, planted::Planted};
 use crate::reason::Reason;
 use core::marker::PhantomData;
 use kernel::{prelude::*, sync::atomic::Atomic};
@@ -184,11 +184,11 @@ impl<K> Clone for Original<K> {
 impl<K> Copy for Original<K> {}
 
 impl<K: Known> Original<K> {
-    /// # Safety
-    ///
-    /// The invariants hold for `address`.
-    pub(super) unsafe fn at(address: usize) -> Self {
-        Self(address, PhantomData)
+    /// `None` until the function has been found.
+    #[inline]
+    pub(super) fn found() -> Option<Self> {
+        // INVARIANT: By that of `Function`.
+        Some(Self(K::function().entry.get(), PhantomData)).filter(|it| it.0 != 0)
     }
 
     /// # Safety
@@ -203,5 +203,71 @@ impl<K: Known> Original<K> {
         // SAFETY: By the invariants this is a call of the function, with the registers that it
         // expects. Those that it lacks do no harm.
         Word::from_word(unsafe { pageinit_enter(a, b, c, d, e, f, self.0) })
+    }
+}
+
+/// A function that is given an object which outlives the call.
+///
+/// # Safety
+///
+/// [`HasSubject::subject`] picks such an argument.
+pub(super) unsafe trait HasSubject: Known {
+    type Subject;
+
+    fn subject(arguments: Arguments<Self>) -> *mut Self::Subject;
+}
+
+/// A call of `K` that has been diverted.
+///
+/// # Invariants
+///
+/// This task has made it with `arguments`, and it does not return during `'a`. The function's own
+/// code has not done its work.
+pub(super) struct Call<'a, K: Known> {
+    original: Original<K>,
+    arguments: Arguments<K>,
+    in_progress: PhantomData<&'a *mut ()>,
+}
+
+impl<'a, K: Known> Call<'a, K> {
+    /// # Safety
+    ///
+    /// The invariants hold.
+    #[inline]
+    pub(super) unsafe fn new(arguments: Arguments<K>) -> Self {
+        Self {
+            // INVARIANT: Only a function that has been found can be diverted.
+            original: Original(K::function().entry.get(), PhantomData),
+            arguments,
+            in_progress: PhantomData,
+        }
+    }
+
+    #[inline]
+    pub(super) fn arguments(&self) -> Arguments<K> {
+        self.arguments
+    }
+
+    /// For running the function with other arguments, or more than once.
+    #[inline]
+    pub(super) fn original(&self) -> Original<K> {
+        self.original
+    }
+
+    /// The object that it is about.
+    #[inline]
+    pub(super) fn subject(&self) -> &'a Live<K::Subject>
+    where
+        K: HasSubject,
+    {
+        // SAFETY: It outlives the call.
+        unsafe { Live::from_raw(K::subject(self.arguments)) }
+    }
+
+    /// Runs the function as if nothing were hooked.
+    #[inline]
+    pub(super) fn proceed(self) -> Returned<K> {
+        // SAFETY: By the invariants this is the call that its caller has made, and it runs once.
+        unsafe { self.original.call(self.arguments) }
     }
 }

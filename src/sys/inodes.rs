@@ -5,13 +5,14 @@
 use super::{
     compat,
     layout::{PAGE_SIZE, TABLE_ENTRIES},
+    live::{
+        types::{LiveInode, LiveSuper},
+        Live,
+    },
     query, shim,
 };
 use crate::AtomicWord;
-use core::{
-    ops::RangeInclusive,
-    ptr::{null_mut, NonNull},
-};
+use core::{ops::RangeInclusive, ptr::null_mut};
 use kernel::{alloc::flags::GFP_NOWAIT, bindings, prelude::*, workqueue};
 
 /// Pages in a window.
@@ -22,12 +23,12 @@ pub(super) const WINDOW: u64 = TABLE_ENTRIES;
 /// # Invariants
 ///
 /// We hold its `s_umount` for reading, and it is active.
-pub(super) struct Mounted(*mut bindings::super_block);
+pub(super) struct Mounted<'a>(LiveSuper<'a>);
 
-impl Drop for Mounted {
+impl Drop for Mounted<'_> {
     fn drop(&mut self) {
         // SAFETY: By the invariant.
-        unsafe { shim::pageinit_super_unlock(self.0) };
+        unsafe { shim::pageinit_super_unlock(self.0.as_ptr()) };
     }
 }
 
@@ -36,18 +37,17 @@ impl Drop for Mounted {
 /// # Invariants
 ///
 /// We hold a reference to it.
-pub(super) struct Inode<'a>(NonNull<bindings::inode>, &'a Mounted);
+pub(super) struct Inode<'a>(LiveInode<'a>, &'a Mounted<'a>);
 
 impl Drop for Inode<'_> {
     fn drop(&mut self) {
-        let (inode, sb) = (self.0.as_ptr(), self.1 .0);
-        // SAFETY: By the invariant. While the lock is held the file system is active, and the caller
-        // runs in this module.
+        let (inode, sb) = (self.0.as_ptr(), self.1 .0.as_ptr());
+        // SAFETY: By the invariant. While the lock is held the file system is active.
         unsafe {
             if shim::pageinit_put_inode_unless_last(inode) {
                 return;
             }
-            if !shim::pageinit_inode_is_deleted(inode) || !shim::pageinit_try_module_get() {
+            if !query::pageinit_inode_is_deleted(self.0) || !query::pageinit_try_module_get() {
                 return bindings::iput(inode);
             }
             shim::pageinit_hold_super(sb);
@@ -85,22 +85,14 @@ impl Drop for Deletion {
     }
 }
 
-impl Mounted {
+impl<'a> Mounted<'a> {
     /// Takes the lock of `sb`, unless it is being mounted again, is frozen, or is being unmounted.
-    ///
-    /// # Safety
-    ///
-    /// `sb` is valid, and is active unless its lock is held for writing.
-    pub(super) unsafe fn try_lock(sb: *mut bindings::super_block) -> Option<Self> {
-        // SAFETY: It is valid.
-        if !unsafe { shim::pageinit_super_trylock(sb) } {
-            return None;
-        }
-        // INVARIANT: We have the lock, so it is active.
-        let mounted = Self(sb);
+    pub(super) fn try_lock(sb: LiveSuper<'a>) -> Option<Self> {
+        // INVARIANT: It is dropped again unless it is active.
+        let mounted = query::pageinit_super_trylock(sb).then(|| Self(sb))?;
         // The last reference to a deleted file would wait for the thaw, and that for our lock.
-        // SAFETY: It is valid.
-        Some(mounted).filter(|_| !unsafe { shim::pageinit_super_is_frozen(sb) })
+        (query::pageinit_super_is_active(sb) && !query::pageinit_super_is_frozen(sb))
+            .then_some(mounted)
     }
 
     /// Whether any of the inodes of `sb` has a DAX entry.
@@ -108,7 +100,7 @@ impl Mounted {
     /// # Safety
     ///
     /// `sb` is active, and the caller holds its lock for reading.
-    pub(super) unsafe fn has_entries(sb: *mut bindings::super_block) -> bool {
+    pub(super) unsafe fn has_entries(sb: LiveSuper<'a>) -> bool {
         // INVARIANT: The caller's lock is only borrowed.
         let mounted = core::mem::ManuallyDrop::new(Self(sb));
         let mut inode = mounted.inode_after(None);
@@ -128,20 +120,26 @@ impl Mounted {
         let (mut inode, mut passed) = (last.map_or(null_mut(), |it| it.0.as_ptr()), 0);
         // SAFETY: The lock keeps each inode in the list, and so valid. `last` is in it, since it
         // has a reference.
-        unsafe {
-            shim::pageinit_lock_inodes(self.0);
+        let found = unsafe {
+            shim::pageinit_lock_inodes(self.0.as_ptr());
             loop {
-                (inode, passed) = (shim::pageinit_inode_after(self.0, inode), passed + 1);
-                let stops =
-                    |inode| passed > MOST_UNDER_LOCK || shim::pageinit_has_dax_entries(inode);
+                (inode, passed) = (
+                    shim::pageinit_inode_after(self.0.as_ptr(), inode),
+                    passed + 1,
+                );
+                let stops = |inode| {
+                    passed > MOST_UNDER_LOCK
+                        || query::pageinit_has_dax_entries(Live::from_raw(inode))
+                };
                 if inode.is_null() || (stops(inode) && !shim::pageinit_grab_inode(inode).is_null())
                 {
                     break;
                 }
             }
-            shim::pageinit_unlock_inodes(self.0);
-        }
-        Some(Inode(NonNull::new(inode)?, self))
+            shim::pageinit_unlock_inodes(self.0.as_ptr());
+            (!inode.is_null()).then(|| Live::from_raw(inode))
+        };
+        Some(Inode(found?, self))
     }
 }
 
@@ -153,14 +151,12 @@ impl Inode<'_> {
 
     /// The index of its first entry among `indices`, and that entry.
     pub(super) fn find(&self, indices: RangeInclusive<u64>) -> Option<(u64, usize)> {
-        let (inode, mut index) = (self.0.as_ptr(), *indices.start() as c_ulong);
-        // SAFETY: The inode is held. Those of other kinds have folios here, and are left alone.
-        let entry = unsafe {
-            if !shim::pageinit_has_dax_entries(inode) {
-                return None;
-            }
-            shim::pageinit_find_entry(inode, &mut index, *indices.end() as c_ulong)
-        };
+        // Inodes of other kinds have folios here, and are left alone.
+        if !query::pageinit_has_dax_entries(self.0) {
+            return None;
+        }
+        let mut index = *indices.start() as c_ulong;
+        let entry = query::pageinit_find_entry(self.0, &mut index, *indices.end() as c_ulong);
         Some((index as u64, entry)).filter(|_| entry != 0)
     }
 
@@ -190,13 +186,11 @@ impl Inode<'_> {
 
     /// Writes back the window that starts at `first`, if it is dirty. Returns whether it is clean now.
     pub(super) fn clean(&self, first: u64) -> bool {
-        let (inode, (start, end)) = (self.0.as_ptr(), Self::bytes(first));
-        // SAFETY: The inode is held.
-        let is_dirty = || unsafe {
-            shim::pageinit_has_dirty_entry(inode, first as c_ulong, (first + WINDOW - 1) as c_ulong)
-        };
-        // SAFETY: As above. An error stays with the file, for its next `fsync()`.
-        !is_dirty() || (unsafe { shim::pageinit_write_back(inode, start, end) } == 0 && !is_dirty())
+        let (last, (start, end)) = (first + WINDOW - 1, Self::bytes(first));
+        let is_dirty =
+            || query::pageinit_has_dirty_entry(self.0, first as c_ulong, last as c_ulong);
+        // An error stays with the file, for its next `fsync()`.
+        !is_dirty() || (query::pageinit_write_back(self.0, start, end) == 0 && !is_dirty())
     }
 
     /// Unmaps the window that starts at `first`, and removes its entries unless a page is in use.
@@ -207,8 +201,7 @@ impl Inode<'_> {
     /// truncation. It is clean, and the pagemaps of its entries are held.
     pub(super) unsafe fn break_window(&self, first: u64) {
         let (inode, (start, end)) = (self.0.as_ptr(), Self::bytes(first));
-        // SAFETY: The inode is held, and any part of it may be unmapped at any time.
-        unsafe { shim::pageinit_unmap_file(inode, first as c_ulong, WINDOW as c_ulong) };
+        query::pageinit_unmap_file(self.0, first as c_ulong, WINDOW as c_ulong);
         // The kernel's own test passes a page that another task has unmapped only half-way.
         // SAFETY: The pagemap is held, and the entry keeps the `struct page`.
         let is_busy = |pfn| unsafe { shim::pageinit_last_entry_is_busy(pfn as c_ulong) };
@@ -223,27 +216,5 @@ impl Inode<'_> {
 pub(super) fn wait_for_deletions() {
     if HAS_DEFERRED.load() != 0 {
         query::pageinit_synchronize_rcu_tasks();
-    }
-}
-
-/// Waits for the DAX faults that are in progress in `mm`. Returns `false` if the caller is killed.
-///
-/// # Safety
-///
-/// The caller gives up a reference to the users of `mm`.
-pub(super) unsafe fn wait_for_faults(mm: *mut bindings::mm_struct) -> bool {
-    // SAFETY: The reference keeps the address space, and its lock keeps each VMA.
-    unsafe {
-        let is_locked = shim::pageinit_mmap_write_lock_killable(mm) == 0;
-        if is_locked {
-            let mut vma = shim::pageinit_vma_after(mm, null_mut());
-            while !vma.is_null() {
-                shim::pageinit_lock_vma_if_dax(vma);
-                vma = shim::pageinit_vma_after(mm, vma);
-            }
-            shim::pageinit_mmap_write_unlock(mm);
-        }
-        bindings::mmput(mm);
-        is_locked
     }
 }

@@ -48,15 +48,16 @@ pub(super) fn address(name: &CStr) -> Result<usize, Reason> {
         // INVARIANT: It is the function's start, and we never redirect it.
         function.entry.set(found);
     }
-    // SAFETY: By the invariant of `Function`. It takes any C string.
-    match unsafe { Original::<LookupName>::at(function.entry.get()).call((name.as_char_ptr(),)) } {
+    let lookup = Original::<LookupName>::found().ok_or(Reason::NotTraceable)?;
+    // SAFETY: It takes any C string.
+    match unsafe { lookup.call((name.as_char_ptr(),)) } {
         0 => Err(Reason::NotTraceable),
         address => Ok(address),
     }
 }
 
-/// Finds `function`, unless it has been found. Returns where a call of it may begin.
-pub(super) fn resolve(function: &Function) -> Result<usize, Reason> {
+/// Finds `function`, unless it has been found.
+pub(super) fn resolve(function: &Function) -> Result<(), Reason> {
     function.check()?;
     if function.entry.get() == 0 {
         let start = address(function.name)?;
@@ -77,12 +78,11 @@ pub(super) fn resolve(function: &Function) -> Result<usize, Reason> {
         };
         function.entry.set(entry);
     }
-    Ok(function.entry.get())
+    Ok(())
 }
 
 /// A way to call `K`.
 pub(super) fn original<K: Known>() -> Result<Original<K>, Reason> {
-    let entry = resolve(K::function())?;
-    // SAFETY: By the invariant of `Function`.
-    Ok(unsafe { Original::at(entry) })
+    resolve(K::function())?;
+    Original::found().ok_or(Reason::NotTraceable)
 }

@@ -58,11 +58,10 @@ impl Thread {
         // SAFETY: A new thread cannot end before it is woken, and `Task` wraps a `task_struct`.
         let task = ARef::from(unsafe { &*task.cast::<Task>() });
         if let Some(cpus) = idle_on {
-            // SAFETY: The thread has never run. If either fails, it runs as any other thread.
-            unsafe {
-                shim::pageinit_make_idle(task.as_ptr());
-                bindings::kthread_affine_preferred(task.as_ptr(), cpus.as_raw());
-            }
+            // If either of these fails, it runs as any other thread.
+            query::pageinit_make_idle(&task);
+            // SAFETY: The thread has never run.
+            unsafe { bindings::kthread_affine_preferred(task.as_ptr(), cpus.as_raw()) };
         }
         task.wake_up();
         // INVARIANT: As created above.
@@ -72,12 +71,10 @@ impl Thread {
 
 impl Drop for Thread {
     fn drop(&mut self) {
-        // SAFETY: By the invariant, and our reference lets it have ended already. At idle
-        // priority, or on CPUs that real-time tasks keep busy, it could keep us waiting for long.
-        unsafe {
-            shim::pageinit_make_normal(self.task.as_ptr());
-            bindings::kthread_stop(self.task.as_ptr());
-        }
+        // At idle priority, or on CPUs that real-time tasks keep busy, it could keep us waiting for long.
+        query::pageinit_make_normal(&self.task);
+        // SAFETY: By the invariant, and our reference lets it have ended already.
+        unsafe { bindings::kthread_stop(self.task.as_ptr()) };
     }
 }
 

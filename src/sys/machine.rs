@@ -19,11 +19,11 @@ pub(crate) const SANITIZED: bool = cfg!(any(CONFIG_KASAN, CONFIG_KMSAN));
 // `queries.h` has their bodies.
 pub(crate) use query::{
     pageinit_cond_resched as cond_resched, pageinit_debugfs_locked_down as is_locked_down,
-    pageinit_has_copy as has_custom, pageinit_in_guest as in_guest,
-    pageinit_is_killed as is_killed, pageinit_now as now, pageinit_now_anywhere as now_anywhere,
-    pageinit_num_online_cpus as cpus, pageinit_task_id as task_id,
-    pageinit_total_pages as total_pages, pageinit_tracing_ref_set as tracing,
-    pageinit_unix_time as unix_time,
+    pageinit_freezing as is_freezing, pageinit_has_copy as has_custom,
+    pageinit_in_guest as in_guest, pageinit_is_killed as is_killed, pageinit_now as now,
+    pageinit_now_anywhere as now_anywhere, pageinit_num_online_cpus as cpus,
+    pageinit_task_id as task_id, pageinit_total_pages as total_pages,
+    pageinit_tracing_ref_set as tracing, pageinit_unix_time as unix_time,
 };
 
 /// Whether the CPU has `feature`, and the kernel has enabled it.
@@ -89,17 +89,10 @@ pub(crate) fn without_preemption<T>(work: impl FnOnce() -> T) -> T {
 /// Whether `task` has a signal that asks it to end, even one that it handles.
 pub(super) fn is_told_to_end(task: &Task) -> bool {
     use bindings::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
-    // SAFETY: The task is alive, and its `signal` lives as long.
-    let pending = unsafe { shim::pageinit_pending_signals(task.as_ptr()) };
+    let pending = query::pageinit_pending_signals(task);
     [SIGKILL, SIGINT, SIGTERM, SIGHUP]
         .iter()
         .any(|signal| pending & (1 << (signal - 1)) != 0)
-}
-
-/// Whether the freezer is waiting for `task`.
-pub(super) fn is_freezing(task: &Task) -> bool {
-    // SAFETY: The task is alive.
-    unsafe { shim::pageinit_freezing(task.as_ptr()) }
 }
 
 /// The kernel's release.

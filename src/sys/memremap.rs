@@ -5,7 +5,7 @@
 use super::{
     compat::MemremapPages,
     drivers::{Name, Owner},
-    function::{Arguments, Original},
+    function::{Call, Original},
     pagemaps::Pgmap,
     ranges::{Account, LazyRange, Ranges},
     topology::Node,
@@ -29,23 +29,14 @@ pub(crate) struct Memremap<'a> {
 
 impl Memremap<'_> {
     /// Lends the call to `handle`, and makes it afterwards unless `handle` has.
-    ///
-    /// # Safety
-    ///
-    /// It is called in place of the function, with that call's arguments.
-    pub(super) unsafe fn lend(
-        original: Original<MemremapPages>,
-        (pgmap, node): Arguments<MemremapPages>,
+    pub(super) fn lend(
+        call: Call<'_, MemremapPages>,
         handle: impl FnOnce(&mut Memremap<'_>),
     ) -> *mut c_void {
-        // SAFETY: The driver has set its pagemap up.
-        let Some(pgmap) = (unsafe { Pgmap::new(pgmap) }) else {
-            return EINVAL.to_ptr();
-        };
         let mut call = Memremap {
-            original,
-            pgmap,
-            node: Node(node),
+            original: call.original(),
+            pgmap: Pgmap(call.subject()),
+            node: Node(call.arguments().1),
             result: None,
         };
         handle(&mut call);

@@ -3,6 +3,7 @@
 //! Safe types over the kernel's raw interfaces. All of the module's bindings are
 //! used here, and with the stores in `memmap`, so is all of its `unsafe` code.
 
+mod address_spaces;
 pub(crate) mod atomic_word;
 #[cfg(pageinit_bench)]
 pub(crate) mod bench;
@@ -26,6 +27,7 @@ mod inodes;
 mod kallsyms;
 pub(crate) mod kthread;
 pub(crate) mod layout;
+mod live;
 pub(crate) mod machine;
 pub(crate) mod memory_type;
 pub(crate) mod memremap;
@@ -34,6 +36,7 @@ pub(crate) mod pageblock;
 pub(crate) mod pagemaps;
 pub(crate) mod parameters;
 pub(crate) mod planted;
+mod present;
 pub(crate) mod ranges;
 #[cfg_attr(not(CONFIG_DYNAMIC_FTRACE_WITH_ARGS), allow(dead_code))]
 mod redirect;
@@ -66,9 +69,10 @@ mod shim {
 }
 
 /// The helpers of `queries.h`, which are safe to call. Some are used in one configuration only.
-#[allow(dead_code, improper_ctypes, unreachable_pub)]
+#[allow(dead_code, elided_lifetimes_in_paths, improper_ctypes, unreachable_pub)]
 mod query {
-    use kernel::bindings::*;
+    use super::live::types::*;
+    use kernel::bindings::{mem_cgroup, mm_struct, page, shrinker, workqueue_struct};
 
     include!(concat!(env!("PAGEINIT_GENERATED"), "/queries_generated.rs"));
 }

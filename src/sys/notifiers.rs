@@ -110,9 +110,7 @@ unsafe impl<T: Shrinkable> Send for Shrinker<T> {}
 impl<T: Shrinkable> Shrinker<T> {
     /// Registers one for `cache`.
     pub(crate) fn new(cache: Arc<T>) -> Result<Self> {
-        // SAFETY: The name is a format without conversions.
-        let raw = unsafe { bindings::shrinker_alloc(0, c"pageinit".as_char_ptr()) };
-        let raw = NonNull::new(raw).ok_or(ENOMEM)?;
+        let raw = NonNull::new(query::pageinit_alloc_shrinker()).ok_or(ENOMEM)?;
         // SAFETY: Nobody else has it until it is registered.
         unsafe {
             let shrinker = &mut *raw.as_ptr();

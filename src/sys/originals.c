@@ -4,6 +4,7 @@
 
 #include <linux/export.h>
 #include <linux/fs.h>
+#include <linux/memcontrol.h>
 #include <linux/pageinit.h>
 
 /* Weak, since the configuration leaves some functions out. */
@@ -21,6 +22,7 @@ extern const struct pageinit_symbol pageinit_symbols[];
 /* The first row of a name counts. */
 const struct pageinit_symbol pageinit_symbols[] = {
 	{ "iterate_supers", iterate_supers },
+	{ "__memcg_kmem_charge_page", __memcg_kmem_charge_page },
 	{ "devm_memremap_pages_release", pageinit_devm_release },
 #define FUNCTION(ours, name, ...) { #name, pageinit_original_##ours },
 #include "compat.h"

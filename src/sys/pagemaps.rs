@@ -7,14 +7,16 @@ use super::{
     constants::ROOT_PAGES,
     drivers::{Name, Owner},
     layout::{PAGE_SIZE, SECTION_PAGES, SUBSECTION_PAGES, ZONE_DEVICE},
+    live::types::LivePgmap,
     machine,
     memory_type::MemoryType,
+    present::Present,
     query, shim,
     symbols::Symbol,
     topology::{self, Node},
 };
 use crate::memmap::Map;
-use core::{marker::PhantomData, ops::Range, ptr::NonNull};
+use core::ops::Range;
 use kernel::{alloc::AllocError, bindings, prelude::*};
 
 /// One range of a pagemap.
@@ -47,22 +49,11 @@ impl Geometry {
     }
 }
 
-/// A `dev_pagemap`.
-///
-/// # Invariants
-///
-/// Its driver has set it up, and it stays so for `'a`.
+/// A `dev_pagemap` that its driver has set up.
 #[derive(Clone, Copy)]
-pub(super) struct Pgmap<'a>(NonNull<bindings::dev_pagemap>, PhantomData<&'a ()>);
+pub(super) struct Pgmap<'a>(pub(super) LivePgmap<'a>);
 
 impl<'a> Pgmap<'a> {
-    /// # Safety
-    ///
-    /// `raw` is null, or the invariant holds for it.
-    pub(super) unsafe fn new(raw: *mut bindings::dev_pagemap) -> Option<Self> {
-        Some(Self(NonNull::new(raw)?, PhantomData))
-    }
-
     pub(super) fn raw(self) -> *mut bindings::dev_pagemap {
         self.0.as_ptr()
     }
@@ -75,7 +66,7 @@ impl<'a> Pgmap<'a> {
     /// The PFNs of its ranges. During its bind, those are only the ones that are done.
     pub(super) fn ranges(self) -> impl Iterator<Item = Range<u64>> + 'a {
         let raw = self.raw();
-        // SAFETY: By the invariant.
+        // SAFETY: It is live.
         let (first, count) = unsafe {
             (
                 &raw const (*raw).__bindgen_anon_1,
@@ -92,16 +83,10 @@ impl<'a> Pgmap<'a> {
     /// The geometry of the range `all`.
     pub(super) fn geometry(self, all: Range<u64>, node: Node) -> Geometry {
         let raw = self.raw();
-        // SAFETY: By the invariant. None of this changes once the driver has set it.
-        let (memory, order, flags, data, shares_tails) = unsafe {
+        // SAFETY: It is live, and none of this changes once the driver has set it.
+        let (memory, order, flags, data) = unsafe {
             let data = (*raw).altmap.base_pfn + (*raw).altmap.reserve + (*raw).altmap.free;
-            (
-                (*raw).type_,
-                (*raw).vmemmap_shift,
-                (*raw).flags,
-                data,
-                shim::pageinit_vmemmap_can_optimize(raw),
-            )
+            ((*raw).type_, (*raw).vmemmap_shift, (*raw).flags, data)
         };
         let altmap = flags & bindings::PGMAP_ALTMAP_VALID != 0;
         let data = if altmap {
@@ -115,15 +100,14 @@ impl<'a> Pgmap<'a> {
             all,
             order: order as u32,
             altmap,
-            shares_tails,
+            shares_tails: query::pageinit_vmemmap_can_optimize(self.0),
             node,
         }
     }
 
     /// The module that frees its pages.
     fn module(self) -> Name {
-        // SAFETY: By the invariant.
-        module_at(unsafe { shim::pageinit_pgmap_free_function(self.raw()) })
+        module_at(query::pageinit_pgmap_free_function(self.0))
     }
 
     /// The same, or else the module that the calling task is in, other than this one.
@@ -176,18 +160,17 @@ pub(super) unsafe fn owner(device: *mut bindings::device) -> Owner {
 ///
 /// # Invariants
 ///
-/// We hold a reference to `raw`.
-pub(super) struct Bound(NonNull<bindings::dev_pagemap>);
+/// We hold a reference to it.
+pub(super) struct Bound(LivePgmap<'static>);
 
 impl Bound {
     /// The pagemap that has `pfn`, unless there is none or it is being unbound.
     pub(super) fn at(pfn: u64) -> Option<Self> {
-        NonNull::new(query::pageinit_get_dev_pagemap(pfn as c_ulong)).map(Self)
+        query::pageinit_get_dev_pagemap(pfn as c_ulong).map(Self)
     }
 
     pub(super) fn pgmap(&self) -> Pgmap<'_> {
-        // INVARIANT: By ours.
-        Pgmap(self.0, PhantomData)
+        Pgmap(self.0)
     }
 
     /// Whose it is. A device is known by the action that will unmap the pagemap.
@@ -245,6 +228,12 @@ impl BoundRange {
         })
     }
 
+    /// Its `struct page`s.
+    pub(super) fn present(&self) -> Present<'_> {
+        // SAFETY: Its unbind waits for our reference.
+        unsafe { Present::new(self.geometry.all.clone()) }
+    }
+
     /// Where it lies.
     pub(crate) fn geometry(&self) -> &Geometry {
         &self.geometry
@@ -266,10 +255,8 @@ pub(crate) fn each_bound(mut visit: impl FnMut(BoundRange)) -> Result<(), AllocE
     // The spans of several nodes' zones may overlap.
     let mut seen = KVec::new();
     for zone in topology::zones(ZONE_DEVICE) {
-        // SAFETY: A zone lasts for ever, and the span of this kind only grows.
-        let (mut pfn, pages) =
-            unsafe { ((*zone).zone_start_pfn as u64, (*zone).spanned_pages as u64) };
-        let end = pfn + pages;
+        let mut pfn = query::pageinit_zone_start(zone) as u64;
+        let end = query::pageinit_zone_end(zone) as u64;
         while pfn < end {
             let step = if !query::pageinit_has_section_root(pfn as c_ulong) {
                 ROOT_PAGES
@@ -279,11 +266,8 @@ pub(crate) fn each_bound(mut visit: impl FnMut(BoundRange)) -> Result<(), AllocE
                 pfn = range.geometry.all.end - 1;
                 if !seen.contains(&pfn) {
                     seen.push(pfn, GFP_KERNEL)?;
-                    let first = super::layout::pfn_to_page(range.geometry.pfns.start);
-                    // SAFETY: The range is bound, so this `struct page` is written or a fault writes it.
-                    range.geometry.node = Node(unsafe {
-                        shim::pageinit_zone_to_nid(shim::pageinit_page_zone(first.cast()))
-                    });
+                    let zone = range.present().zone(range.geometry.pfns.start);
+                    range.geometry.node = zone.map_or(Node::ANY, Node::of);
                     visit(range);
                 }
                 1

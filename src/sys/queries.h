@@ -6,10 +6,20 @@
  * functions. shim.h describes the format, and has the others.
  */
 
+/* In Rust these are references, which live.rs defines. */
+typedef struct dev_pagemap *LivePgmap, *FoundPgmap;
+typedef struct inode *LiveInode;
+typedef struct pt_regs *LiveRegs;
+typedef struct super_block *LiveSuper;
+typedef struct task_struct *LiveTask;
+typedef struct vm_fault *LiveFault;
+typedef struct zone *LiveZone, *FoundZone;
+typedef unsigned long *Cursor;
+
 #ifndef HELPER
 #define HELPER(type, name, parameters, ...) type pageinit_##name parameters;
 #define bool _Bool
-struct dev_pagemap; struct page; struct zone;
+struct mem_cgroup; struct mm_struct; struct page; struct shrinker; struct workqueue_struct;
 
 /* custom.c and parameters.c define these. */
 bool pageinit_has_copy(void);
@@ -30,6 +40,7 @@ HELPER(void, synchronize_rcu_expedited, (void), synchronize_rcu_expedited())
 HELPER(bool, debugfs_locked_down, (void), return security_locked_down(LOCKDOWN_DEBUGFS))
 HELPER(bool, tracing_locked_down, (void), return security_locked_down(LOCKDOWN_TRACEFS))
 HELPER(bool, tracing_ref_set, (void), return page_ref_tracepoint_active(page_ref_set))
+HELPER(bool, try_module_get, (void), return try_module_get(THIS_MODULE))
 HELPER(bool, is_xen_pv, (void), return xen_pv_domain())
 HELPER(bool, memory_is_encrypted, (void), return pgprot_val(pgprot_decrypted(PAGE_KERNEL)) != pgprot_val(PAGE_KERNEL))
 HELPER(int, notifier_from_errno, (int error), return notifier_from_errno(error))
@@ -49,6 +60,14 @@ HELPER(bool, is_atomic, (void), return !IS_ENABLED(CONFIG_PREEMPT_COUNT) || pree
 HELPER(bool, kthread_should_stop, (void), return (current->flags & PF_KTHREAD) && kthread_should_stop())
 HELPER(void, sleep_interruptible, (unsigned int ms), msleep_interruptible(ms))
 
+/* Any task, and the registers of a fault. */
+HELPER(unsigned long, pending_signals, (LiveTask task), return (task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0]) & ~task->blocked.sig[0])
+HELPER(bool, freezing, (LiveTask task), return freezing(task))
+HELPER(void, make_idle, (LiveTask task), sched_setattr_nocheck(task, &(struct sched_attr){ .sched_policy = SCHED_IDLE }))
+HELPER(void, make_normal, (LiveTask task), sched_set_normal(task, 0); set_cpus_allowed_ptr(task, cpu_possible_mask))
+HELPER(unsigned long, instruction_pointer, (LiveRegs regs), return instruction_pointer(regs))
+HELPER(bool, regs_irqs_disabled, (LiveRegs regs), return regs_irqs_disabled(regs))
+
 /* CPUs. A number that is too high stands for the last CPU. */
 #define SOME_CPU(cpu) min(cpu, nr_cpu_ids - 1)
 HELPER(unsigned int, num_online_cpus, (void), return num_online_cpus())
@@ -61,7 +80,7 @@ HELPER(unsigned int, cpu_core, (unsigned int cpu), return cpumask_first(topology
 HELPER(unsigned long, total_pages, (void), return totalram_pages())
 HELPER(long, available_pages, (void), return si_mem_available())
 HELPER(unsigned int, nr_node_ids, (void), return nr_node_ids)
-HELPER(struct zone *, node_zone, (unsigned int node, unsigned int index), return node < nr_node_ids && index < MAX_NR_ZONES && node_online(node) ? &NODE_DATA(node)->node_zones[index] : NULL)
+HELPER(FoundZone, node_zone, (unsigned int node, unsigned int index), return node < nr_node_ids && index < MAX_NR_ZONES && node_online(node) ? &NODE_DATA(node)->node_zones[index] : NULL)
 HELPER(bool, valid_section, (unsigned long pfn), return valid_section(__pfn_to_section(pfn)))
 HELPER(bool, has_section_root, (unsigned long pfn), return __pfn_to_section(pfn))
 HELPER(bool, pfn_is_online, (unsigned long pfn), return pfn_to_online_page(pfn))
@@ -72,11 +91,49 @@ HELPER(int, region_intersects, (unsigned long long start, unsigned long size, un
 HELPER(int, region_is_soft_reserved, (unsigned long long start, unsigned long size), return region_intersects_soft_reserve(start, size))
 HELPER(unsigned long long, pluggable_start, (void), return mhp_get_pluggable_range(true).start)
 HELPER(unsigned long long, pluggable_last, (void), return min(mhp_get_pluggable_range(true).end, iomem_resource.end))
+HELPER(int, plain_page_count, (unsigned long pfn), struct page *page = pfn_to_online_page(pfn); return !page || PageReserved(page) || PageCompound(page) || page_has_type(page) ? 0 : page_ref_count(page))
 
-/* These return a new reference, or NULL. */
+/* Zones and pagemaps. */
+HELPER(unsigned int, zone_idx, (LiveZone zone), return zone_idx(zone))
+HELPER(int, zone_to_nid, (LiveZone zone), return zone_to_nid(zone))
+HELPER(unsigned long, zone_start, (LiveZone zone), return zone->zone_start_pfn)
+HELPER(unsigned long, zone_end, (LiveZone zone), return zone_end_pfn(zone))
+HELPER(unsigned long, zone_page_state, (LiveZone zone, unsigned int item), return item < NR_VM_ZONE_STAT_ITEMS ? zone_page_state(zone, item) : 0)
+HELPER(unsigned long, zone_cma_pages, (LiveZone zone), return zone_cma_pages(zone))
+HELPER(unsigned long, zone_reserve, (LiveZone zone), return high_wmark_pages(zone) + zone->lowmem_reserve[ZONE_NORMAL])
+HELPER(bool, vmemmap_can_optimize, (LivePgmap pgmap), return vmemmap_can_optimize(pgmap_altmap(pgmap), pgmap))
+HELPER(unsigned long, pgmap_free_function, (LivePgmap pgmap), return pgmap->ops ? (unsigned long)pgmap->ops->folio_free : 0)
+
+/* DAX files. */
+HELPER(LiveInode, fault_inode, (LiveFault fault), return fault->vma->vm_file->f_mapping->host)
+HELPER(unsigned long, fault_index, (LiveFault fault), return fault->pgoff)
+HELPER(LiveSuper, inode_super, (LiveInode inode), return inode->i_sb)
+HELPER(bool, super_trylock, (LiveSuper sb), return down_read_trylock(&sb->s_umount))
+HELPER(bool, super_is_frozen, (LiveSuper sb), return sb->s_writers.frozen != SB_UNFROZEN)
+HELPER(bool, super_is_active, (LiveSuper sb), return sb->s_flags & SB_ACTIVE)
+HELPER(bool, inode_is_deleted, (LiveInode inode), return !inode->i_nlink)
+HELPER(bool, has_dax_entries, (LiveInode inode), return IS_DAX(inode) && S_ISREG(inode->i_mode) && !mapping_empty(&inode->i_data))
+HELPER(unsigned long, find_entry, (LiveInode inode, Cursor index, unsigned long last), return (unsigned long)xa_find(&inode->i_mapping->i_pages, index, last, XA_PRESENT))
+HELPER(bool, has_dirty_entry, (LiveInode inode, unsigned long first, unsigned long last), unsigned long again = first; return xa_find(&inode->i_mapping->i_pages, &first, last, PAGECACHE_TAG_DIRTY) || xa_find(&inode->i_mapping->i_pages, &again, last, PAGECACHE_TAG_TOWRITE))
+HELPER(int, write_back, (LiveInode inode, long long first, long long last), return filemap_fdatawrite_range(inode->i_mapping, first, last))
+HELPER(void, unmap_file, (LiveInode inode, unsigned long first, unsigned long pages), unmap_mapping_pages(inode->i_mapping, first, pages, false))
+
+/* The number of the calling task's memory cgroup, or 0 for the root; and a new reference by number, or NULL. */
+#ifdef CONFIG_MEMCG
+HELPER(unsigned long long, memory_cgroup, (void), guard(preempt)(); struct cgroup_subsys_state *css = task_css_check(current, memory_cgrp_id, true); return css->parent && cgroup_subsys_on_dfl(memory_cgrp_subsys) ? cgroup_id(css->cgroup) : 0)
+HELPER(struct mem_cgroup *, get_memory_cgroup, (unsigned long long id), struct cgroup *cgroup = cgroup_get_from_id(id); struct cgroup_subsys_state *css; if (IS_ERR(cgroup)) return NULL; css = cgroup_get_e_css(cgroup, &memory_cgrp_subsys); cgroup_put(cgroup); return mem_cgroup_from_css(css))
+#else
+HELPER(unsigned long long, memory_cgroup, (void), return 0)
+HELPER(struct mem_cgroup *, get_memory_cgroup, (unsigned long long id), return NULL)
+#endif
+
+/* These return a new object or reference, or NULL. next_mm moves its cursor on, and to 0 at the end. */
 HELPER(struct page *, alloc_pages, (int node, unsigned int flags, unsigned int order), return alloc_pages_node(node >= 0 && node < nr_node_ids ? node : NUMA_NO_NODE, flags, order))
 HELPER(struct page *, alloc_page_nolock, (int node), return alloc_pages_nolock(0, node >= 0 && node < nr_node_ids ? node : NUMA_NO_NODE, 0))
-HELPER(struct dev_pagemap *, get_dev_pagemap, (unsigned long pfn), return get_dev_pagemap(pfn))
+HELPER(struct workqueue_struct *, alloc_workqueue, (void), return alloc_workqueue("pageinit", WQ_PERCPU | WQ_CPU_INTENSIVE, 0))
+HELPER(struct mm_struct *, next_mm, (Cursor number), guard(rcu)(); struct pid *pid = find_ge_pid(*number, &init_pid_ns); struct task_struct *task = pid_task(pid, PIDTYPE_PID); *number = pid ? pid_nr(pid) + 1 : 0; return task ? get_task_mm(task) : NULL)
+HELPER(struct shrinker *, alloc_shrinker, (void), return shrinker_alloc(0, "pageinit"))
+HELPER(FoundPgmap, get_dev_pagemap, (unsigned long pfn), return get_dev_pagemap(pfn))
 
 /* The values of page table entries. */
 HELPER(unsigned long, make_pte, (unsigned long pfn), return pfn_pte(pfn, PAGE_KERNEL).pte)

@@ -6,7 +6,7 @@
 
 use super::{
     attach::{self, Attachment},
-    function::{Arguments, Dispatch, Function, Known, Original, Returned, Signature, Word, Words},
+    function::{Arguments, Call, Dispatch, Function, Known, Returned, Signature, Word, Words},
     query,
 };
 use crate::{reason::Reason, AtomicWord};
@@ -35,15 +35,7 @@ pub(super) unsafe trait Target<C>: Known + Sized {
     }
 
     /// Does the function's work.
-    ///
-    /// # Safety
-    ///
-    /// It is called in place of the function, with that call's arguments.
-    unsafe fn replace(
-        context: &C,
-        original: Original<Self>,
-        arguments: Arguments<Self>,
-    ) -> Returned<Self>;
+    fn replace(context: &C, call: Call<'_, Self>) -> Returned<Self>;
 }
 
 /// A context, and all that can be redirected to it.
@@ -82,9 +74,9 @@ pub(super) unsafe fn catch<C, T: Target<C>>(
 #[rustfmt::skip]
 unsafe extern "C" fn replacement<C, T: Target<C>>(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
     let (function, arguments) = (T::function(), T::Signature::decode([a, b, c, d, e, f]));
-    // SAFETY: The context outlives counted calls, and a function that has a site has an entry.
-    // These are the arguments of the call that was redirected.
-    let result = unsafe { T::replace(&*(CONTEXT.load() as *const C), Original::at(function.entry.get()), arguments) };
+    // SAFETY: The context outlives counted calls, and these are the arguments of the call.
+    let (context, call) = unsafe { (&*(CONTEXT.load() as *const C), Call::new(arguments)) };
+    let result = T::replace(context, call);
     function.running.fetch_sub(1, Release);
     result.to_word()
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::memmap::{
     runtime::{Feature, Step},
-    store, PageOffsets, Runtime,
+    store, PageOffsets, Place, Run, Runtime,
 };
 use kernel::{prelude::*, sync::aref::ARef, task::Task};
 
@@ -118,17 +118,17 @@ unsafe impl Runtime for Kernel<'_> {
         unsafe { shim::pageinit_trace_ref_set(page.cast(), count) }
     }
 
-    unsafe fn copy_custom(to: *mut RawPage, from: &RawPage, count: u64) {
+    fn copy_custom(to: Run<'_, RawPage>, from: &RawPage) {
+        let (count, to) = (to.pages() as c_ulong, to.as_ptr());
         // SAFETY: These are valid `struct page`s. The function is part of the module, and whoever
         // builds it in answers for its writing no others.
-        unsafe { shim::pageinit_copy(to.cast(), from.as_ptr().cast(), count as c_ulong) }
+        unsafe { shim::pageinit_copy(to.cast(), from.as_ptr().cast(), count) }
     }
 
     #[inline]
-    unsafe fn copy_flushcache(to: *mut RawPage, from: &RawPage) {
+    fn copy_flushcache(to: Place<'_, RawPage>, from: &RawPage) {
+        let (to, from) = (to.as_ptr().cast(), from.as_ptr().cast());
         // SAFETY: Both are valid for one `struct page`.
-        unsafe {
-            shim::pageinit_memcpy_flushcache(to.cast(), from.as_ptr().cast(), size_of::<RawPage>())
-        }
+        unsafe { shim::pageinit_memcpy_flushcache(to, from, size_of::<RawPage>()) }
     }
 }

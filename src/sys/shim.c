@@ -12,6 +12,7 @@
 #include <linux/hugetlb.h>
 #include <linux/irq_work.h>
 #include <linux/kthread.h>
+#include <linux/memcontrol.h>
 #include <linux/memremap.h>
 #include <linux/mm.h>
 #include <linux/of.h>

@@ -10,10 +10,10 @@
 #define HELPER(type, name, parameters, ...) type pageinit_##name parameters;
 #define bool _Bool
 struct dax_device; struct dev_dax; struct dev_pagemap; struct device; struct folio;
-struct ftrace_regs; struct inode; struct iomap_ops; struct irq_work; struct mm_struct;
+struct ftrace_regs; struct inode; struct iomap_ops; struct irq_work; struct mem_cgroup; struct mm_struct;
 struct notifier_block; struct page; struct pt_regs; struct super_block; struct task_struct;
 struct vm_area_struct; struct vm_fault; struct vmem_altmap; struct work_struct;
-struct workqueue_struct; struct zone;
+struct zone;
 typedef struct pte_t pte_t;
 
 #define FUNCTION(ours, name, type, ...) typedef type (*pageinit_##ours)(__VA_ARGS__);
@@ -32,13 +32,6 @@ HELPER(void, local_irq_restore, (unsigned long flags), local_irq_restore(flags))
 HELPER(unsigned long, local_irq_allow, (void), unsigned long flags; local_save_flags(flags); local_irq_enable(); return flags)
 HELPER(void, local_irq_put_back, (unsigned long flags), local_irq_disable(); local_irq_restore(flags))
 HELPER(void, on_each_cpu, (void (*function)(void *), void *data), on_each_cpu(function, data, 1))
-HELPER(unsigned long, instruction_pointer, (struct pt_regs *regs), return instruction_pointer(regs))
-HELPER(bool, regs_irqs_disabled, (struct pt_regs *regs), return regs_irqs_disabled(regs))
-HELPER(void, make_idle, (struct task_struct *task), sched_setattr_nocheck(task, &(struct sched_attr){ .sched_policy = SCHED_IDLE }))
-HELPER(void, make_normal, (struct task_struct *task), sched_set_normal(task, 0); set_cpus_allowed_ptr(task, cpu_possible_mask))
-HELPER(unsigned long, pending_signals, (struct task_struct *task), return (task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0]) & ~task->blocked.sig[0])
-HELPER(bool, freezing, (struct task_struct *task), return freezing(task))
-HELPER(struct workqueue_struct *, alloc_workqueue, (void), return alloc_workqueue("pageinit", WQ_PERCPU | WQ_CPU_INTENSIVE, 0))
 HELPER(void, init_work, (struct work_struct *work, void (*function)(struct work_struct *)), INIT_WORK(work, function))
 HELPER(void, init_irq_work, (struct irq_work *work, void (*function)(struct irq_work *)), init_irq_work(work, function))
 HELPER(void, kernel_fpu_begin, (void), kernel_fpu_begin())
@@ -51,7 +44,6 @@ HELPER(unsigned int, save_stack, (unsigned long *addresses, unsigned int count),
 #endif
 
 /* This module. */
-HELPER(bool, try_module_get, (void), return try_module_get(THIS_MODULE))
 HELPER(void, module_put, (void), module_put(THIS_MODULE))
 HELPER(void, lock_parameters, (void), kernel_param_lock(THIS_MODULE))
 HELPER(void, unlock_parameters, (void), kernel_param_unlock(THIS_MODULE))
@@ -66,19 +58,10 @@ HELPER(void, unlock_devices, (void), spin_unlock(&platform_bus.kobj.kset->list_l
 HELPER(struct device *, device_after, (struct device *device), struct list_head *all = &platform_bus.kobj.kset->list, *next = device ? device->kobj.entry.next : all->next; return next == all ? NULL : list_entry(next, struct device, kobj.entry))
 HELPER(bool, device_has_action, (struct device *device, unsigned long action, void *data), return devm_is_action_added(device, (void *)action, data))
 
-/* Zones, pages and sections. */
-HELPER(unsigned int, zone_idx, (struct zone *zone), return zone_idx(zone))
-HELPER(int, zone_to_nid, (struct zone *zone), return zone_to_nid(zone))
-HELPER(unsigned long, zone_page_state, (struct zone *zone, unsigned int item), return zone_page_state(zone, item))
-HELPER(unsigned long, zone_cma_pages, (struct zone *zone), return zone_cma_pages(zone))
-HELPER(unsigned long, zone_reserve, (struct zone *zone), return high_wmark_pages(zone) + zone->lowmem_reserve[ZONE_NORMAL])
-HELPER(struct zone *, page_zone, (struct page *page), return page_zone(page))
-HELPER(int, plain_page_count, (struct page *page), return PageReserved(page) || PageCompound(page) || page_has_type(page) ? 0 : page_ref_count(page))
+/* Pages and sections. */
 HELPER(void, page_ref_add, (struct page *page, int count), page_ref_add(page, count))
 HELPER(bool, is_hugetlb_of_order, (struct folio *folio, unsigned int order), return folio_test_hugetlb(folio) && folio_order(folio) == order)
 HELPER(unsigned long *, pageblock_flags, (unsigned long pfn), return __pfn_to_section(pfn)->usage->pageblock_flags)
-HELPER(bool, vmemmap_can_optimize, (struct dev_pagemap *pgmap), return vmemmap_can_optimize(pgmap_altmap(pgmap), pgmap))
-HELPER(unsigned long, pgmap_free_function, (struct dev_pagemap *pgmap), return pgmap->ops ? (unsigned long)pgmap->ops->folio_free : 0)
 HELPER(void, put_dev_pagemap, (struct dev_pagemap *pgmap), put_dev_pagemap(pgmap))
 HELPER(void, trace_ref_set, (struct page *page, int count), __page_ref_set(page, count))
 HELPER(void, memcpy_flushcache, (void *to, const void *from, unsigned long bytes), memcpy_flushcache(to, from, bytes))
@@ -88,12 +71,15 @@ HELPER(bool, folio_has_hvo, (struct folio *folio), return folio_test_hugetlb_vme
 HELPER(bool, folio_has_hvo, (struct folio *folio), return false)
 #endif
 
+/* Memory cgroups. */
+HELPER(struct mem_cgroup *, set_active_memcg, (struct mem_cgroup *memcg), return set_active_memcg(memcg))
+HELPER(void, put_memory_cgroup, (struct mem_cgroup *memcg), mem_cgroup_put(memcg))
+
 /* Page tables. Entries are passed as words. */
 HELPER(unsigned long *, pud_entry, (unsigned long address), guard(preempt)(); pgd_t *pgd = pgd_offset_pgd(KERNEL_PGD, address); return pgd_none(*pgd) || p4d_none(*p4d_offset(pgd, address)) ? NULL : (void *)pud_offset(p4d_offset(pgd, address), address))
 HELPER(unsigned long *, pmd_entry, (unsigned long *pud, unsigned long address), return pud_none(*(pud_t *)pud) || pud_leaf(*(pud_t *)pud) ? NULL : (void *)pmd_offset((pud_t *)pud, address))
 HELPER(pte_t *, mapped_pte, (unsigned long address), pmd_t *pmd = (pmd_t *)pageinit_pmd_entry(pageinit_pud_entry(address), address), entry = pmdp_get(pmd); return pmd_present(entry) && !pmd_leaf(entry) ? pte_offset_kernel(&entry, address) : NULL)
 HELPER(struct page *, writable_page, (pte_t *pte), pte_t entry = READ_ONCE(*pte); return pte_write(entry) ? pte_page(entry) : NULL)
-HELPER(unsigned long, virt_to_pfn, (void *address), return PHYS_PFN(__pa(address)))
 #ifdef CONFIG_X86_64
 HELPER(void, set_pte, (unsigned long *pte, unsigned long entry), set_pte((pte_t *)pte, (pte_t){ entry }))
 HELPER(void, set_pmd, (unsigned long *pmd, unsigned long entry), set_pmd((pmd_t *)pmd, (pmd_t){ entry }))
@@ -108,29 +94,17 @@ HELPER(void, set_pud_table, (unsigned long *pud, unsigned long pfn), pageinit_se
 #endif
 
 /* DAX files. */
-HELPER(struct inode *, fault_inode, (struct vm_fault *fault), return fault->vma->vm_file->f_mapping->host)
-HELPER(unsigned long, fault_index, (struct vm_fault *fault), return fault->pgoff)
-HELPER(bool, super_trylock, (struct super_block *sb), return down_read_trylock(&sb->s_umount))
 HELPER(void, super_unlock, (struct super_block *sb), up_read(&sb->s_umount))
-HELPER(bool, super_is_frozen, (struct super_block *sb), return sb->s_writers.frozen != SB_UNFROZEN)
-HELPER(bool, super_is_active, (struct super_block *sb), return sb->s_flags & SB_ACTIVE)
 HELPER(void, hold_super, (struct super_block *sb), atomic_inc(&sb->s_active))
 HELPER(void, lock_inodes, (struct super_block *sb), spin_lock(&sb->s_inode_list_lock))
 HELPER(void, unlock_inodes, (struct super_block *sb), spin_unlock(&sb->s_inode_list_lock))
 HELPER(struct inode *, inode_after, (struct super_block *sb, struct inode *inode), struct list_head *next = inode ? inode->i_sb_list.next : sb->s_inodes.next; return next == &sb->s_inodes ? NULL : list_entry(next, struct inode, i_sb_list))
 HELPER(struct inode *, grab_inode, (struct inode *inode), return inode_state_read_once(inode) & I_NEW ? NULL : igrab(inode))
 HELPER(bool, put_inode_unless_last, (struct inode *inode), return atomic_add_unless(&inode->i_count, -1, 1))
-HELPER(bool, inode_is_deleted, (struct inode *inode), return !inode->i_nlink)
-HELPER(bool, has_dax_entries, (struct inode *inode), return IS_DAX(inode) && S_ISREG(inode->i_mode) && !mapping_empty(&inode->i_data))
-HELPER(unsigned long, find_entry, (struct inode *inode, unsigned long *index, unsigned long last), return (unsigned long)xa_find(&inode->i_mapping->i_pages, index, last, XA_PRESENT))
-HELPER(bool, has_dirty_entry, (struct inode *inode, unsigned long first, unsigned long last), unsigned long again = first; return xa_find(&inode->i_mapping->i_pages, &first, last, PAGECACHE_TAG_DIRTY) || xa_find(&inode->i_mapping->i_pages, &again, last, PAGECACHE_TAG_TOWRITE))
-HELPER(int, write_back, (struct inode *inode, long long first, long long last), return filemap_fdatawrite_range(inode->i_mapping, first, last))
-HELPER(void, unmap_file, (struct inode *inode, unsigned long first, unsigned long pages), unmap_mapping_pages(inode->i_mapping, first, pages, false))
 HELPER(bool, last_entry_is_busy, (unsigned long pfn), struct folio *folio = pfn_folio(pfn); return (folio->mapping || folio->share <= 1) && folio_ref_count(folio))
 HELPER(int, dax_break_layout, (struct inode *inode, long long first, long long last), return dax_break_layout(inode, first, last, NULL))
 
 /* Address spaces. */
-HELPER(struct mm_struct *, next_mm, (int *number), guard(rcu)(); struct pid *pid = find_ge_pid(*number, &init_pid_ns); struct task_struct *task = pid_task(pid, PIDTYPE_PID); *number = pid ? pid_nr(pid) + 1 : -1; return task ? get_task_mm(task) : NULL)
 HELPER(int, mmap_write_lock_killable, (struct mm_struct *mm), return mmap_write_lock_killable(mm))
 HELPER(void, mmap_write_unlock, (struct mm_struct *mm), mmap_write_unlock(mm))
 HELPER(struct vm_area_struct *, vma_after, (struct mm_struct *mm, struct vm_area_struct *vma), return find_vma(mm, vma ? vma->vm_end : 0))

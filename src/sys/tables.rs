@@ -4,10 +4,10 @@
 
 use super::{
     constants::ENTRY_IS_VALID,
-    layout::{pfn_to_page, PAGE_SIZE, STRUCT_PAGE_SIZE, TABLE_ENTRIES},
+    layout::{pfn_to_page, PAGE_SIZE, TABLE_ENTRIES},
     query, shim,
 };
-use crate::memmap::{lazy::Entry, span::Shape};
+use crate::memmap::lazy::Entry;
 use core::ptr::NonNull;
 use kernel::prelude::*;
 
@@ -36,8 +36,8 @@ impl Word {
 
     #[cfg(pageinit_bench)]
     fn table(self) -> u64 {
-        // SAFETY: Tables are reached through the linear mapping.
-        unsafe { shim::pageinit_virt_to_pfn(self.0.as_ptr().cast()) as u64 }
+        let linear_mapping = query::pageinit_pfn_to_virt(0) as u64;
+        (self.0.as_ptr() as u64).wrapping_sub(linear_mapping) / PAGE_SIZE
     }
 }
 
@@ -306,48 +306,6 @@ pub(super) unsafe fn walk(address: u64) -> Option<Path> {
 }
 
 /// The references to a page that came from the page allocator, or 0 for any other.
-///
-/// # Safety
-///
-/// `pfn` has a `struct page`.
-pub(super) unsafe fn references(pfn: u64) -> u64 {
-    // SAFETY: The `struct page` exists, and is only read.
-    unsafe { shim::pageinit_plain_page_count(pfn_to_page(pfn).cast()) as u64 }
-}
-
-/// Which `struct page`s of the compound page at `pfn` have memory of their own.
-///
-/// The tables are asked rather than the kernel's rules repeated, so that another
-/// way of sharing gives `None` instead of wrong writes.
-///
-/// # Safety
-///
-/// The section of `pfn` is not removed during the call, and no table of it is freed.
-pub(super) unsafe fn shape(pfn: u64, order: u32) -> Option<Shape> {
-    let pages = (STRUCT_PAGE_SIZE << order) / PAGE_SIZE;
-    if pages < 2 || !STRUCT_PAGE_SIZE.is_power_of_two() {
-        return Some(Shape::whole(order));
-    }
-    // SAFETY: These are parts of one compound page, whose sections stay together.
-    let page = |index: u64| unsafe { walk(vmemmap_address(pfn) + index * PAGE_SIZE) };
-    let (head, tails) = (page(0)?, page(1)?);
-    if !head.writable || head.pfn == tails.pfn {
-        return None;
-    }
-    if tails.pte.is_none() {
-        return tails.writable.then_some(Shape::whole(order));
-    }
-    let (next, last) = (page(2.min(pages - 1))?, page(pages - 1)?);
-    if pages < 4 || (next.pfn == tails.pfn) != (last.pfn == tails.pfn) {
-        return None;
-    }
-    if next.pfn != tails.pfn {
-        return (tails.writable && next.pfn != last.pfn).then_some(Shape::whole(order));
-    }
-    // Each PTE holds a reference, so any other count means other users. Linux 7.4
-    // has one page of tails for all the devices of a node.
-    // SAFETY: Tails are shared only in RAM, which has `struct page`s.
-    let is_ours = tails.writable && unsafe { references(tails.pfn) } == pages - 1;
-    let owned = 1 + u64::from(is_ours);
-    Some(Shape::shared(order, owned * PAGE_SIZE / STRUCT_PAGE_SIZE))
+pub(super) fn references(pfn: u64) -> u64 {
+    query::pageinit_plain_page_count(pfn as c_ulong) as u64
 }

@@ -2,7 +2,7 @@
 
 //! The CPUs that may share a fill, in the order in which they should.
 
-use super::query;
+use super::{live::types::LiveZone, query};
 use crate::memmap::placement::{self, Cpu};
 use kernel::{
     cpu::{nr_cpu_ids, CpuId},
@@ -21,6 +21,11 @@ impl Node {
     /// No node in particular.
     pub(crate) const ANY: Self = Self(kernel::bindings::NUMA_NO_NODE);
 
+    /// That of `zone`.
+    pub(super) fn of(zone: LiveZone<'_>) -> Self {
+        Self(query::pageinit_zone_to_nid(zone))
+    }
+
     /// Its number.
     pub(crate) fn id(self) -> u64 {
         self.0.max(0) as u64
@@ -28,10 +33,9 @@ impl Node {
 }
 
 /// The zone numbered `index` of each online node. Zones last for ever.
-pub(super) fn zones(index: u64) -> impl Iterator<Item = *mut kernel::bindings::zone> {
+pub(super) fn zones(index: u64) -> impl Iterator<Item = LiveZone<'static>> {
     let nodes = 0..query::pageinit_nr_node_ids();
-    (nodes.map(move |node| query::pageinit_node_zone(node, index as u32)))
-        .filter(|zone| !zone.is_null())
+    nodes.filter_map(move |node| query::pageinit_node_zone(node, index as u32))
 }
 
 /// Whether `cpu` is online and not isolated. That may change at any moment.

@@ -5,7 +5,7 @@
 //! A helper runs each step with preemption off, and holds nothing between steps.
 //! So a helper that a real-time task keeps from its CPU delays nobody.
 
-use super::{machine, shim};
+use super::{machine, query, shim};
 use crate::memmap::runtime::Step;
 use core::ptr::{self, NonNull};
 use kernel::{
@@ -108,8 +108,7 @@ impl WorkerPool {
             // SAFETY: The work is unused, and the vector does not grow again.
             unsafe { shim::pageinit_init_work(helper.work.get(), Some(help)) };
         }
-        // SAFETY: It may be called from any task.
-        let queue = NonNull::new(unsafe { shim::pageinit_alloc_workqueue() });
+        let queue = NonNull::new(query::pageinit_alloc_workqueue());
         // INVARIANT: As set up above.
         Ok(Self {
             queue: queue.ok_or(ENOMEM)?,

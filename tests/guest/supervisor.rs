@@ -39,6 +39,19 @@ pub fn child(name: &str) -> Command {
     command
 }
 
+/// `log`, without the reports of cgroups that could not pay for the `struct page`s that they pin.
+/// A test that expects no such kill notices it by itself.
+fn without_kills_for_pins(mut log: Vec<String>) -> Vec<String> {
+    let find = |log: &[String], start: &str| log.iter().position(|line| line.starts_with(start));
+    if let (Some(first), Some(last)) = (
+        find(&log, "pageinit-reclai invoked oom-killer"),
+        find(&log, "Memory cgroup out of memory: Killed"),
+    ) {
+        log.drain(first..last.max(first));
+    }
+    log
+}
+
 /// Runs a test. What it printed and why it failed go out at once, as lines that start with `#`,
 /// since the guest may not live to print the summary.
 pub fn run(test: Test) -> Outcome {
@@ -57,7 +70,7 @@ pub fn run(test: Test) -> Outcome {
 
     println!("\n# took {:.1?}", start.elapsed());
     end.stdout.lines().for_each(|line| println!("# {line}"));
-    let log = log.take();
+    let log = without_kills_for_pins(log.take());
     let complaint = log.iter().position(|line| is_complaint(line));
     let reason = end.stderr.lines().last().unwrap_or_default();
     let details = match (end.status, complaint) {

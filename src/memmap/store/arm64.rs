@@ -106,7 +106,8 @@ macro_rules! neon {
 
 /// # Safety
 ///
-/// As for [`Store::write`], and `store` is a vector store of this architecture.
+/// As for [`Stores::write`](super::Stores::write). `store` is a vector store of this
+/// architecture, and may be executed here.
 #[inline]
 pub(super) unsafe fn write_vectors(store: Store, lines: Lines<'_>) {
     macro_rules! with {
@@ -157,7 +158,7 @@ pub(super) fn fill_block() -> usize {
 
 /// # Safety
 ///
-/// As for [`Filler::write`], for whole, aligned blocks.
+/// The CPU has the filler. These are whole, aligned blocks of a run that the caller holds.
 pub(super) unsafe fn fill(_filler: Filler, to: *mut u64, bytes: usize, _byte: u8) {
     for offset in (0..bytes).step_by(fill_block()) {
         // SAFETY: It zeroes one of the caller's blocks.

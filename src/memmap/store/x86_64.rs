@@ -133,7 +133,8 @@ macro_rules! avx512 {
 
 /// # Safety
 ///
-/// As for [`Store::write`], and `store` is a vector store of this architecture.
+/// As for [`Stores::write`](super::Stores::write). `store` is a vector store of this
+/// architecture, and may be executed here.
 #[inline]
 pub(super) unsafe fn write_vectors(store: Store, lines: Lines<'_>) {
     macro_rules! with_avx2 {
@@ -184,7 +185,7 @@ pub(super) fn fill_block() -> usize {
 
 /// # Safety
 ///
-/// As for [`Filler::write`], for whole, aligned blocks.
+/// The CPU has the filler. These are whole, aligned blocks of a run that the caller holds.
 pub(super) unsafe fn fill(filler: Filler, to: *mut u64, bytes: usize, byte: u8) {
     if filler == Filler::Clzero {
         for line in (0..bytes).step_by(LINE).map(|at| to.wrapping_byte_add(at)) {

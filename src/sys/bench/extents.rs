@@ -4,7 +4,8 @@
 
 use crate::sys::{
     layout::{PAGE_SIZE, TABLE_ENTRIES},
-    tables::{vmemmap_address, walk},
+    present::Present,
+    tables::vmemmap_address,
 };
 use core::ops::Range;
 
@@ -18,20 +19,16 @@ pub(crate) struct Extent {
     pub(crate) pte_table: Option<u64>,
 }
 
-/// Every mapping of the `struct page`s of `pfns`, in order of address.
-///
-/// # Safety
-///
-/// They stay mapped while the iterator is used.
-pub(super) unsafe fn extents(pfns: Range<u64>) -> impl Iterator<Item = Extent> {
+/// Every mapping of the `struct page`s of `present`, in order of address.
+pub(super) fn extents(present: Present<'_>) -> impl Iterator<Item = Extent> + '_ {
+    let pfns = present.pfns();
     let mut page = vmemmap_address(pfns.start) / PAGE_SIZE;
     let end = vmemmap_address(pfns.end).div_ceil(PAGE_SIZE);
     core::iter::from_fn(move || {
         if page >= end {
             return None;
         }
-        // SAFETY: The page is in the range, which stays mapped.
-        let path = unsafe { walk(page * PAGE_SIZE) }?;
+        let path = present.walk(page * PAGE_SIZE)?;
         let count = match path.pte {
             None => (TABLE_ENTRIES - page % TABLE_ENTRIES).min(end - page),
             Some(_) => 1,

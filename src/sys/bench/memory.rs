@@ -4,7 +4,7 @@
 
 use crate::sys::{
     layout::{PAGE_SIZE, ZONE_NORMAL},
-    query, shim,
+    query,
     topology::zones,
 };
 use kernel::{bindings, prelude::*};
@@ -15,15 +15,11 @@ pub(crate) fn available_memory() -> u64 {
     let unmovable: c_ulong = (0..=ZONE_NORMAL)
         .flat_map(zones)
         .map(|zone| {
-            // SAFETY: It reads a counter of a zone, and zones last for ever.
-            let count = |item| unsafe { shim::pageinit_zone_page_state(zone, item) };
-            // SAFETY: As above.
-            let (reserved, cma) = unsafe {
-                (
-                    shim::pageinit_zone_reserve(zone),
-                    shim::pageinit_zone_cma_pages(zone),
-                )
-            };
+            let count = |item| query::pageinit_zone_page_state(zone, item);
+            let (reserved, cma) = (
+                query::pageinit_zone_reserve(zone),
+                query::pageinit_zone_cma_pages(zone),
+            );
             let free_cma = count(bindings::zone_stat_item_NR_FREE_CMA_PAGES);
             let cache = count(bindings::zone_stat_item_NR_ZONE_ACTIVE_FILE)
                 + count(bindings::zone_stat_item_NR_ZONE_INACTIVE_FILE);

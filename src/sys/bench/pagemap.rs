@@ -11,8 +11,9 @@ use crate::sys::{
     bind,
     constants::SIGBUS_FAULT,
     layout::{pfn_to_page, RawPage, Span, MAX_FOLIO_ORDER, PAGE_SIZE, SECTIONS, ZONE_DEVICE},
+    live::types::LiveZone,
     memory_type::MemoryType,
-    shim, tables,
+    present::Present,
     topology::Node,
 };
 use core::ops::Range;
@@ -108,7 +109,7 @@ pub(crate) struct Pagemap {
     real: Raw,
     stand_in: Option<(Raw, MemoryType)>,
     memory: MemoryType,
-    zone: *mut bindings::zone,
+    zone: Option<LiveZone<'static>>,
     all: Range<u64>,
     data: Range<u64>,
     shape: Option<Shape>,
@@ -154,27 +155,34 @@ impl Pagemap {
         // SAFETY: The range is claimed, and `real` stays until `drop` unmaps it.
         from_err_ptr(unsafe { bindings::memremap_pages(real.get(), bindings::NUMA_NO_NODE) })?;
 
-        let first = pfn_to_page(data.start);
-        // INVARIANT: Each is read from the `struct page`s that have just been mapped.
         let mut this = Self {
             real,
             stand_in,
             memory: spec.memory,
-            // SAFETY: It has just been mapped and initialized.
-            zone: unsafe { shim::pageinit_page_zone(first.cast()) },
-            // SAFETY: As above.
-            shape: unsafe { tables::shape(data.start, spec.order) },
-            // SAFETY: As above.
-            first: unsafe { first.read() },
+            zone: None,
+            shape: None,
+            first: RawPage::default(),
             all,
             data,
             _claim: claim,
         };
+        let (present, first) = (this.present(), this.data.start);
+        // INVARIANT: Each is read from the `struct page`s that have just been mapped.
+        (this.zone, this.shape, this.first) = (
+            present.zone(first),
+            present.shape(first, spec.order),
+            present.read(first).unwrap_or_default(),
+        );
         if bind::redirected() != redirected {
             // A reference must be the kernel's own work.
             this.run_kernel(Pgmap::Real);
         }
         Ok(this)
+    }
+
+    fn present(&self) -> Present<'_> {
+        // SAFETY: By the invariant they stay mapped while `self` is borrowed.
+        unsafe { Present::new(self.all.clone()) }
     }
 
     /// The PFNs after the altmap.
@@ -184,8 +192,7 @@ impl Pagemap {
 
     /// The node that it was added to.
     pub(crate) fn node(&self) -> Node {
-        // SAFETY: Zones last for ever.
-        Node(unsafe { shim::pageinit_zone_to_nid(self.zone) })
+        self.zone.map_or(Node::ANY, Node::of)
     }
 
     fn which(&self, which: Pgmap) -> (*mut bindings::dev_pagemap, MemoryType) {
@@ -214,8 +221,8 @@ impl Pagemap {
             self.all.start as usize,
             (self.all.end - self.all.start) as usize,
         );
-        let arguments = (self.zone, pfn, pages, self.which(which).0);
-        if let Ok(original) = bind::original() {
+        if let (Ok(original), Some(zone)) = (bind::original(), self.zone) {
+            let arguments = (zone.as_ptr(), pfn, pages, self.which(which).0);
             // SAFETY: The `struct page`s are ours. The function reads only the type, order
             // and altmap of a pagemap, and both of ours outlive the mapping.
             unsafe { original.call(arguments) };
@@ -241,8 +248,7 @@ impl Pagemap {
 
     /// A `struct page` anywhere in the range, the altmap's own included.
     pub(crate) fn peek(&self, pfn: u64) -> Option<RawPage> {
-        // SAFETY: They are mapped, and no span can be writing while we are borrowed.
-        (self.all.contains(&pfn)).then(|| unsafe { pfn_to_page(pfn).read_volatile() })
+        self.present().read(pfn)
     }
 
     /// Inverts the last byte of the `struct page` of `pfn`, if that is in the range.
@@ -256,8 +262,7 @@ impl Pagemap {
 
     /// How all of its `struct page`s are mapped.
     pub(crate) fn extents(&self) -> impl Iterator<Item = Extent> + '_ {
-        // SAFETY: They stay mapped while `self` is borrowed.
-        unsafe { extents(self.all.clone()) }
+        extents(self.present())
     }
 
     /// Shares one page of tails among all compound pages, if the kernel shares
@@ -269,7 +274,7 @@ impl Pagemap {
             .filter(|it| it.depth < it.unit() && it.depth == it.first_depth)
         {
             // SAFETY: Only compound pages without an altmap share their tails.
-            if unsafe { super::share::share(self.pfns(), shape.order) } {
+            if unsafe { super::share::share(&self.present(), shape.order) } {
                 // INVARIANT: Only the first unit still has its page of tails.
                 self.shape = Some(Shape {
                     depth: shape.depth / 2,

@@ -9,13 +9,15 @@
 use crate::{
     memmap::lazy::Entry,
     sys::{
+        frames::Reference,
         layout::{pfn_to_page, PAGE_SIZE, STRUCT_PAGE_SIZE, TABLE_ENTRIES},
-        machine, shim,
-        tables::{flush_tlbs, references, walk, Mapping, Path, Pmd, Pte},
+        machine,
+        present::Present,
+        shim,
+        tables::{flush_tlbs, references, Mapping, Path, Pmd, Pte},
     },
 };
-use core::ops::Range;
-use kernel::{bindings, prelude::*};
+use kernel::prelude::*;
 
 /// # Safety
 ///
@@ -53,27 +55,25 @@ impl Orphans {
         flush_tlbs();
         for &pfn in &self.pfns[..core::mem::take(&mut self.len)] {
             // SAFETY: By the invariant, and after the flush no CPU can reach the page.
-            unsafe { bindings::__free_pages(pfn_to_page(pfn).cast(), 0) };
+            drop(unsafe { Reference::from_pfn(pfn) });
         }
         machine::cond_resched();
     }
 }
 
 /// The vmemmap of one compound page.
-///
-/// # Invariants
-///
-/// It stays mapped, to pages of RAM, while this value exists.
-struct Unit {
+struct Unit<'a> {
+    present: &'a Present<'a>,
     address: u64,
     pages: u64,
 }
 
-impl Unit {
+impl Unit<'_> {
     /// The mapping of one of its pages, if that has a PTE.
     fn path(&self, page: u64) -> Option<(Path, Pte)> {
-        // SAFETY: By the invariant.
-        let path = unsafe { walk(self.address + page.min(self.pages - 1) * PAGE_SIZE) }?;
+        let path = self
+            .present
+            .walk(self.address + page.min(self.pages - 1) * PAGE_SIZE)?;
         path.pte.map(|pte| (path, pte))
     }
 
@@ -86,8 +86,6 @@ impl Unit {
     /// Its page of tails, if it is mapped and counted just as this file assumes.
     fn tails(&self) -> Option<u64> {
         let tails = self.path(1)?.0.pfn;
-        // SAFETY: By the invariant its pages are RAM, and so are page tables.
-        let references = |pfn| unsafe { references(pfn) };
         let is_as_expected = self.address.checked_rem(self.pages * PAGE_SIZE) == Some(0)
             && (1..self.pages).all(|page| self.path(page).is_some_and(|it| it.0.pfn == tails))
             && references(tails) == self.pages - 1
@@ -96,17 +94,18 @@ impl Unit {
     }
 }
 
-/// Remaps the tails of `pfns` to those of its first compound page, and frees the
+/// Remaps the tails of `present` to those of its first compound page, and frees the
 /// pages and tables that this leaves unused. Returns `false`, with nothing
 /// changed, if the kernel's own layout is not the one that this relies on.
 ///
 /// # Safety
 ///
-/// `pfns` are whole compound pages of `order`, mapped without an altmap, whose
+/// It is whole compound pages of `order`, mapped without an altmap, whose
 /// `struct page`s nobody else uses. Their vmemmap is at least two pages each.
-pub(super) unsafe fn share(pfns: Range<u64>, order: u32) -> bool {
-    // INVARIANT: Each entry goes straight from one valid target to another.
+pub(super) unsafe fn share(present: &Present<'_>, order: u32) -> bool {
+    let pfns = present.pfns();
     let unit = |pfn| Unit {
+        present,
         address: pfn_to_page(pfn) as u64,
         pages: (STRUCT_PAGE_SIZE << order) / PAGE_SIZE,
     };

@@ -8,7 +8,7 @@ use crate::sys::{
     compat::{
         DevmMemremap, InitZoneDevice, MemremapPages, MoveToZone, PopulateSection, RemoveSection,
     },
-    function::{Arguments, Original, Returned},
+    function::{Call, Returned},
     layout::pfn_to_page,
     memremap::Memremap,
     pageblock::MigrateType,
@@ -21,56 +21,41 @@ use kernel::bindings::dev_pagemap;
 
 // SAFETY: Unless a `Takeover` has completed the bind, the function itself does.
 unsafe impl<S: Supplier> Target<Context<S>> for InitZoneDevice {
-    unsafe fn replace(context: &Context<S>, original: Original<Self>, arguments: Arguments<Self>) {
-        // SAFETY: These are the function's arguments.
-        unsafe { Bind::lend(original, arguments, |bind| context.handler.initialize(bind)) }
+    fn replace(context: &Context<S>, call: Call<'_, Self>) {
+        Bind::lend(call, |bind| context.handler.initialize(bind));
     }
 }
 
 // SAFETY: The function runs as it is, once.
 unsafe impl<S: Supplier> Target<Context<S>> for DevmMemremap {
-    unsafe fn replace(
-        context: &Context<S>,
-        original: Original<Self>,
-        (device, pgmap): Arguments<Self>,
-    ) -> Returned<Self> {
-        let mut result = None;
-        // SAFETY: It is the same call.
-        let mut call = || *result.get_or_insert_with(|| unsafe { original.call((device, pgmap)) });
+    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+        let (device, pgmap) = call.arguments();
         // SAFETY: The driver that makes the call holds its device.
         let owner = unsafe { pagemaps::owner(device) };
-        context
-            .handler
-            .name(pgmap as usize, owner, &mut || _ = call());
-        call()
+        let (mut call, mut result) = (Some(call), null_mut());
+        let mut run = || result = call.take().map_or(result, Call::proceed);
+        context.handler.name(pgmap as usize, owner, &mut run);
+        run();
+        result
     }
 }
 
 // SAFETY: The function itself gives the result, or the call fails as it may.
 unsafe impl<S: Supplier> Target<Context<S>> for MemremapPages {
-    unsafe fn replace(
-        context: &Context<S>,
-        original: Original<Self>,
-        arguments: Arguments<Self>,
-    ) -> Returned<Self> {
-        // SAFETY: These are the function's arguments.
-        unsafe { Memremap::lend(original, arguments, |call| context.handler.map(call)) }
+    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+        Memremap::lend(call, |call| context.handler.map(call))
     }
 }
 
 // SAFETY: The section is mapped by the kernel, or else by a fault on any of its `struct page`s.
 // Its part of an altmap is accounted as the kernel accounts it.
 unsafe impl<S: Supplier> Target<Context<S>> for PopulateSection {
-    unsafe fn replace(
-        context: &Context<S>,
-        original: Original<Self>,
-        arguments: Arguments<Self>,
-    ) -> Returned<Self> {
-        let (pfn, pages, node, altmap, pgmap) = arguments;
+    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+        let (pfn, pages, node, altmap, pgmap) = call.arguments();
         let by_kernel = |count: u64| {
             let arguments = (pfn, pages.min(count as usize), node, altmap, pgmap);
             // SAFETY: It is the same call, for no more pages.
-            !unsafe { original.call(arguments) }.is_null()
+            !unsafe { call.original().call(arguments) }.is_null()
         };
         // SAFETY: These are its arguments, and only a range of `pgmap` gets the result.
         let addition = || unsafe { Addition::new(pfn as u64..(pfn + pages) as u64, altmap) };
@@ -96,11 +81,8 @@ unsafe impl<S: Supplier> Target<Context<S>> for PopulateSection {
 // SAFETY: With a shorter altmap the function only writes fewer `struct page`s. The others are
 // written when the range is armed, or else the bind is undone.
 unsafe impl<S: Supplier> Target<Context<S>> for MoveToZone {
-    unsafe fn replace(
-        context: &Context<S>,
-        original: Original<Self>,
-        mut arguments: Arguments<Self>,
-    ) {
+    fn replace(context: &Context<S>, call: Call<'_, Self>) {
+        let mut arguments = call.arguments();
         let (_, pfn, _, altmap, migrate_type, _) = arguments;
         let pgmap = (altmap as usize).wrapping_sub(offset_of!(dev_pagemap, altmap));
         let mut shortened;
@@ -115,14 +97,14 @@ unsafe impl<S: Supplier> Target<Context<S>> for MoveToZone {
             arguments.3 = &raw mut shortened;
         }
         // SAFETY: It is the same call, with an altmap that ends no later.
-        unsafe { original.call(arguments) }
+        unsafe { call.original().call(arguments) }
     }
 }
 
 // SAFETY: The range only hands its entries back, before the function runs as it is.
 unsafe impl<S: Supplier> Target<Context<S>> for RemoveSection {
-    unsafe fn replace(context: &Context<S>, original: Original<Self>, arguments: Arguments<Self>) {
-        let (pfn, pages, ..) = arguments;
+    fn replace(context: &Context<S>, call: Call<'_, Self>) {
+        let (pfn, pages, ..) = call.arguments();
         if let Some(range) = context.ranges.find(pfn as u64) {
             // SAFETY: The kernel removes a range by the same parts by which it added it.
             unsafe { range.remove(pfn as u64) };
@@ -130,18 +112,20 @@ unsafe impl<S: Supplier> Target<Context<S>> for RemoveSection {
                 context.ranges.remove(&range);
             }
         }
-        // SAFETY: It is the same call.
-        unsafe { original.call(arguments) }
+        call.proceed()
     }
 }
 
 #[cfg(CONFIG_DEBUG_VM)]
 // SAFETY: Poison is only a check, and what is not mapped cannot be read uninitialized.
 unsafe impl<S: Supplier> Target<Context<S>> for crate::sys::compat::InitPoison {
-    fn wants(context: &Context<S>, arguments: impl FnOnce() -> Arguments<Self>) -> bool {
+    fn wants(
+        context: &Context<S>,
+        arguments: impl FnOnce() -> crate::sys::function::Arguments<Self>,
+    ) -> bool {
         let pfn = crate::sys::layout::page_to_pfn(arguments().0 as usize);
         context.ranges.with(pfn, |range| range.is_unfinished()) == Some(true)
     }
 
-    unsafe fn replace(_: &Context<S>, _: Original<Self>, _: Arguments<Self>) {}
+    fn replace(_: &Context<S>, _: Call<'_, Self>) {}
 }

@@ -12,7 +12,7 @@ use crate::{
         },
         constants::{RETRY_FAULT, SYNC_FAULT},
         drivers::Users,
-        function::{Arguments, Original, Returned},
+        function::{Arguments, Call, Returned},
         layout::{PAGE_SIZE, SUBSECTION_PAGES},
         machine,
         redirect::Target,
@@ -102,20 +102,14 @@ unsafe impl<S: Supplier> Target<Context<S>> for FileFault {
         context.ranges.need_entries()
     }
 
-    unsafe fn replace(
-        context: &Context<S>,
-        original: Original<Self>,
-        arguments: Arguments<Self>,
-    ) -> Returned<Self> {
+    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
         let dax = &context.ranges.dax;
-        // SAFETY: The function is called for such a fault.
-        let Some(visit) = (unsafe { dax.enter(arguments.0) }) else {
+        let Some(visit) = dax.enter(call.subject()) else {
             // The caller may hold a journal handle that reclaim is waiting for, so it must not wait here.
             machine::pause(PAUSE_US);
             return RETRY_FAULT as u32;
         };
-        // SAFETY: It is the same call.
-        let result = unsafe { original.call(arguments) };
+        let result = call.proceed();
         // With `MAP_SYNC` the page is mapped later, by `SyncFault`.
         if u64::from(result) & SYNC_FAULT == 0 {
             dax.traffic.end(visit);
@@ -126,13 +120,8 @@ unsafe impl<S: Supplier> Target<Context<S>> for FileFault {
 
 // SAFETY: The function runs as it is.
 unsafe impl<S: Supplier> Target<Context<S>> for SyncFault {
-    unsafe fn replace(
-        context: &Context<S>,
-        original: Original<Self>,
-        arguments: Arguments<Self>,
-    ) -> Returned<Self> {
-        // SAFETY: It is the same call.
-        let result = unsafe { original.call(arguments) };
+    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+        let result = call.proceed();
         context
             .visit()
             .inspect(|visit| context.ranges.dax.traffic.end(visit));
@@ -146,13 +135,9 @@ unsafe impl<S: Supplier> Target<Context<S>> for DirectAccess {
         context.ranges.need_entries() && !arguments().5.is_null()
     }
 
-    unsafe fn replace(
-        context: &Context<S>,
-        original: Original<Self>,
-        arguments: Arguments<Self>,
-    ) -> Returned<Self> {
-        // SAFETY: It is the same call.
-        let pages = unsafe { original.call(arguments) };
+    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+        let arguments = call.arguments();
+        let pages = call.proceed();
         if pages <= 0 {
             return pages;
         }
@@ -180,14 +165,10 @@ unsafe impl<S: Supplier> Target<Context<S>> for PgoffToPhys {
         context.ranges.need_entries()
     }
 
-    unsafe fn replace(
-        context: &Context<S>,
-        original: Original<Self>,
-        arguments: Arguments<Self>,
-    ) -> Returned<Self> {
-        // SAFETY: It is the same call.
-        let address = unsafe { original.call(arguments) };
-        let (pfn, pages) = (address / PAGE_SIZE, arguments.2 as u64 / PAGE_SIZE);
+    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+        let (_, _, bytes) = call.arguments();
+        let address = call.proceed();
+        let (pfn, pages) = (address / PAGE_SIZE, bytes as u64 / PAGE_SIZE);
         let is_cache = context.ranges.with(pfn, |it| {
             (it.users() == Users::DeviceDax).then(|| it.is_overcommitted())
         });
@@ -217,21 +198,16 @@ unsafe impl<S: Supplier> Target<Context<S>> for DaxReadUnlock {
         false
     }
 
-    unsafe fn replace(_: &Context<S>, original: Original<Self>, arguments: Arguments<Self>) {
-        // SAFETY: It is the same call.
-        unsafe { original.call(arguments) }
+    fn replace(_: &Context<S>, call: Call<'_, Self>) {
+        call.proceed()
     }
 }
 
 // SAFETY: The function always runs as it is.
 unsafe impl<S: Supplier> Target<Context<S>> for MemoryFailure {
     /// The handler follows `mapping` more than once, so reclaim must not clear that in between.
-    unsafe fn replace(
-        context: &Context<S>,
-        original: Original<Self>,
-        arguments: Arguments<Self>,
-    ) -> Returned<Self> {
-        let pfn = arguments.0 as u64;
+    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+        let pfn = call.arguments().0 as u64;
         let gate = context.ranges.with(pfn, |range| {
             context.ranges.dax.traffic.chunk(range.chunk(pfn))
         });
@@ -242,8 +218,7 @@ unsafe impl<S: Supplier> Target<Context<S>> for MemoryFailure {
         context.ranges.with(pfn, |range| {
             range.touch(range.units(pfn..pfn + 1), 0, &mut || None)
         });
-        // SAFETY: It is the same call.
-        let result = unsafe { original.call(arguments) };
+        let result = call.proceed();
         gate.inspect(|gate| gate.leave());
         result
     }
@@ -251,11 +226,10 @@ unsafe impl<S: Supplier> Target<Context<S>> for MemoryFailure {
 
 // SAFETY: The function runs as it is.
 unsafe impl<S: Supplier> Target<Context<S>> for EvictInodes {
-    unsafe fn replace(context: &Context<S>, original: Original<Self>, (sb,): Arguments<Self>) {
-        // SAFETY: The caller holds the file system. The function passes over an inode that we hold.
-        let was_noted = unsafe { context.ranges.dax.forget(sb) };
-        // SAFETY: It is the same call.
-        unsafe { original.call((sb,)) };
+    fn replace(context: &Context<S>, call: Call<'_, Self>) {
+        // The function passes over an inode that we hold.
+        let was_noted = context.ranges.dax.forget(call.subject());
+        call.proceed();
         if was_noted {
             context.supplier.unmounted();
         }

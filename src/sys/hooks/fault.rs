@@ -6,17 +6,16 @@ use super::context::{Context, Fault, Supplier};
 use crate::sys::{
     compat::KernelFault,
     constants::FAULT_IS_WRITE,
-    function::{Arguments, Original},
+    function::{Arguments, Call},
     layout::page_to_pfn,
+    live::types::LiveRegs,
     query,
     redirect::{self, Target},
     shim,
 };
-use kernel::bindings::pt_regs;
 
 /// A kernel data access that has faulted.
 struct Access {
-    regs: *mut pt_regs,
     pfn: u64,
     is_write: bool,
     /// Whether the page was there, but did not allow it.
@@ -24,13 +23,12 @@ struct Access {
 }
 
 #[cfg(CONFIG_X86_64)]
-fn decode((regs, code, address): Arguments<KernelFault>) -> Option<Access> {
+fn decode((_, code, address): Arguments<KernelFault>) -> Option<Access> {
     use crate::sys::constants::{FAULT_IS_FORBIDDEN, NOT_KERNEL_DATA};
     if code as u64 & NOT_KERNEL_DATA != 0 {
         return None;
     }
     Some(Access {
-        regs,
         pfn: page_to_pfn(address),
         is_write: code as u64 & FAULT_IS_WRITE != 0,
         is_forbidden: code as u64 & FAULT_IS_FORBIDDEN != 0,
@@ -38,40 +36,27 @@ fn decode((regs, code, address): Arguments<KernelFault>) -> Option<Access> {
 }
 
 #[cfg(CONFIG_ARM64)]
-fn decode((address, syndrome, regs): Arguments<KernelFault>) -> Option<Access> {
+fn decode((address, syndrome, _): Arguments<KernelFault>) -> Option<Access> {
     let is_forbidden = query::pageinit_esr_is_forbidden(syndrome);
     if !is_forbidden && !query::pageinit_esr_is_missing_page(syndrome) {
         return None;
     }
     Some(Access {
-        regs,
         pfn: page_to_pfn(address),
         is_write: syndrome as u64 & FAULT_IS_WRITE != 0,
         is_forbidden,
     })
 }
 
-/// # Safety
-///
-/// `access` is the fault that is being handled.
-unsafe fn serve<S: Supplier>(context: &Context<S>, access: &Access) -> Option<bool> {
-    // SAFETY: These are the registers of the fault.
-    let (caller, had_irqs_off) = unsafe {
-        (
-            shim::pageinit_instruction_pointer(access.regs),
-            shim::pageinit_regs_irqs_disabled(access.regs),
-        )
-    };
+fn serve<S: Supplier>(context: &Context<S>, access: &Access, regs: LiveRegs<'_>) -> Option<bool> {
     let Access { pfn, is_write, .. } = *access;
-    let (fault, ranges) = (
-        Fault {
-            pfn,
-            is_write,
-            caller,
-        },
-        &context.ranges,
-    );
-    if had_irqs_off
+    let fault = Fault {
+        pfn,
+        is_write,
+        caller: query::pageinit_instruction_pointer(regs),
+    };
+    let ranges = &context.ranges;
+    if query::pageinit_regs_irqs_disabled(regs)
         || query::pageinit_is_atomic()
         || ranges.with(pfn, |it| !it.is_overcommitted())?
     {
@@ -102,11 +87,11 @@ unsafe impl<S: Supplier> Target<Context<S>> for KernelFault {
         })
     }
 
-    unsafe fn replace(context: &Context<S>, original: Original<Self>, arguments: Arguments<Self>) {
-        // SAFETY: It is the fault that is being handled.
-        if decode(arguments).and_then(|access| unsafe { serve(context, &access) }) != Some(true) {
-            // SAFETY: It is the same call. An oops ends the task, and nothing may wait for that.
-            redirect::uncounted::<Self>(|| unsafe { original.call(arguments) });
+    fn replace(context: &Context<S>, call: Call<'_, Self>) {
+        let access = decode(call.arguments());
+        if access.and_then(|access| serve(context, &access, call.subject())) != Some(true) {
+            // An oops ends the task, and nothing may wait for that.
+            redirect::uncounted::<Self>(|| call.proceed());
         }
     }
 }

@@ -26,7 +26,17 @@ use crate::reason::Reason;
 use context::Context;
 use kernel::{prelude::*, sync::Arc};
 
-/// Lists the hooked functions, each under the first level that needs it.
+/// Runs the last block first.
+macro_rules! backwards {
+    () => {};
+    ($first:block $($rest:block)*) => {
+        backwards! { $($rest)* }
+        $first
+    };
+}
+
+/// Lists the hooked functions, each under the first level that needs it. Those of DAX faults are
+/// called most and come last, so a call is looked for from the end.
 macro_rules! hooks {
     ($($(#[$condition:meta])? $level:ident: $function:ident,)+) => {
         const LEVELS: &[Level] = &[$($(#[$condition])? Level::$level,)+];
@@ -36,10 +46,13 @@ macro_rules! hooks {
 
             #[inline]
             unsafe fn divert(&self, site: usize, arguments: impl Fn() -> Words) -> Option<usize> {
-                $($(#[$condition])? if site == compat::$function::function().site.get() {
-                    // SAFETY: It is a call of that function.
-                    return unsafe { redirect::catch::<Self, compat::$function>(self, arguments) };
-                })+
+                backwards! {$({
+                    $(#[$condition])?
+                    if site == compat::$function::function().site.get() {
+                        // SAFETY: It is a call of that function.
+                        return unsafe { redirect::catch::<Self, compat::$function>(self, arguments) };
+                    }
+                })+}
                 None
             }
         }

@@ -9,9 +9,7 @@ use crate::{
     sys::{
         constants::INDEX,
         frames::{Effort, Frame},
-        layout::{
-            pfn_to_page, RawPage, Recipe, OFFSETS, PFNS_IN_PAGE, SECTION_PAGES, TABLE_ENTRIES,
-        },
+        layout::{RawPage, Recipe, OFFSETS, PFNS_IN_PAGE, SECTION_PAGES, TABLE_ENTRIES},
         machine,
         memory_type::MemoryType,
         pagemaps::BoundRange,
@@ -20,15 +18,6 @@ use crate::{
 };
 use core::ops::Range;
 use kernel::prelude::*;
-
-/// The `struct page` of `pfn`, if that is in `range`. It may be changing.
-fn read(range: &BoundRange, pfn: u64) -> RawPage {
-    if !range.geometry.pfns.contains(&pfn) {
-        return RawPage::default();
-    }
-    // SAFETY: The range is bound, and the kernel has mapped all of it.
-    unsafe { pfn_to_page(pfn).read_volatile() }
-}
 
 /// Whether `page` is the head of a page of `range` that nobody has.
 fn is_unused(range: &BoundRange, page: &RawPage) -> bool {
@@ -42,13 +31,11 @@ fn is_unused(range: &BoundRange, page: &RawPage) -> bool {
 
 /// How many frames the kernel's vmemmap of `pfns` has, if the page allocator can take each back.
 /// A vmemmap from the boot does not pass, nor one with tails that are read-only.
-fn frames(_: &BoundRange, pfns: &Range<u64>) -> Option<u64> {
+fn frames(range: &BoundRange, pfns: &Range<u64>) -> Option<u64> {
     let (mut count, mut latest) = (0, 0);
     for pfn in pfns.clone().step_by(PFNS_IN_PAGE as usize) {
-        // SAFETY: The range is bound, and without an altmap its frames are RAM.
-        let (references, path) = unsafe {
-            tables::walk(vmemmap_address(pfn)).map(|it| (tables::references(it.pfn), it))
-        }?;
+        let path = range.present().walk(vmemmap_address(pfn))?;
+        let references = tables::references(path.pfn);
         if references == 0 || !path.writable {
             return None;
         }
@@ -68,7 +55,8 @@ impl Vmemmap {
     #[inline(never)]
     fn learn(&self, range: &BoundRange) -> Result<KBox<Recipe>, Reason> {
         let (order, bits) = (self.geometry.order, significant(self.users));
-        let masked = |pfn| read(range, pfn).zip(bits.at(pfn, order), |word, bits| word & bits);
+        let read = |pfn| range.present().read(pfn).unwrap_or_default();
+        let masked = |pfn| read(pfn).zip(bits.at(pfn, order), |word, bits| word & bits);
         for pfn in self
             .geometry
             .pfns

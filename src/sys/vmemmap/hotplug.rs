@@ -7,7 +7,10 @@ use super::{
     Backing, Recipes, Vmemmap, CACHE,
 };
 use crate::{
-    memmap::lazy::{Entry, State},
+    memmap::{
+        lazy::{Entry, State},
+        Run,
+    },
     reason::Reason,
     sys::{
         frames::{self, Effort, Frame},
@@ -17,6 +20,7 @@ use crate::{
         },
         machine::{self, IrqsOff},
         pageblock::MigrateType,
+        present::Present,
         query,
         tables::{self, vmemmap_address, Mapping, Pmd},
     },
@@ -207,10 +211,10 @@ impl Vmemmap {
         if !self.geometry.shares_tails {
             return true;
         }
-        // SAFETY: No section is removed during the bind, and shared tails are in RAM.
-        let references = unsafe {
-            tables::walk(vmemmap_address(pfn + PFNS_IN_PAGE)).map(|it| tables::references(it.pfn))
-        };
+        // SAFETY: The kernel has just mapped it, and no section is removed during the bind.
+        let present = unsafe { Present::new(pfn..pfn + SUBSECTION_PAGES) };
+        let tails = present.walk(vmemmap_address(pfn + PFNS_IN_PAGE));
+        let references = tails.map(|it| tables::references(it.pfn));
         references == (SUBSECTION_PAGES / PFNS_IN_PAGE).checked_sub(1)
     }
 
@@ -270,19 +274,23 @@ impl Vmemmap {
                 .populate(KBox::new(Recipe::constant(0), GFP_KERNEL)?);
         }
         self.recipes.populate(recipes);
-        let contents = self.contents(self.style.bulk).ok_or(Reason::Unsupported)?;
         for (pfns, section) in self
             .each_section()
             .filter(|(_, section)| !section.arm_if_unmapped())
         {
-            // SAFETY: The bind's `struct page`s are the caller's, and both ways provide for the store.
-            // The kernel has mapped a section that is absent.
-            unsafe {
-                match section.peek() {
-                    Some(_) => _ = self.hold_in_task(pfns.start, |held| held.arm(contents)),
-                    None => self.with_bulk_stores(|| contents.write(pfn_to_page(pfns.start), pfns)),
+            self.with_bulk_stores(|stores| {
+                let Some(contents) = self.contents(stores) else {
+                    return;
+                };
+                // SAFETY: The bind's `struct page`s are the caller's, and the kernel has mapped a
+                // section that is absent.
+                unsafe {
+                    match section.peek() {
+                        Some(_) => _ = self.hold(pfns.start, |held| held.arm(contents)),
+                        None => contents.write(&mut Run::new(pfn_to_page(pfns.start), pfns)),
+                    }
                 }
-            }
+            });
             machine::cond_resched();
         }
         Ok(())

@@ -6,7 +6,9 @@
 //! latter faults, and the fault maps it. `docs/safety.md` has the whole argument.
 
 mod adopt;
+mod charge;
 mod hotplug;
+mod marks;
 mod recipes;
 mod reclaim;
 mod section;
@@ -32,7 +34,7 @@ use super::{
 use crate::{
     memmap::{
         lazy::{Lack, Section},
-        Runtime, Store,
+        Filler, Store, Stores,
     },
     reason::Reason,
     AtomicWord,
@@ -215,8 +217,7 @@ impl Vmemmap {
     ///
     /// It is called once, before anything else changes the range.
     pub(super) unsafe fn begin(&self) -> Result<(), Reason> {
-        // SAFETY: The caller runs in this module.
-        if !unsafe { shim::pageinit_try_module_get() } {
+        if !query::pageinit_try_module_get() {
             return Err(Reason::Busy);
         }
         let is_cache = self.backing == Backing::OnDemand && !self.style.verify;
@@ -338,16 +339,7 @@ impl Vmemmap {
             .zip(self.sections.iter())
     }
 
-    /// The stores that any context may use.
-    fn plain_store(&self) -> Store {
-        if self.style.streams_in_faults {
-            Store::General
-        } else {
-            Store::CachedGeneral
-        }
-    }
-
-    fn contents(&self, store: Store) -> Option<Contents<'_>> {
+    fn contents<'a>(&'a self, stores: Stores<'a>) -> Option<Contents<'a>> {
         Some(Contents {
             recipes: self.recipes.as_ref()?,
             zeros: self
@@ -355,43 +347,35 @@ impl Vmemmap {
                 .as_ref()
                 .filter(|_| self.is_binding())
                 .map(|it| &**it),
-            store,
+            stores,
         })
     }
 
     /// Runs `work` with interrupts off, while it holds the section of `pfn`. Any context may call it.
     #[inline]
     fn hold<T>(&self, pfn: u64, work: impl FnOnce(&mut Held<'_>) -> T) -> Result<T, Lack> {
-        // SAFETY: That store needs no vector registers.
-        unsafe { self.hold_with(pfn, self.plain_store(), work) }
+        self.hold_with(pfn, Stores::general(self.style.streams_in_faults), work)
     }
 
     /// The same for a task, which writes with the widest stores.
     fn hold_in_task<T>(&self, pfn: u64, work: impl FnOnce(&mut Held<'_>) -> T) -> Result<T, Lack> {
         let mut result = Err(Lack::Absent);
-        // SAFETY: `backing` has checked that the store is available, and this has its registers.
-        self.with_bulk_stores(|| result = unsafe { self.hold_with(pfn, self.style.bulk, work) });
+        self.with_bulk_stores(|stores| result = self.hold_with(pfn, stores, work));
         result
     }
 
-    /// Runs `work`, which only stores, with the registers that `style.bulk` needs.
-    fn with_bulk_stores(&self, work: impl FnOnce()) {
-        if self.style.bulk.is_vector() {
-            // SAFETY: Only tasks that may sleep come here, and `work` does not.
-            unsafe { Kernel::uninterruptible().with_vectors(work) };
-        } else {
-            work();
-        }
+    /// Lends `style.bulk` to `work`, which only stores.
+    fn with_bulk_stores(&self, work: impl FnOnce(Stores<'_>)) {
+        let (runtime, filler) = (Kernel::uninterruptible(), Filler::Store(self.style.bulk));
+        // SAFETY: Only tasks that may sleep come here, and `work` does not.
+        unsafe { Stores::lend(&runtime, filler, work) };
     }
 
-    /// # Safety
-    ///
-    /// `store` may be executed here.
     #[inline]
-    unsafe fn hold_with<T>(
+    fn hold_with<T>(
         &self,
         pfn: u64,
-        store: Store,
+        stores: Stores<'_>,
         work: impl FnOnce(&mut Held<'_>) -> T,
     ) -> Result<T, Lack> {
         let (pfns, section) = self.section(pfn).ok_or(Lack::Absent)?;
@@ -399,7 +383,7 @@ impl Vmemmap {
         let result = IrqsOff::with(|cpu| {
             section.hold(cpu, |state| {
                 let before = state.mapped;
-                let contents = self.contents(store).filter(|_| state.is_armed);
+                let contents = self.contents(stores).filter(|_| state.is_armed);
                 // SAFETY: We hold the section, which was added as `Held` requires.
                 let held = unsafe { Held::new(pfns, state, contents, self.loan.as_ref()) };
                 let result = work(&mut held?);

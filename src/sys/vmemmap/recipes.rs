@@ -3,7 +3,7 @@
 //! What the `struct page`s of a lazy range hold.
 
 use crate::{
-    memmap::{fill, idle::Significant, Store},
+    memmap::{fill, idle::Significant, Run, Stores},
     sys::{
         compat,
         constants::{INDEX, STALE_FLAGS},
@@ -23,23 +23,15 @@ pub(in crate::sys) struct Recipes {
 }
 
 impl Recipes {
-    /// Writes the `struct page`s of `pfns` to `to`, or `instead` of each recipe that one.
-    ///
-    /// # Safety
-    ///
-    /// `to` is valid for that many writes, and `store` may be executed here.
-    pub(super) unsafe fn write(
+    /// Writes `run` by the recipes, or `instead` of each by that one.
+    pub(super) fn write(
         &self,
-        to: *mut RawPage,
-        pfns: Range<u64>,
-        store: Store,
+        run: &mut Run<'_, RawPage>,
+        stores: Stores<'_>,
         instead: Option<&Recipe>,
     ) {
-        for (all, recipe) in Iterator::chain(self.altmap.iter(), [&self.data]) {
-            let part = pfns.start.max(all.start)..pfns.end.min(all.end);
-            let to = to.wrapping_add((part.start - pfns.start) as usize);
-            // SAFETY: The part is empty or within `pfns`, at its own offset.
-            unsafe { fill::stream_to(to, part, instead.unwrap_or(recipe), store) };
+        for (pfns, recipe) in Iterator::chain(self.altmap.iter(), [&self.data]) {
+            fill::stream_to(run.part(pfns.clone()), instead.unwrap_or(recipe), stores);
         }
     }
 }

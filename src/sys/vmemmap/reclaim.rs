@@ -16,7 +16,7 @@ use crate::{
     sys::{
         constants::INDEX,
         drivers::Users,
-        frames::Frame,
+        frames::Reference,
         layout::{Recipe, OFFSETS, PAGE_SIZE, PFNS_IN_PAGE, TABLE_ENTRIES},
         machine,
         pagemaps::Bound,
@@ -58,7 +58,7 @@ impl Vmemmap {
 
     /// The first PFN of each page of the vmemmap for which `pick` held a moment ago. It is given
     /// the frame, and whether that is frozen.
-    fn pages<'a>(
+    pub(super) fn pages<'a>(
         &'a self,
         pick: impl Fn(Backing, bool) -> bool + 'a,
     ) -> impl Iterator<Item = u64> + 'a {
@@ -213,7 +213,7 @@ impl Vmemmap {
             wait_for_users();
             for &table in batch.iter().flatten() {
                 // SAFETY: It is the reference of the PMD entry, which no CPU knows any more.
-                freed += u64::from(self.put(unsafe { Frame::from_pfn(table) }));
+                freed += u64::from(self.put(unsafe { Reference::from_pfn(table) }));
             }
         }
     }

@@ -2,31 +2,30 @@
 
 //! The page table entries of one section, for whoever holds it.
 
-use super::recipes::Recipes;
+use super::{marks::Marks, recipes::Recipes};
 use crate::{
     memmap::{
         idle::Significant,
         lazy::{Entry, Lack, Slot, State},
-        store, Store,
+        Run, Stores,
     },
     sys::{
-        atomic_word::AtomicWord,
         constants::INDEX,
-        frames::Frame,
+        frames::{Frame, Reference},
         layout::{pfn_to_page, RawPage, Recipe, PFNS_IN_PAGE, SECTION_PAGES, TABLE_ENTRIES},
         planted::Planted,
         query,
         tables::{vmemmap_address, Mapping, Pmd, Pte, VACANT},
     },
 };
-use core::ops::Range;
+use core::{mem::ManuallyDrop, ops::Range};
 use kernel::prelude::*;
 
 /// What a reader sees if there is no memory for it: one read-only page of idle `struct page`s, and
 /// a table that maps nothing but that page.
 pub(super) struct Loan {
-    pub(super) page: Frame,
-    pub(super) table: Frame,
+    pub(super) page: Reference,
+    pub(super) table: Reference,
 }
 
 /// What goes into a frame before it is mapped.
@@ -35,17 +34,22 @@ pub(super) struct Contents<'a> {
     pub(super) recipes: &'a Recipes,
     /// During a proof, zeros go in first. Old bytes could stand in for a store that we forgot.
     pub(super) zeros: Option<&'a Recipe>,
-    pub(super) store: Store,
+    pub(super) stores: Stores<'a>,
 }
 
 impl Contents<'_> {
-    /// # Safety
-    ///
-    /// `to` is valid for the `struct page`s of `pfns`, and the store may be executed here.
-    pub(super) unsafe fn write(&self, to: *mut RawPage, pfns: Range<u64>) {
+    pub(super) fn write(&self, run: &mut Run<'_, RawPage>) {
         for instead in Iterator::chain(self.zeros.map(Some).into_iter(), [None]) {
-            // SAFETY: The caller vouches for both.
-            unsafe { self.recipes.write(to, pfns.clone(), self.store, instead) };
+            self.recipes.write(run, self.stores, instead);
+        }
+    }
+
+    /// The same for memory that is about to be mapped.
+    fn prepare(&self, mut run: Run<'_, RawPage>) {
+        self.write(&mut run);
+        if Planted::WrongByte.is_on() || (self.zeros.is_none() && Planted::LateWrongByte.is_on()) {
+            // The word after the index is of no use to an idle page.
+            run.flip(INDEX as usize + 8, 1);
         }
     }
 }
@@ -95,34 +99,25 @@ impl Backing {
         bits.follow(recipe, order, pfn..pfn + PFNS_IN_PAGE, word)
     }
 
-    /// When it was last asked for.
-    fn stamp_word(&self) -> &AtomicWord {
+    /// Only a frame of an overcommitted range has these.
+    pub(super) fn marks(&self) -> &Marks {
         // SAFETY: The frame cannot be freed meanwhile.
-        unsafe { stamp_word(pfn_to_page(self.0)) }
+        unsafe { Marks::of(pfn_to_page(self.0)) }
     }
 
     pub(super) fn stamp(self) -> u64 {
-        self.stamp_word().load()
-    }
-
-    pub(super) fn set_stamp(self, stamp: u64) {
-        self.stamp_word().store(stamp);
+        self.marks().stamp.load()
     }
 
     pub(super) fn raise_stamp(self, stamp: u64) {
-        self.stamp_word().raise(stamp);
+        self.marks().stamp.raise(stamp);
     }
-}
 
-/// A frame's stamp is kept in its own `struct page`, in a word that belongs to the page's owner.
-///
-/// # Safety
-///
-/// `page` is that of a frame of an overcommitted range, which is not freed during `'a`.
-#[inline]
-pub(super) unsafe fn stamp_word<'a>(page: *mut RawPage) -> &'a AtomicWord {
-    // SAFETY: The word is aligned, and is used for nothing else. An `AtomicWord` is just a word.
-    unsafe { &*page.byte_add(INDEX as usize).cast() }
+    /// One more reference to it.
+    pub(super) fn share(self) -> Reference {
+        // SAFETY: It borrows the reference of the entry, which `release` gives up only after a flush.
+        Reference::clone(&ManuallyDrop::new(unsafe { Reference::from_pfn(self.0) }))
+    }
 }
 
 /// A PTE of a held section. Only [`State`] sets it, by its rules.
@@ -148,7 +143,7 @@ pub(super) enum Source<'a> {
     /// Each gets a new one.
     New,
     /// All get this page of tails.
-    Tails(&'a Frame),
+    Tails(&'a Reference),
 }
 
 /// A range's part of a section.
@@ -158,7 +153,7 @@ pub(super) enum Source<'a> {
 /// - `pmd` is the entry of the section, whose lock guards `state`. Nobody else changes the entries
 ///   for `pfns` or frees their tables meanwhile.
 /// - If `pfns` is not the whole section, `pmd` leads to a table, and stays so.
-/// - `contents` is there if the section is armed, and its store may be executed here.
+/// - `contents` is there if the section is armed.
 pub(super) struct Held<'a> {
     pfns: Range<u64>,
     pmd: Pmd,
@@ -217,24 +212,21 @@ impl<'a> Held<'a> {
         })
     }
 
-    /// Writes `frame` for `pfns`, if the section is armed, and orders that before a mapping.
-    ///
-    /// # Safety
-    ///
-    /// There is room from `frame` on, and nobody else uses it.
-    unsafe fn prepare(contents: Option<Contents<'_>>, frame: u64, pfns: Range<u64>) {
-        let Some(contents) = contents else {
-            return store::fence();
-        };
-        let to = Backing(frame).struct_pages();
-        // SAFETY: The caller lends the memory, and the invariant covers the store.
-        unsafe { contents.write(to, pfns) };
-        if Planted::WrongByte.is_on()
-            || (contents.zeros.is_none() && Planted::LateWrongByte.is_on())
-        {
-            // SAFETY: As above. The word after the index is of no use to an idle page.
-            unsafe { *to.cast::<u8>().add(INDEX as usize + 8) ^= 1 };
+    /// Leaves a whole section that has no frame without a table too. Returns whether it is one.
+    /// Unless it `stays`, the kernel may free the tables above it.
+    fn vacate(&mut self, stays: bool) -> bool {
+        let is_empty = self.state.mapped == 0 && self.pfns.end - self.pfns.start == SECTION_PAGES;
+        if is_empty {
+            // SAFETY: The whole section is ours, and nothing is freed here.
+            unsafe {
+                self.pmd.set(if stays {
+                    Mapping::Vacant
+                } else {
+                    Mapping::None
+                })
+            };
         }
+        is_empty
     }
 
     /// Maps the huge page that is set aside for the section, if it has one. Returns whether it has.
@@ -242,7 +234,8 @@ impl<'a> Held<'a> {
         match self.pmd.get() {
             // SAFETY: Only the linear mapping shows the page yet, and it is written first.
             Mapping::Reserved(frame) => unsafe {
-                Self::prepare(self.contents, frame, self.pfns.clone());
+                let run = Run::new(Backing(frame).struct_pages(), self.pfns.clone());
+                self.contents.inspect(|contents| contents.prepare(run));
                 self.pmd.set(Mapping::Huge(frame));
                 self.state.mapped = TABLE_ENTRIES;
                 true
@@ -272,41 +265,35 @@ impl<'a> Held<'a> {
             // SAFETY: The whole section is ours, it had no table, and the new one maps nothing.
             unsafe { self.pmd.set(Mapping::Table(table.into_pfn())) };
         }
-        let contents = self.contents;
+        let (contents, cgroup) = (self.contents, query::pageinit_memory_cgroup());
         for (pfn, slot) in self.slots(pfns.clone()) {
             let frame = self.state.map(&slot, || match source {
-                // SAFETY: We hold a reference, and the new one goes to the entry.
-                Source::Tails(tails) => Some(unsafe { Frame::share(tails.pfn()) }.into_pfn()),
+                Source::Tails(tails) => Some(tails.clone().into_pfn()),
                 Source::New => {
-                    let frame = supply()?.into_pfn();
-                    // SAFETY: The frame is new.
-                    unsafe { Self::prepare(contents, frame, pfn..pfn + PFNS_IN_PAGE) };
-                    stamp.inspect(|_| Backing(frame).set_stamp(0));
+                    let write = |pages: &mut [RawPage]| {
+                        contents.inspect(|contents| contents.prepare(Run::over(pages, pfn)));
+                    };
+                    let frame = supply()?.fill(write).into_pfn();
+                    stamp.inspect(|_| Backing(frame).marks().reset());
                     Some(frame)
                 }
             })?;
-            stamp.inspect(|&stamp| Backing(frame).raise_stamp(stamp));
+            stamp.inspect(|&stamp| Backing(frame).marks().note(stamp, cgroup));
             pfns.start = pfn + PFNS_IN_PAGE;
         }
         Ok(())
-    }
-
-    /// One more reference to the frame of `pfn`.
-    pub(super) fn share(&self, pfn: u64) -> Option<Frame> {
-        let (_, Backing(frame), _) = self.frames(pfn..pfn + 1).next()?;
-        // SAFETY: Its entry holds a reference, which `release` gives up only after a flush.
-        Some(unsafe { Frame::share(frame) })
     }
 
     /// Arms the section, and writes all that is mapped.
     ///
     /// # Safety
     ///
-    /// The bind has not ended, so the `struct page`s are still its alone to write. The store of
-    /// `contents` may be executed here.
+    /// The bind has not ended, so the `struct page`s are still its alone to write.
     pub(super) unsafe fn arm(&mut self, contents: Contents<'_>) {
-        // SAFETY: Each frame holds these `struct page`s. Aliases get the same bytes again.
-        let write = |frame: Backing, pfns| unsafe { contents.write(frame.struct_pages(), pfns) };
+        let write = |frame: Backing, pfns| {
+            // SAFETY: Each frame holds these `struct page`s. Aliases get the same bytes again.
+            contents.write(&mut unsafe { Run::new(frame.struct_pages(), pfns) })
+        };
         if let Mapping::Huge(frame) = self.pmd.get() {
             write(Backing(frame), self.pfns.clone());
         }
@@ -342,8 +329,7 @@ impl<'a> Held<'a> {
             return;
         };
         if self.pmd.get() == Mapping::Table(loan.table.pfn()) {
-            // SAFETY: The whole section is ours, and the loan outlives the next flush.
-            unsafe { self.pmd.set(Mapping::Vacant) };
+            self.vacate(true);
         }
         for (_, slot) in self.slots(self.pfns.clone()) {
             if matches!(slot.get(), Entry::Shared(_)) {
@@ -377,11 +363,11 @@ impl<'a> Held<'a> {
         &mut self,
         pfn: u64,
         is_idle: impl FnOnce(Backing) -> bool,
-    ) -> Option<Frame> {
+    ) -> Option<Reference> {
         let (_, slot) = self.slots(pfn..pfn + 1).next()?;
         let frame = self.state.release(&slot, |frame| is_idle(Backing(frame)))?;
         // SAFETY: It is the entry's reference, and no TLB knows the entry.
-        Some(unsafe { Frame::from_pfn(frame) })
+        Some(unsafe { Reference::from_pfn(frame) })
     }
 
     /// Unlinks the table if it maps nothing, and returns its frame. A CPU may use that until its
@@ -390,15 +376,7 @@ impl<'a> Held<'a> {
         let Mapping::Table(table) = self.pmd.get() else {
             return None;
         };
-        if self.state.mapped > 0
-            || self.state.is_lent
-            || self.pfns.end - self.pfns.start < SECTION_PAGES
-        {
-            return None;
-        }
-        // SAFETY: The whole section is ours, and nothing is freed here.
-        unsafe { self.pmd.set(Mapping::Vacant) };
-        Some(table)
+        (!self.state.is_lent && self.vacate(true)).then_some(table)
     }
 
     /// Maps the frames of a huge page through `table`, so that each can go by itself. Gives them
@@ -423,7 +401,7 @@ impl<'a> Held<'a> {
     /// Gives the oldest stamp to frames that the kernel has allocated.
     pub(super) fn reset_stamps(&self) {
         self.frames(self.pfns.clone())
-            .for_each(|(_, frame, _)| frame.set_stamp(0));
+            .for_each(|(_, frame, _)| frame.marks().reset());
     }
 
     /// Leaves the entries as the kernel's teardown expects them. It frees what has a frame.
@@ -437,8 +415,7 @@ impl<'a> Held<'a> {
             }
         }
         if self.pmd.get() == Mapping::Vacant {
-            // SAFETY: The whole section is ours, and the entry was not valid.
-            unsafe { self.pmd.set(Mapping::None) };
+            self.vacate(false);
         }
     }
 }

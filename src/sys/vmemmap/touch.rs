@@ -2,18 +2,15 @@
 
 //! Maps the parts of a lazy range that are asked for.
 
-use super::{
-    section::{stamp_word, Source},
-    Backing, Vmemmap, CACHE,
-};
+use super::{marks::Marks, section::Source, Backing, Vmemmap, CACHE};
 use crate::{
     memmap::lazy::Lack,
     sys::{
-        frames::Frame,
+        frames::{Frame, Reference},
         layout::{pfn_to_page, PFNS_IN_PAGE, SECTION_PAGES, SUBSECTION_PAGES},
         machine,
         pagemaps::Bound,
-        shim, tables,
+        query, shim, tables,
     },
 };
 use core::{ops::Range, ptr};
@@ -53,7 +50,8 @@ impl Vmemmap {
         let mut own = pfns.start.min(tails)..aliases;
         let frame = self.hold(tails, |held| {
             held.map(&mut own, Source::New, stamp, supply)?;
-            held.share(tails).ok_or(Lack::Absent)
+            let (_, frame, _) = held.frames(tails..tails + 1).next().ok_or(Lack::Absent)?;
+            Ok(frame.share())
         })??;
         pfns.start = pfns.start.max(aliases);
         let result = self.hold(pfns.start, |held| {
@@ -64,7 +62,7 @@ impl Vmemmap {
     }
 
     /// Drops a reference to one of its frames. Returns whether that has freed it.
-    pub(super) fn put(&self, frame: Frame) -> bool {
+    pub(super) fn put(&self, frame: Reference) -> bool {
         let is_freed = frame.put();
         self.ram_pages.fetch_add(u64::from(is_freed).wrapping_neg());
         is_freed
@@ -105,6 +103,7 @@ impl Vmemmap {
             .end
             .div_ceil(PFNS_IN_PAGE)
             .wrapping_sub(pfns.start / PFNS_IN_PAGE);
+        let cgroup = query::pageinit_memory_cgroup();
         !first.is_null()
             && (0..count as usize).all(|index| {
                 // SAFETY: These entries are in one table. A sweep frees that, or a frame, only a grace
@@ -112,7 +111,7 @@ impl Vmemmap {
                 let page = unsafe { shim::pageinit_writable_page(first.add(index)) };
                 if !page.is_null() {
                     // SAFETY: As above.
-                    unsafe { stamp_word(page.cast()) }.raise(stamp);
+                    unsafe { Marks::of(page.cast()) }.note(stamp, cgroup);
                 }
                 !page.is_null()
             })

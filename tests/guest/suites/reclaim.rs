@@ -26,6 +26,7 @@ suite![
     an_image_whose_struct_pages_exceed_ram,
     the_cap_holds,
     a_cgroup_starves_nobody_else,
+    a_job_that_pins_pays_for_it,
     ext4_loses_no_dirty_page,
     xfs_loses_no_dirty_page,
     reflinked_files,
@@ -114,11 +115,8 @@ fn the_cap_holds() {
     assert!(cost(GIB) > PIECE / 128, "{}", read("lazy"));
 }
 
-/// The OOM killer would fail this, as it does any test.
-fn a_cgroup_starves_nobody_else() {
-    arm("overcommit=yes");
-    let image = Image::new(&Region::nvdimm(), 6 * GIB);
-    let _hog = take_all_but(80 * MIB);
+/// Runs `job` in a memory cgroup with that limit.
+fn in_a_cgroup<T>(limit: &str, job: impl FnOnce() -> T) -> T {
     system::mount_pseudo("cgroup2", "/sys/fs/cgroup", "cgroup.procs");
     let enter = |group| {
         format!(
@@ -127,18 +125,49 @@ fn a_cgroup_starves_nobody_else() {
         )
     };
     system::afterwards(&format!(
-        "echo $$ > /sys/fs/cgroup/cgroup.procs; {}; rmdir /sys/fs/cgroup/small",
+        "cd /sys/fs/cgroup; echo $$ > cgroup.procs; {}; echo 1 > small/cgroup.kill
+        until rmdir small; do sleep 0.1; done",
         enter(".")
     ));
-    sh("cd /sys/fs/cgroup; echo +memory > cgroup.subtree_control
-        mkdir small; echo 32M > small/memory.max");
-    sh(&enter("small"));
-    let view = image.map();
-    image.read(&view, 0..image.size);
+    sh(&format!(
+        "cd /sys/fs/cgroup; echo +memory > cgroup.subtree_control
+        mkdir small; echo {limit} > small/memory.max; {}",
+        enter("small")
+    ));
+    let result = job();
     sh(&enter("."));
+    result
+}
+
+/// The OOM killer would fail this, as it does any test.
+fn a_cgroup_starves_nobody_else() {
+    arm("overcommit=yes");
+    let image = Image::new(&Region::nvdimm(), 6 * GIB);
+    let (_hog, view) = (take_all_but(80 * MIB), image.map());
+    in_a_cgroup("32M", || image.read(&view, 0..image.size));
     // This fitted before the job, whose mapping is still there.
     drop(Mapping::anonymous(56 * MIB, libc::MAP_POPULATE));
     image.read(&view, 0..GIB);
+}
+
+/// Its pins keep three times as much in `struct page`s as its limit allows.
+fn a_job_that_pins_pays_for_it() {
+    arm("overcommit=yes");
+    let image = Image::new(&Region::nvdimm(), 3 * GIB);
+    let places = Vec::from_iter((0..image.size).step_by(STEP as usize));
+    let (_hog, idle) = (take_all_but(96 * MIB), ram(&image.device));
+    let mut job = in_a_cgroup("16M", || {
+        // It inherits the pipe that has the pins.
+        let _pins = image.map().pin(&places);
+        system::start("exec sleep 1000")
+    });
+    assert!(reclaim(&image.device) >= image.size / 64);
+    assert!(!job.has_ended(), "it was killed with memory to spare");
+    // This fitted before the job.
+    drop(Mapping::anonymous(72 * MIB, libc::MAP_POPULATE));
+    assert!(job.has_ended(), "{}", read("lazy"));
+    assert_gives_back(&image.device, idle);
+    image.scan();
 }
 
 /// The parts of files that the kernel has flushed since the trace was cleared, in bytes.

@@ -153,7 +153,7 @@ impl<'a> Bench<'a> {
             align: geometry.align,
             map: geometry.map.to_string(),
             controls: self.options.controls(candidate),
-            method: candidate.method.to_string(),
+            method: candidate.method.into(),
             ran: choice.plan.to_string(),
             pages: span.pages(),
             descriptors: span.struct_pages(),

@@ -6,7 +6,7 @@ use crate::model;
 use pageinit_memmap::{
     request::MAX_THREADS,
     runtime::{Feature, RawPage, Step},
-    store, PageOffsets, Runtime,
+    store, PageOffsets, Place, Runtime,
 };
 use std::{
     sync::atomic::{AtomicU32, Ordering},
@@ -136,8 +136,8 @@ where
     }
 
     #[inline(always)]
-    unsafe fn copy_flushcache(to: *mut Self::RawPage, from: &Self::RawPage) {
+    fn copy_flushcache(to: Place<'_, Self::RawPage>, from: &Self::RawPage) {
         // SAFETY: `to` is valid for one `struct page`.
-        unsafe { copy_any_length(to.cast(), std::hint::black_box(from.as_slice())) }
+        unsafe { copy_any_length(to.as_ptr().cast(), std::hint::black_box(from.as_slice())) }
     }
 }

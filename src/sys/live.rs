@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! References to the kernel's objects, which the helpers of `queries.h` take.
+
+use kernel::types::Opaque;
+
+/// An object that the kernel has set up, and that stays so while it is borrowed. Others may change it.
+#[repr(transparent)]
+pub(crate) struct Live<T>(Opaque<T>);
+
+impl<T> Live<T> {
+    /// # Safety
+    ///
+    /// `raw` points to such an object for as long as the result is used.
+    #[inline]
+    pub(super) unsafe fn from_raw<'a>(raw: *mut T) -> &'a Self {
+        // SAFETY: The types have the same layout, and `Opaque` assumes nothing of the contents.
+        unsafe { &*raw.cast() }
+    }
+
+    #[inline]
+    pub(super) fn as_ptr(&self) -> *mut T {
+        self.0.get()
+    }
+}
+
+/// What Rust makes of the types that `queries.h` declares.
+#[allow(dead_code)] // Some are used in one configuration only.
+pub(super) mod types {
+    use super::Live;
+    use kernel::{bindings::*, ffi::c_ulong, task::Task};
+
+    pub(crate) type LiveFault<'a> = &'a Live<vm_fault>;
+    pub(crate) type LiveInode<'a> = &'a Live<inode>;
+    pub(crate) type LivePgmap<'a> = &'a Live<dev_pagemap>;
+    pub(crate) type LiveRegs<'a> = &'a Live<pt_regs>;
+    pub(crate) type LiveSuper<'a> = &'a Live<super_block>;
+    pub(crate) type LiveTask<'a> = &'a Task;
+    pub(crate) type LiveZone<'a> = &'a Live<zone>;
+    pub(crate) type Cursor<'a> = &'a mut c_ulong;
+
+    // These last for ever, or until their new reference is put, which is unsafe.
+    pub(crate) type FoundPgmap = Option<LivePgmap<'static>>;
+    pub(crate) type FoundZone = Option<LiveZone<'static>>;
+}

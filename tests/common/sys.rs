@@ -120,6 +120,13 @@ impl Mapping {
         }
     }
 
+    /// Keeps khugepaged away from it.
+    pub fn keep_pages_small(&self) {
+        // SAFETY: The range is ours by the invariant, and this advice changes none of its bytes.
+        let status = unsafe { libc::madvise(self.start.cast(), self.length, libc::MADV_NOHUGEPAGE) };
+        assert_eq!(status, 0, "madvise: {}", io::Error::last_os_error());
+    }
+
     /// Where it starts.
     pub fn address(&self) -> usize {
         self.start.addr()

@@ -5,10 +5,11 @@
  *
  * Like amdkfd and xe, it registers device-private memory when it probes, and
  * first touches a struct page when it migrates a page there. The data of each
- * such page lies in a page of RAM. The device has two files in sysfs:
+ * such page lies in a page of RAM. The device has three files in sysfs:
  *
- *   migrate    takes "ADDRESS BYTES", and moves the writer's pages to the device
- *   resident   counts the pages on the device
+ *   migrate       takes "ADDRESS BYTES", and moves the writer's pages to the device
+ *   resident      counts the pages on the device
+ *   last_reader   names the task that last brought a page back
  *
  * A page comes back when the CPU touches it.
  */
@@ -48,6 +49,7 @@ struct gpu {
 	DECLARE_BITMAP(used, SLOTS);
 	/* Slots are taken in turn, so that both fresh and used pages are handed out. */
 	atomic_t turn;
+	char last_reader[TASK_COMM_LEN];
 };
 
 static struct page *slot_page(struct gpu *gpu, unsigned int slot)
@@ -97,6 +99,7 @@ static void gpu_folio_free(struct folio *folio)
 
 static vm_fault_t gpu_migrate_to_ram(struct vm_fault *vmf)
 {
+	struct gpu *gpu = page_pgmap(vmf->page)->owner;
 	unsigned long src = 0, dst = 0;
 	struct migrate_vma move = {
 		.vma = vmf->vma,
@@ -104,12 +107,13 @@ static vm_fault_t gpu_migrate_to_ram(struct vm_fault *vmf)
 		.end = vmf->address + PAGE_SIZE,
 		.src = &src,
 		.dst = &dst,
-		.pgmap_owner = page_pgmap(vmf->page)->owner,
+		.pgmap_owner = gpu,
 		.flags = MIGRATE_VMA_SELECT_DEVICE_PRIVATE,
 		.fault_page = vmf->page,
 	};
 	vm_fault_t result = 0;
 
+	get_task_comm(gpu->last_reader, current);
 	if (migrate_vma_setup(&move))
 		return VM_FAULT_SIGBUS;
 	/* A page that cannot move now just faults again. */
@@ -189,7 +193,16 @@ static ssize_t resident_show(struct device *dev, struct device_attribute *attr, 
 }
 static DEVICE_ATTR_RO(resident);
 
+static ssize_t last_reader_show(struct device *dev, struct device_attribute *attr, char *text)
+{
+	struct gpu *gpu = dev_get_drvdata(dev);
+
+	return sysfs_emit(text, "%s\n", gpu->last_reader);
+}
+static DEVICE_ATTR_RO(last_reader);
+
 static struct attribute *gpu_attrs[] = {
+	&dev_attr_last_reader.attr,
 	&dev_attr_migrate.attr,
 	&dev_attr_resident.attr,
 	NULL,

@@ -112,6 +112,8 @@ impl Gpu {
         let mut random = File::open("/dev/urandom").unwrap();
         random.read_exact(data.bytes()).unwrap();
         mapping.bytes().copy_from_slice(data.bytes());
+        // To collapse a range, khugepaged would fault its pages back from the device.
+        mapping.keep_pages_small();
         let range = format!("{} {BYTES}", mapping.address());
         // A page that the kernel holds for a moment does not move.
         system::wait_until("all pages are on the device", || {
@@ -119,11 +121,9 @@ impl Gpu {
             self.resident() == BYTES
         });
         meanwhile();
-        let stayed = self.resident();
+        let (stayed, reader) = (self.resident(), system::read(&self.0.file("last_reader")));
         assert!(mapping.bytes() == data.bytes(), "the data changed");
-        // Some pages can leave early, for a cause that is not known. See docs/safety.md.
-        let least = if OPTIONS.full { BYTES } else { BYTES / 2 };
-        assert!(stayed >= least, "only {stayed} bytes stayed on the device");
+        assert_eq!(stayed, BYTES, "{reader} took pages off the device");
         system::wait_until("all pages have left the device", || self.resident() == 0);
     }
 }

@@ -2,6 +2,7 @@
 
 //! End-to-end tests of the command, a topic a file.
 
+mod kvm;
 mod lazy;
 mod measure;
 mod operator;
@@ -15,6 +16,7 @@ use pageinit_tests::case::Test;
 
 /// Every suite, the slowest first.
 pub const ALL: &[&[Test]] = &[
+    kvm::TESTS,
     measure::TESTS,
     lazy::TESTS,
     operator::TESTS,

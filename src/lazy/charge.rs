@@ -20,27 +20,42 @@ const PATIENCE_NS: u64 = 10_000_000_000;
 const PAUSES: u32 = 20;
 const PAUSE_US: i64 = 100_000;
 
+/// After this many cgroups in which nothing could be killed, no more are charged.
+const MOST_HOPELESS: usize = 8;
+
 /// Charges frames, on one thread.
 #[derive(Default)]
 pub(super) struct Charger {
-    /// When the present step began, or 0.
-    since: AtomicWord,
+    /// When the latest step began, or 0.
+    latest: AtomicWord,
+    is_working: AtomicWord,
 }
 
 impl Charger {
     /// Whether it is at work, and so may yet free some memory.
     pub(super) fn is_busy(&self) -> bool {
-        let since = self.since.load();
-        since != 0 && machine::now().saturating_sub(since) < PATIENCE_NS
+        self.is_working.load() != 0
+            && machine::now().saturating_sub(self.latest.load()) < PATIENCE_NS
+    }
+
+    /// Whether it has taken a step since `time`.
+    pub(super) fn has_worked_since(&self, time: u64) -> bool {
+        self.latest.load() > time
+    }
+
+    fn step(&self) {
+        self.latest.store(machine::now());
+        self.is_working.store(1);
     }
 
     /// Charges the frames of `range`, up to the first that fits only after a kill. Returns whether
-    /// there was one.
+    /// a job may have been killed.
     fn charge(&self, range: &Range) -> bool {
-        let mut hopeless = None;
+        let (mut hopeless, mut count) = ([0; MOST_HOPELESS], 0);
         for mut debt in range.debts() {
-            self.since.store(machine::now());
-            if hopeless == Some(debt.cgroup()) || debt.charge(Effort::Reclaim) {
+            self.step();
+            let is_hopeless = count == MOST_HOPELESS || hopeless.contains(&debt.cgroup());
+            if is_hopeless || debt.charge(Effort::Reclaim) {
                 continue;
             }
             pr_warn!(
@@ -54,9 +69,11 @@ impl Charger {
             if debt.charge(Effort::Kill) {
                 return true;
             }
-            hopeless = Some(debt.cgroup());
+            hopeless[count] = debt.cgroup();
+            count += 1;
         }
-        false
+        // The charge also fails if the last victim's memory is not back yet.
+        count > 0
     }
 
     /// Charges what is left of `ranges`. After a kill it calls `shrink`, and returns what that freed.
@@ -67,12 +84,12 @@ impl Charger {
     ) -> u64 {
         let has_killed = ranges.any(|range| self.charge(&range));
         let mut tries = (0..if has_killed { PAUSES } else { 0 }).map(|_| {
-            self.since.store(machine::now());
+            self.step();
             machine::pause(PAUSE_US);
             shrink()
         });
         let freed = tries.find(|&freed| freed > 0);
-        self.since.store(0);
+        self.is_working.store(0);
         freed.unwrap_or(0)
     }
 }

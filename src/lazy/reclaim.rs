@@ -43,6 +43,8 @@ const CAP_SHARE: u64 = 8;
 const LEAST_SLACK: u64 = 64;
 /// Under pressure, frames that could not go are not offered again for this long.
 const RESPITE_NS: u64 = 200_000_000;
+/// Frames that a cgroup has been charged for are tried again this often.
+const SETTLE_MS: u32 = 2000;
 
 /// What has been asked of the thread, and what it has done.
 #[derive(Default)]
@@ -233,23 +235,42 @@ impl Reclaimer {
         self.stuck[1].store(machine::now());
     }
 
+    /// Gives back the frames that cgroups have been charged for, as far as they are idle, since a
+    /// cgroup's own reclaim cannot reach them. Returns how many it freed, unless there were none.
+    fn settle_debts(&self) -> Option<u64> {
+        let ranges = self.ranges.all().filter(|range| is_reclaimable(range));
+        let (debts, oldest) = (ranges.map(|range| range.age_debts()), Sweep::default());
+        (debts.sum::<u64>() > 0).then(|| self.give_back(oldest, true, &|_| true))
+    }
+
     /// The body of the thread.
     pub(super) fn serve(&self) {
         self.thread.store(machine::task_id() as u64);
-        while self.bell.wait() {
+        // When charged frames are next looked at, while there are some.
+        let mut due = None;
+        while match due {
+            Some(_) => self.bell.wait_at_most(msecs_to_jiffies(SETTLE_MS)),
+            None => self.bell.wait(),
+        } {
             let (wanted, is_emergency, number) = {
                 let mut jobs = self.jobs.lock();
                 jobs.begun += 1;
-                (
-                    take(&mut jobs.wanted),
-                    take(&mut jobs.is_emergency),
-                    jobs.begun,
-                )
+                let least = u64::from(jobs.is_emergency) * LEAST_SLACK;
+                let wanted = take(&mut jobs.wanted).max(least);
+                (wanted, take(&mut jobs.is_emergency), jobs.begun)
             };
-            let mut freed = self.job(wanted);
+            let (mut freed, later) = (self.job(wanted), || {
+                machine::now() + u64::from(SETTLE_MS) * 1_000_000
+            });
             if is_emergency && freed == 0 {
                 let ranges = self.ranges.all().filter(|range| is_reclaimable(range));
-                freed = self.charger.collect(ranges, || self.job(wanted));
+                let shrink = || self.settle_debts().unwrap_or(0) + self.job(wanted);
+                freed = self.charger.collect(ranges, shrink);
+                // Whoever asked meanwhile goes round again, and may find memory now.
+                self.jobs.lock().is_emergency = false;
+                due = Some(later());
+            } else if due.is_some_and(|due| machine::now() >= due) {
+                due = self.settle_debts().map(|_| later());
             }
             let mut jobs = self.jobs.lock();
             (jobs.done, jobs.freed) = (number, jobs.freed + freed);
@@ -320,7 +341,8 @@ impl Reclaimer {
     /// The last chance before the OOM killer. A `finish` that has taken the memory gives up.
     pub(super) fn emergency(&self) -> u64 {
         self.emergencies.fetch_add(1);
-        let deadline = machine::now() + PATIENCE_NS;
+        let began = machine::now();
+        let deadline = began + PATIENCE_NS;
         let is_finishing = || {
             self.ranges
                 .sum(|it| u64::from(it.is_cache()) * it.account.finishers.load())
@@ -330,14 +352,15 @@ impl Reclaimer {
         while is_finishing() && machine::now() < deadline {
             machine::pause(1000);
         }
-        let freed = if self.pages() > 0 {
+        let freed = if self.pages() > 0 && !self.is_the_thread() {
             self.jobs.lock().is_emergency = true;
             self.ask(LEAST_SLACK)
         } else {
             0
         };
         // A cgroup's own OOM killer needs the lock that our caller holds, so the caller goes round again.
-        let is_charging = self.charger.is_busy() && !self.is_the_thread();
+        let is_charging = !self.is_the_thread()
+            && (self.charger.is_busy() || self.charger.has_worked_since(began));
         if is_charging {
             machine::pause(1000);
         }

@@ -212,11 +212,13 @@ impl Supplier for Supply {
             ),
             Purpose::Other => (KEPT, || true, "pages that a driver keeps"),
         };
-        let is_mapped = range.populate(pfns, stamp, &mut || {
+        let is_mapped = range.populate(pfns.clone(), stamp, &mut || {
             self.allocate(range.geometry().node, Effort::Reclaim, gives_up)
         });
         if !is_mapped {
             self.refuse(range.name(), Some(&range.account), what);
+        } else if matches!(purpose, Purpose::Fault) {
+            range.note_user(pfns);
         }
         is_mapped
     }

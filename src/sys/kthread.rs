@@ -10,7 +10,8 @@ use kernel::{
     error::from_err_ptr,
     prelude::*,
     sync::{aref::ARef, Completion},
-    task::Task,
+    task::{Task, MAX_SCHEDULE_TIMEOUT},
+    time::Jiffies,
     types::Opaque,
 };
 
@@ -129,8 +130,13 @@ impl Bell {
 
     /// For the body of a thread: sleeps until it is rung. Returns `false` if the thread should stop.
     pub(crate) fn wait(&self) -> bool {
+        self.wait_at_most(MAX_SCHEDULE_TIMEOUT as Jiffies)
+    }
+
+    /// The same, with a limit.
+    pub(crate) fn wait_at_most(&self, time: Jiffies) -> bool {
         // SAFETY: It is initialized. `kthread_stop()` ends an interruptible sleep.
-        unsafe { bindings::wait_for_completion_interruptible(self.completion()) };
+        unsafe { bindings::wait_for_completion_interruptible_timeout(self.completion(), time) };
         !should_stop()
     }
 }

@@ -6,7 +6,7 @@ use super::{
     layout::{pfn_to_page, RawPage, OFFSETS, PAGE_SIZE, STRUCT_PAGE_SIZE},
     live::types::LiveZone,
     query,
-    tables::{self, references, vmemmap_address, Path},
+    tables::{self, references, vmemmap_address},
 };
 use crate::memmap::{layout::Bits, span::Shape};
 use core::{marker::PhantomData, ops::Range};
@@ -19,6 +19,18 @@ use kernel::sync::rcu;
 /// Their sections stay for `'a`. Each `struct page` is mapped, or a fault maps it.
 #[derive(Clone)]
 pub(super) struct Present<'a>(Range<u64>, PhantomData<&'a ()>);
+
+/// How one page of the vmemmap was mapped a moment ago. The numbers are frames.
+pub(super) struct Found {
+    pub(super) pfn: u64,
+    pub(super) writable: bool,
+    /// Whether a PMD entry maps it.
+    pub(super) is_huge: bool,
+    #[cfg(pageinit_bench)]
+    pub(super) pmd_table: u64,
+    #[cfg(pageinit_bench)]
+    pub(super) pte_table: Option<u64>,
+}
 
 impl Present<'_> {
     /// # Safety
@@ -47,7 +59,7 @@ impl Present<'_> {
     }
 
     /// How the page of the vmemmap at `address` is mapped, if it has `struct page`s of ours.
-    pub(super) fn walk(&self, address: u64) -> Option<Path> {
+    pub(super) fn walk(&self, address: u64) -> Option<Found> {
         let first = vmemmap_address(self.0.start);
         let ours = first - first % PAGE_SIZE..vmemmap_address(self.0.end);
         if !ours.contains(&address) {
@@ -55,7 +67,16 @@ impl Present<'_> {
         }
         let _rcu = rcu::read_lock();
         // SAFETY: The section stays, and reclaim frees a table only after a grace period.
-        unsafe { tables::walk(address) }
+        let path = unsafe { tables::walk(address) }?;
+        Some(Found {
+            pfn: path.pfn,
+            writable: path.writable,
+            is_huge: path.pte.is_none(),
+            #[cfg(pageinit_bench)]
+            pmd_table: path.pmd.table(),
+            #[cfg(pageinit_bench)]
+            pte_table: path.pte.map(|pte| pte.table()),
+        })
     }
 
     /// Which `struct page`s of the compound page at `pfn` have memory of their own.
@@ -72,7 +93,7 @@ impl Present<'_> {
         if !head.writable || head.pfn == tails.pfn {
             return None;
         }
-        if tails.pte.is_none() {
+        if tails.is_huge {
             return tails.writable.then_some(Shape::whole(order));
         }
         let (next, last) = (page(2.min(pages - 1))?, page(pages - 1)?);

@@ -118,13 +118,15 @@ HELPER(bool, has_dirty_entry, (LiveInode inode, unsigned long first, unsigned lo
 HELPER(int, write_back, (LiveInode inode, long long first, long long last), return filemap_fdatawrite_range(inode->i_mapping, first, last))
 HELPER(void, unmap_file, (LiveInode inode, unsigned long first, unsigned long pages), unmap_mapping_pages(inode->i_mapping, first, pages, false))
 
-/* The number of the calling task's memory cgroup, or 0 for the root; and a new reference by number, or NULL. */
+/* The number of the calling task's memory cgroup, or 0 for the root; and a new reference by number, or NULL if kernel memory is not charged. */
 #ifdef CONFIG_MEMCG
 HELPER(unsigned long long, memory_cgroup, (void), guard(preempt)(); struct cgroup_subsys_state *css = task_css_check(current, memory_cgrp_id, true); return css->parent && cgroup_subsys_on_dfl(memory_cgrp_subsys) ? cgroup_id(css->cgroup) : 0)
-HELPER(struct mem_cgroup *, get_memory_cgroup, (unsigned long long id), struct cgroup *cgroup = cgroup_get_from_id(id); struct cgroup_subsys_state *css; if (IS_ERR(cgroup)) return NULL; css = cgroup_get_e_css(cgroup, &memory_cgrp_subsys); cgroup_put(cgroup); return mem_cgroup_from_css(css))
+HELPER(struct mem_cgroup *, get_memory_cgroup, (unsigned long long id), struct cgroup *cgroup = memcg_kmem_online() ? cgroup_get_from_id(id) : ERR_PTR(-ENOENT); struct cgroup_subsys_state *css; if (IS_ERR(cgroup)) return NULL; css = cgroup_get_e_css(cgroup, &memory_cgrp_subsys); cgroup_put(cgroup); return mem_cgroup_from_css(css))
+HELPER(void, forget_memory_high, (void), current->memcg_nr_pages_over_high = 0)
 #else
 HELPER(unsigned long long, memory_cgroup, (void), return 0)
 HELPER(struct mem_cgroup *, get_memory_cgroup, (unsigned long long id), return NULL)
+HELPER(void, forget_memory_high, (void), return)
 #endif
 
 /* These return a new object or reference, or NULL. next_mm moves its cursor on, and to 0 at the end. */

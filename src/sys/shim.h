@@ -59,6 +59,7 @@ HELPER(struct device *, device_after, (struct device *device), struct list_head 
 HELPER(bool, device_has_action, (struct device *device, unsigned long action, void *data), return devm_is_action_added(device, (void *)action, data))
 
 /* Pages and sections. */
+HELPER(unsigned long, virt_to_pfn, (void *address), return PHYS_PFN(__pa(address)))
 HELPER(void, page_ref_add, (struct page *page, int count), page_ref_add(page, count))
 HELPER(bool, is_hugetlb_of_order, (struct folio *folio, unsigned int order), return folio_test_hugetlb(folio) && folio_order(folio) == order)
 HELPER(unsigned long *, pageblock_flags, (unsigned long pfn), return __pfn_to_section(pfn)->usage->pageblock_flags)
@@ -73,6 +74,7 @@ HELPER(bool, folio_has_hvo, (struct folio *folio), return false)
 
 /* Memory cgroups. */
 HELPER(struct mem_cgroup *, set_active_memcg, (struct mem_cgroup *memcg), return set_active_memcg(memcg))
+HELPER(bool, is_charged, (struct page *page), return PageMemcgKmem(page))
 HELPER(void, put_memory_cgroup, (struct mem_cgroup *memcg), mem_cgroup_put(memcg))
 
 /* Page tables. Entries are passed as words. */

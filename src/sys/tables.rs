@@ -36,8 +36,8 @@ impl Word {
 
     #[cfg(pageinit_bench)]
     fn table(self) -> u64 {
-        let linear_mapping = query::pageinit_pfn_to_virt(0) as u64;
-        (self.0.as_ptr() as u64).wrapping_sub(linear_mapping) / PAGE_SIZE
+        // SAFETY: Tables lie in the linear mapping.
+        unsafe { shim::pageinit_virt_to_pfn(self.0.as_ptr().cast()) as u64 }
     }
 }
 

@@ -42,13 +42,13 @@ pub fn child(name: &str) -> Command {
 /// `log`, without the reports of cgroups that could not pay for the `struct page`s that they pin.
 /// A test that expects no such kill notices it by itself.
 fn without_kills_for_pins(mut log: Vec<String>) -> Vec<String> {
-    let find = |log: &[String], start: &str| log.iter().position(|line| line.starts_with(start));
-    if let (Some(first), Some(last)) = (
-        find(&log, "pageinit-reclai invoked oom-killer"),
-        find(&log, "Memory cgroup out of memory: Killed"),
-    ) {
-        log.drain(first..last.max(first));
-    }
+    let mut is_report = false;
+    log.retain(|line| {
+        is_report = (is_report || line.starts_with("pageinit-reclai invoked oom-killer"))
+            && !line.starts_with("Memory cgroup out of memory: Killed")
+            && !line.starts_with("Out of memory");
+        !is_report
+    });
     log
 }
 

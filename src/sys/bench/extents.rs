@@ -29,15 +29,16 @@ pub(super) fn extents(present: Present<'_>) -> impl Iterator<Item = Extent> + '_
             return None;
         }
         let path = present.walk(page * PAGE_SIZE)?;
-        let count = match path.pte {
-            None => (TABLE_ENTRIES - page % TABLE_ENTRIES).min(end - page),
-            Some(_) => 1,
+        let count = if path.is_huge {
+            (TABLE_ENTRIES - page % TABLE_ENTRIES).min(end - page)
+        } else {
+            1
         };
         page += count;
         Some(Extent {
             pages: path.pfn..path.pfn + count,
-            pmd_table: path.pmd.table(),
-            pte_table: path.pte.map(|pte| pte.table()),
+            pmd_table: path.pmd_table,
+            pte_table: path.pte_table,
         })
     })
 }

@@ -14,7 +14,7 @@ use crate::{
         machine,
         present::Present,
         shim,
-        tables::{flush_tlbs, references, Mapping, Path, Pmd, Pte},
+        tables::{self, flush_tlbs, references, Mapping, Path, Pmd, Pte},
     },
 };
 use kernel::prelude::*;
@@ -62,18 +62,20 @@ impl Orphans {
 }
 
 /// The vmemmap of one compound page.
-struct Unit<'a> {
-    present: &'a Present<'a>,
+///
+/// # Invariants
+///
+/// Its sections stay, and nobody else frees their tables. It does not outlive [`share`].
+struct Unit {
     address: u64,
     pages: u64,
 }
 
-impl Unit<'_> {
+impl Unit {
     /// The mapping of one of its pages, if that has a PTE.
     fn path(&self, page: u64) -> Option<(Path, Pte)> {
-        let path = self
-            .present
-            .walk(self.address + page.min(self.pages - 1) * PAGE_SIZE)?;
+        // SAFETY: By the invariant.
+        let path = unsafe { tables::walk(self.address + page.min(self.pages - 1) * PAGE_SIZE) }?;
         path.pte.map(|pte| (path, pte))
     }
 
@@ -104,8 +106,8 @@ impl Unit<'_> {
 /// `struct page`s nobody else uses. Their vmemmap is at least two pages each.
 pub(super) unsafe fn share(present: &Present<'_>, order: u32) -> bool {
     let pfns = present.pfns();
+    // INVARIANT: The caller vouches for it.
     let unit = |pfn| Unit {
-        present,
         address: pfn_to_page(pfn) as u64,
         pages: (STRUCT_PAGE_SIZE << order) / PAGE_SIZE,
     };

@@ -39,7 +39,7 @@ fn frames(range: &BoundRange, pfns: &Range<u64>) -> Option<u64> {
         if references == 0 || !path.writable {
             return None;
         }
-        if path.pte.is_none() {
+        if path.is_huge {
             let is_whole = references == 1 && pfns.end - pfns.start == SECTION_PAGES;
             return Some(TABLE_ENTRIES).filter(|_| is_whole);
         }

@@ -19,7 +19,7 @@ static_assert!(!OFFSETS.known || PRIVATE == INDEX + 8);
 pub(super) struct Marks {
     /// When it was last asked for.
     pub(super) stamp: AtomicWord,
-    /// The last memory cgroup other than the root that asked for it, or 0.
+    /// The last memory cgroup other than the root whose DAX fault asked for it, or 0.
     cgroup: AtomicWord,
 }
 
@@ -39,10 +39,9 @@ impl Marks {
         self.cgroup.store(0);
     }
 
-    /// Notes that a task in `cgroup` asks for the frame.
+    /// Notes that a task in `cgroup` maps what the frame describes.
     #[inline]
-    pub(super) fn note(&self, stamp: u64, cgroup: u64) {
-        self.stamp.raise(stamp);
+    pub(super) fn note(&self, cgroup: u64) {
         if cgroup == 0 {
             return;
         }
@@ -55,6 +54,10 @@ impl Marks {
     /// Whether [`Marks::claim`] would give a cgroup now.
     pub(super) fn has_cgroup(&self) -> bool {
         !matches!(self.cgroup.load(), 0 | CLAIMED)
+    }
+
+    pub(super) fn is_claimed(&self) -> bool {
+        self.cgroup.load() == CLAIMED
     }
 
     /// The cgroup to charge the frame to. Only one caller ever gets it.

@@ -28,7 +28,7 @@ use core::ops::Range;
 use kernel::bindings;
 
 /// Which frames a sweep is for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Sweep {
     /// Those with a stamp up to this one.
     pub(crate) up_to: u64,
@@ -60,7 +60,7 @@ impl Vmemmap {
     /// the frame, and whether that is frozen.
     pub(super) fn pages<'a>(
         &'a self,
-        pick: impl Fn(Backing, bool) -> bool + 'a,
+        pick: impl Fn(Backing<'_>, bool) -> bool + 'a,
     ) -> impl Iterator<Item = u64> + 'a {
         self.occupied().flat_map(move |pfns| {
             let mut picked = [0u64; TABLE_ENTRIES as usize / 64];
@@ -148,7 +148,7 @@ impl Vmemmap {
                 self.unmap_device_dax(bound, pfn);
             }
             let may_go = self.head_is_frozen(pfn) != Some(false);
-            let looks_idle = |frame: Backing| {
+            let looks_idle = |frame: Backing<'_>| {
                 let is_idle = may_go
                     && frame.stamp() <= up_to
                     && frame.follows(pfn, recipe, self.geometry.order, &telling);
@@ -180,7 +180,7 @@ impl Vmemmap {
             // finds them frozen and takes the lock.
             let is_wanted =
                 || !traffic.chunk(self.chunk(pfn)).is_empty() && !Planted::NoGracePeriod.is_on();
-            let is_idle = |frame: Backing| {
+            let is_idle = |frame: Backing<'_>| {
                 let is_idle = may_go
                     && !is_wanted()
                     && frame.follows(pfn, recipe, self.geometry.order, &significant);

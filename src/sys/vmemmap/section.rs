@@ -18,7 +18,7 @@ use crate::{
         tables::{vmemmap_address, Mapping, Pmd, Pte, VACANT},
     },
 };
-use core::{mem::ManuallyDrop, ops::Range};
+use core::{marker::PhantomData, mem::ManuallyDrop, ops::Range};
 use kernel::prelude::*;
 
 /// What a reader sees if there is no memory for it: one read-only page of idle `struct page`s, and
@@ -56,9 +56,13 @@ impl Contents<'_> {
 
 /// A frame that the holder of a section has found in it. It cannot be freed meanwhile.
 #[derive(Clone, Copy)]
-pub(super) struct Backing(u64);
+pub(super) struct Backing<'a>(u64, PhantomData<&'a ()>);
 
-impl Backing {
+impl Backing<'_> {
+    fn of(frame: u64) -> Self {
+        Self(frame, PhantomData)
+    }
+
     fn struct_pages(self) -> *mut RawPage {
         query::pageinit_pfn_to_virt(self.0 as c_ulong).cast()
     }
@@ -204,10 +208,10 @@ impl<'a> Held<'a> {
     pub(super) fn frames(
         &self,
         pfns: Range<u64>,
-    ) -> impl Iterator<Item = (u64, Backing, bool)> + '_ {
+    ) -> impl Iterator<Item = (u64, Backing<'_>, bool)> + '_ {
         self.slots(pfns).filter_map(|(pfn, slot)| match slot.get() {
-            Entry::Mapped(frame) => Some((pfn, Backing(frame), false)),
-            Entry::Frozen(frame) => Some((pfn, Backing(frame), true)),
+            Entry::Mapped(frame) => Some((pfn, Backing::of(frame), false)),
+            Entry::Frozen(frame) => Some((pfn, Backing::of(frame), true)),
             Entry::Vacant | Entry::Shared(_) => None,
         })
     }
@@ -234,7 +238,7 @@ impl<'a> Held<'a> {
         match self.pmd.get() {
             // SAFETY: Only the linear mapping shows the page yet, and it is written first.
             Mapping::Reserved(frame) => unsafe {
-                let run = Run::new(Backing(frame).struct_pages(), self.pfns.clone());
+                let run = Run::new(Backing::of(frame).struct_pages(), self.pfns.clone());
                 self.contents.inspect(|contents| contents.prepare(run));
                 self.pmd.set(Mapping::Huge(frame));
                 self.state.mapped = TABLE_ENTRIES;
@@ -265,7 +269,7 @@ impl<'a> Held<'a> {
             // SAFETY: The whole section is ours, it had no table, and the new one maps nothing.
             unsafe { self.pmd.set(Mapping::Table(table.into_pfn())) };
         }
-        let (contents, cgroup) = (self.contents, query::pageinit_memory_cgroup());
+        let contents = self.contents;
         for (pfn, slot) in self.slots(pfns.clone()) {
             let frame = self.state.map(&slot, || match source {
                 Source::Tails(tails) => Some(tails.clone().into_pfn()),
@@ -274,11 +278,11 @@ impl<'a> Held<'a> {
                         contents.inspect(|contents| contents.prepare(Run::over(pages, pfn)));
                     };
                     let frame = supply()?.fill(write).into_pfn();
-                    stamp.inspect(|_| Backing(frame).marks().reset());
+                    stamp.inspect(|_| Backing::of(frame).marks().reset());
                     Some(frame)
                 }
             })?;
-            stamp.inspect(|&stamp| Backing(frame).marks().note(stamp, cgroup));
+            stamp.inspect(|&stamp| Backing::of(frame).raise_stamp(stamp));
             pfns.start = pfn + PFNS_IN_PAGE;
         }
         Ok(())
@@ -290,12 +294,12 @@ impl<'a> Held<'a> {
     ///
     /// The bind has not ended, so the `struct page`s are still its alone to write.
     pub(super) unsafe fn arm(&mut self, contents: Contents<'_>) {
-        let write = |frame: Backing, pfns| {
+        let write = |frame: Backing<'_>, pfns| {
             // SAFETY: Each frame holds these `struct page`s. Aliases get the same bytes again.
             contents.write(&mut unsafe { Run::new(frame.struct_pages(), pfns) })
         };
         if let Mapping::Huge(frame) = self.pmd.get() {
-            write(Backing(frame), self.pfns.clone());
+            write(Backing::of(frame), self.pfns.clone());
         }
         for (pfn, frame, _) in self.frames(self.pfns.clone()) {
             write(frame, pfn..pfn + PFNS_IN_PAGE);
@@ -348,9 +352,12 @@ impl<'a> Held<'a> {
     }
 
     /// Freezes the page of `pfn`, if it looks idle. Returns whether it did.
-    pub(super) fn freeze(&mut self, pfn: u64, looks_idle: impl Fn(Backing) -> bool) -> bool {
+    pub(super) fn freeze(&mut self, pfn: u64, looks_idle: impl Fn(Backing<'_>) -> bool) -> bool {
         let mut slots = self.slots(pfn..pfn + 1);
-        slots.any(|(_, slot)| self.state.freeze(&slot, |frame| looks_idle(Backing(frame))))
+        slots.any(|(_, slot)| {
+            self.state
+                .freeze(&slot, |frame| looks_idle(Backing::of(frame)))
+        })
     }
 
     /// Takes the frame of `pfn` if it is still frozen and is idle, or else thaws it.
@@ -362,10 +369,12 @@ impl<'a> Held<'a> {
     pub(super) unsafe fn release(
         &mut self,
         pfn: u64,
-        is_idle: impl FnOnce(Backing) -> bool,
+        is_idle: impl FnOnce(Backing<'_>) -> bool,
     ) -> Option<Reference> {
         let (_, slot) = self.slots(pfn..pfn + 1).next()?;
-        let frame = self.state.release(&slot, |frame| is_idle(Backing(frame)))?;
+        let frame = self
+            .state
+            .release(&slot, |frame| is_idle(Backing::of(frame)))?;
         // SAFETY: It is the entry's reference, and no TLB knows the entry.
         Some(unsafe { Reference::from_pfn(frame) })
     }

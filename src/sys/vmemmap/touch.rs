@@ -111,7 +111,9 @@ impl Vmemmap {
                 let page = unsafe { shim::pageinit_writable_page(first.add(index)) };
                 if !page.is_null() {
                     // SAFETY: As above.
-                    unsafe { Marks::of(page.cast()) }.note(stamp, cgroup);
+                    let marks = unsafe { Marks::of(page.cast()) };
+                    marks.stamp.raise(stamp);
+                    marks.note(cgroup);
                 }
                 !page.is_null()
             })

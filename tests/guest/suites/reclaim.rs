@@ -115,7 +115,7 @@ fn the_cap_holds() {
     assert!(cost(GIB) > PIECE / 128, "{}", read("lazy"));
 }
 
-/// Runs `job` in a memory cgroup with that limit.
+/// Runs `job` in a memory cgroup that has this limit, and is named after it.
 fn in_a_cgroup<T>(limit: &str, job: impl FnOnce() -> T) -> T {
     system::mount_pseudo("cgroup2", "/sys/fs/cgroup", "cgroup.procs");
     let enter = |group| {
@@ -125,14 +125,14 @@ fn in_a_cgroup<T>(limit: &str, job: impl FnOnce() -> T) -> T {
         )
     };
     system::afterwards(&format!(
-        "cd /sys/fs/cgroup; echo $$ > cgroup.procs; {}; echo 1 > small/cgroup.kill
-        until rmdir small; do sleep 0.1; done",
+        "cd /sys/fs/cgroup; echo $$ > cgroup.procs; {}; echo 1 > {limit}/cgroup.kill
+        until rmdir {limit}; do sleep 0.1; done",
         enter(".")
     ));
     sh(&format!(
         "cd /sys/fs/cgroup; echo +memory > cgroup.subtree_control
-        mkdir small; echo {limit} > small/memory.max; {}",
-        enter("small")
+        mkdir {limit}; echo {limit} > {limit}/memory.max; {}",
+        enter(limit)
     ));
     let result = job();
     sh(&enter("."));
@@ -150,22 +150,34 @@ fn a_cgroup_starves_nobody_else() {
     image.read(&view, 0..GIB);
 }
 
-/// Its pins keep three times as much in `struct page`s as its limit allows.
+/// The greedy job's pins keep three times as much in `struct page`s as its limit allows.
 fn a_job_that_pins_pays_for_it() {
+    const MODEST: u64 = GIB / 2;
     arm("overcommit=yes");
-    let image = Image::new(&Region::nvdimm(), 3 * GIB);
-    let places = Vec::from_iter((0..image.size).step_by(STEP as usize));
-    let (_hog, idle) = (take_all_but(96 * MIB), ram(&image.device));
-    let mut job = in_a_cgroup("16M", || {
-        // It inherits the pipe that has the pins.
-        let _pins = image.map().pin(&places);
-        system::start("exec sleep 1000")
-    });
+    let image = Image::new(&Region::nvdimm(), MODEST + 3 * GIB);
+    let (_hog, idle) = (take_all_but(104 * MIB), ram(&image.device));
+    let [modest, mut greedy] =
+        [("32M", 0..MODEST), ("16M", MODEST..image.size)].map(|(limit, part)| {
+            let places = Vec::from_iter(part.step_by(STEP as usize));
+            in_a_cgroup(limit, || {
+                // It inherits the pipe that has the pins.
+                let _pins = image.map().pin(&places);
+                system::start("exec sleep 1000")
+            })
+        });
+    let charged = || number(&system::read("/sys/fs/cgroup/32M/memory.current"));
+    sh("echo 4M > /sys/fs/cgroup/32M/memory.high");
     assert!(reclaim(&image.device) >= image.size / 64);
-    assert!(!job.has_ended(), "it was killed with memory to spare");
-    // This fitted before the job.
+    assert!(!greedy.has_ended(), "it was killed with memory to spare");
+    assert!(charged() < MODEST / 64 / 2);
+    // This fitted before the jobs.
     drop(Mapping::anonymous(72 * MIB, libc::MAP_POPULATE));
-    assert!(job.has_ended(), "{}", read("lazy"));
+    assert!(greedy.has_ended(), "{}", read("lazy"));
+    assert!(charged() >= MODEST / 64);
+    drop(modest);
+    system::wait_until("the charge has gone with the pins", || {
+        charged() < MODEST / 64 / 2
+    });
     assert_gives_back(&image.device, idle);
     image.scan();
 }

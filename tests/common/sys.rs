@@ -6,6 +6,8 @@ use std::ffi::CString;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::{ptr, slice};
 
 fn check(result: libc::c_long) -> io::Result<()> {
@@ -41,6 +43,14 @@ pub fn become_real_time() {
     // SAFETY: The parameter outlives the call.
     let result = unsafe { libc::sched_setscheduler(0, libc::SCHED_FIFO, &priority) };
     check(result.into()).expect("sched_setscheduler");
+}
+
+/// Denies `command` and its children transparent huge pages.
+pub fn without_huge_pages(command: &mut Command) -> &mut Command {
+    // SAFETY: This `prctl` takes no pointers.
+    let deny = || check(unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1, 0, 0, 0) }.into());
+    // SAFETY: `deny` makes one system call, and takes no lock.
+    unsafe { command.pre_exec(deny) }
 }
 
 /// Loads the module in `file`.
@@ -123,8 +133,9 @@ impl Mapping {
     /// Keeps khugepaged away from it.
     pub fn keep_pages_small(&self) {
         // SAFETY: The range is ours by the invariant, and this advice changes none of its bytes.
-        let status = unsafe { libc::madvise(self.start.cast(), self.length, libc::MADV_NOHUGEPAGE) };
-        assert_eq!(status, 0, "madvise: {}", io::Error::last_os_error());
+        let result =
+            unsafe { libc::madvise(self.start.cast(), self.length, libc::MADV_NOHUGEPAGE) };
+        check(result.into()).expect("madvise");
     }
 
     /// Where it starts.

@@ -9,6 +9,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::{env, fs};
 
 use pageinit_tests::record::number;
+use pageinit_tests::sys::without_huge_pages;
 use serde_json::{json, Value};
 
 use crate::project::{pageinit, DEADLINE};
@@ -33,7 +34,8 @@ impl Watched {
              --qemu-arg=-qmp --qemu-arg=unix:{directory}/monitor,server=on,wait=off -- sh -e",
             DEADLINE.as_secs()
         ));
-        let mut watched = Self::start(directory, &mut command);
+        // With huge pages the host would give 2 MiB for each place that the guest touches.
+        let mut watched = Self::start(directory, without_huge_pages(&mut command));
         watched.connect("cd /sys/kernel/debug/pageinit");
         watched
     }

@@ -194,8 +194,8 @@ fn the_host_pays_only_for_what_is_written() {
         Record::lines(&range)[0].number("ram_bytes") > 1000 * MIB,
         "{range}"
     );
-    // A host with transparent huge pages gives 2 MiB for each place that is touched.
-    assert!(bound <= 32 * MIB, "the bind took {bound} bytes");
+    println!("the host gave {} KiB", bound / 1024);
+    assert!(bound <= 8 * MIB, "the bind took {bound} bytes");
     guest.sh("for _ in $(seq 64); do echo touch > lazy; done");
     assert!(
         guest.resident(RAM) - before > 64 * MIB,

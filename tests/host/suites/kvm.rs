@@ -79,14 +79,14 @@ fn with_kvm(name: &str, options: &str, script: &str) -> Finished {
             "mkdir -p '{directory}'; mount -t 9p -o ro,cache=loose,msize=512000 {tag} '{directory}'\n"
         );
     }
-    preamble += "export PAGEINIT_ROOT=/root/set-up PAGEINIT_CACHE=/tmp\n";
+    preamble += "mkdir /tmp/locks; export PAGEINIT_ROOT=/root/set-up PAGEINIT_CACHE=/tmp\n";
     finish(command.args(["--", "bash", "-ec", &(preamble + script)])).exits(0)
 }
 
 fn a_rebind_under_kvm() {
     let script = "
         pageinit rebind --accel kvm --cpus 1 --memory 512M --size 2G --method kernel,lazy \
-            --rounds 1 --format json
+            --rounds 1 --json
         tail -n 1 /tmp/kvm | grep -qx works";
     let end = with_kvm("kvm-rebind", "--no-load", script);
     assert_mentions(&end.stderr, "trying whether a guest boots under KVM");
@@ -94,7 +94,7 @@ fn a_rebind_under_kvm() {
     let (run, lazy) = (&document.runs()[0], document.row("method", "lazy"));
     // Its time is still the emulator's.
     assert_eq!(run["clock"], "tcg");
-    assert!(run["environment"]["details"]["host_cpus"].is_string());
+    assert_eq!(run["environment"]["details"]["host_cpus"], "1");
     assert!(lazy["ran"] == "lazy" && lazy["verify"] == "pass", "{lazy}");
 }
 
@@ -106,7 +106,7 @@ fn a_guest_whose_memory_is_lazy_device_dax() {
         pageinit vm --accel kvm --no-module --cpus 1 --memory 512M --qemu-arg=-object \
             --qemu-arg=memory-backend-file,id=dax,mem-path=/dev/dax0.0,size=512M,align=2M,share=on \
             --qemu-arg=-machine --qemu-arg=memory-backend=dax -- sh -ec '
-                head -c 32M /dev/urandom > /dev/shm/data
+                dd if=/dev/urandom of=/dev/shm/data bs=1M count=32 status=none
                 sum() { echo sum=$(md5sum < /dev/shm/data | cut -c1-32); }
                 sum; read -r _; sum' < /tmp/in > /tmp/out &
         inner=$!; exec 3> /tmp/in 4< /tmp/out

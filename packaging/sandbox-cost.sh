@@ -7,15 +7,8 @@
 
 set -eu
 
-# Free KiB, with the pages that wait on the CPUs' lists, once the page cache is dropped.
-# Dropping slab as well would give the struct pages back.
-free_kib() {
-	echo 1 >/proc/sys/vm/drop_caches
-	sleep 1
-	echo 1 >/proc/sys/vm/stat_refresh
-	awk -v kib=$(($(getconf PAGESIZE) / 1024)) '$1 == "count:" { n += $2 }
-		$1 == "pages" && $2 == "free" { n += $3 } END { print n * kib }' /proc/zoneinfo
-}
+# shellcheck source=packaging/guest-lib.sh
+. "$(dirname "$0")/guest-lib.sh"
 
 # measure TITLE [COMMAND...]: COMMAND comes before the driver, and counts too.
 measure() {

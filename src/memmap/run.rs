@@ -2,8 +2,46 @@
 
 //! Adjacent `struct page`s that are one thread's to write.
 
-use super::{runtime::RawPage, store};
 use core::{marker::PhantomData, ops::Range};
+
+/// The words of one `struct page`.
+pub trait RawPage: Copy + Default + Send + Sync + AsRef<[u64]> + AsMut<[u64]> + Sealed {
+    /// Its size in words.
+    const WORDS: usize = size_of::<Self>() / 8;
+    /// Its size in bytes.
+    const BYTES: u64 = size_of::<Self>() as u64;
+
+    /// Combines each word with the same word of `other`.
+    #[inline(always)]
+    fn zip(mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) -> Self {
+        for (word, &with) in self.as_mut().iter_mut().zip(other.as_ref()) {
+            *word = combine(*word, with);
+        }
+        self
+    }
+
+    /// This `struct page` after `times` of `step`.
+    #[inline(always)]
+    fn advanced(self, step: &Self, times: u64) -> Self {
+        self.zip(step, |word, by| word.wrapping_add(by.wrapping_mul(times)))
+    }
+
+    /// Whether every word is zero.
+    #[inline(always)]
+    fn is_zero(&self) -> bool {
+        self.as_ref().iter().fold(0, |all, word| all | word) == 0
+    }
+}
+
+use sealed::Sealed;
+
+mod sealed {
+    /// Keeps [`RawPage`](super::RawPage) to arrays of words, as the fills assume.
+    pub trait Sealed {}
+    impl<const N: usize> Sealed for [u64; N] {}
+}
+
+impl<const N: usize> RawPage for [u64; N] where Self: Default {}
 
 /// The `struct page`s of some PFNs, lent for writing.
 ///
@@ -165,12 +203,5 @@ impl<'a, P: RawPage> Place<'a, P> {
             // build from using vector registers, which the kernel's cannot.
             unsafe { self.as_ptr().cast::<u64>().add(index).write_volatile(word) };
         }
-    }
-
-    /// The same with the narrowest non-temporal stores.
-    #[inline(always)]
-    pub(super) fn copy_nt(self, from: &P) {
-        // SAFETY: `from` has exactly the words of the `struct page`, and `fill` fences.
-        unsafe { store::stream_words(self.as_ptr().cast(), from.as_ref()) }
     }
 }

@@ -8,44 +8,7 @@ use super::{
     run::{Place, Run},
 };
 
-/// The words of one `struct page`.
-pub trait RawPage: Copy + Default + Send + Sync + AsRef<[u64]> + AsMut<[u64]> + Sealed {
-    /// Its size in words.
-    const WORDS: usize = size_of::<Self>() / 8;
-    /// Its size in bytes.
-    const BYTES: u64 = size_of::<Self>() as u64;
-
-    /// Combines each word with the same word of `other`.
-    #[inline(always)]
-    fn zip(mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) -> Self {
-        for (word, &with) in self.as_mut().iter_mut().zip(other.as_ref()) {
-            *word = combine(*word, with);
-        }
-        self
-    }
-
-    /// This `struct page` after `times` of `step`.
-    #[inline(always)]
-    fn advanced(self, step: &Self, times: u64) -> Self {
-        self.zip(step, |word, by| word.wrapping_add(by.wrapping_mul(times)))
-    }
-
-    /// Whether every word is zero.
-    #[inline(always)]
-    fn is_zero(&self) -> bool {
-        self.as_ref().iter().fold(0, |all, word| all | word) == 0
-    }
-}
-
-use sealed::Sealed;
-
-mod sealed {
-    /// Keeps [`RawPage`](super::RawPage) to arrays of words, as the fills assume.
-    pub trait Sealed {}
-    impl<const N: usize> Sealed for [u64; N] {}
-}
-
-impl<const N: usize> RawPage for [u64; N] where Self: Default {}
+pub use super::run::RawPage;
 
 /// The work was cut short by a signal to its caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

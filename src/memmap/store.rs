@@ -3,7 +3,7 @@
 //! The CPU's ways to write a cache line.
 
 use super::{
-    run::Run,
+    run::{Place, Run},
     runtime::{Feature, RawPage, Runtime},
     text::{named, Named},
 };
@@ -296,6 +296,15 @@ impl Stores<'_> {
             // SAFETY: The middle is whole, aligned blocks of the run, and the CPU has the filler.
             filler => unsafe { arch::fill(filler, middle, whole, byte) },
         }
+    }
+}
+
+impl<P: RawPage> Place<'_, P> {
+    /// Copies `from` with the narrowest non-temporal stores.
+    #[inline(always)]
+    pub(super) fn copy_nt(self, from: &P) {
+        // SAFETY: `from` has exactly the words of the `struct page`, and `fill` fences.
+        unsafe { stream_words(self.as_ptr().cast(), from.as_ref()) }
     }
 }
 

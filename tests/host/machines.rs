@@ -71,7 +71,7 @@ pub const GUESTS: &[Guest] = &[
         machine: "--cpus 2 --memory 512M --pmem 130G",
         // Its tests fill RAM many times, and an emulator is slow to clear it.
         append: "init_on_alloc=0",
-        tests: "shortage reclaim kept adoption race",
+        tests: "adoption shortage reclaim kept race",
         ..X86
     },
     Guest {

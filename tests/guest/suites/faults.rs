@@ -2,7 +2,7 @@
 
 //! Fails each of the module's allocations in turn.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Range;
@@ -13,7 +13,7 @@ use pageinit_tests::sys::{page_size, Mapping};
 use pageinit_tests::{suite, MIB};
 
 use crate::fixtures::bench::{map, verified};
-use crate::fixtures::debugfs::{self, path, read, records, request, FILES};
+use crate::fixtures::debugfs::{self, path, read, records, request, total, FILES};
 use crate::fixtures::hook::arm;
 use crate::fixtures::memory::{pins, Baseline};
 use crate::fixtures::module;
@@ -260,14 +260,14 @@ fn each_fault_in_a_bind(device: &Device, check: impl Fn()) -> Vec<Record> {
     device.bind();
     let binds = binds.into_inner();
     assert!(
-        binds.iter().any(|bind| bind.has("reason=no-memory")),
-        "{binds:#?}"
-    );
-    assert!(
         !binds.iter().any(|bind| bind.has("reason=mismatch")),
         "{binds:#?}"
     );
     binds
+}
+
+fn has_fallen_back(binds: &[Record]) -> bool {
+    binds.iter().any(|bind| bind.has("reason=no-memory"))
 }
 
 fn hooking() {
@@ -280,7 +280,9 @@ fn hooking() {
     }
     aim_at_binds();
     arm("method=stream threads=2 verify=yes");
-    for bind in each_fault_in_a_bind(&device, || ()) {
+    let binds = each_fault_in_a_bind(&device, || ());
+    assert!(has_fallen_back(&binds), "{binds:#?}");
+    for bind in binds {
         assert!(
             bind.has("verify=pass") || bind.get("reason").is_some(),
             "{bind:?}"
@@ -296,16 +298,19 @@ fn lazy_binds() {
     for options in ["-M dev -s 640M", "-M mem -s 256M"] {
         let device = region.create(&format!("-m devdax {options}"));
         let store = || *device.map().bytes().last_mut().unwrap() = 1;
-        each_fault_in_a_bind(&device, store);
-        // A mapping that gets no `struct page` fails, and the next try succeeds.
+        let (is_overcommitted, refused) = (options.contains("mem"), total("refused"));
+        let binds = each_fault_in_a_bind(&device, store);
+        // The kernel's way would need far more RAM, so an overcommitted bind fails instead.
+        assert_eq!(has_fallen_back(&binds), !is_overcommitted, "{binds:#?}");
+        assert!(total("refused") > refused || !is_overcommitted);
+        // One allocation that fails does not fail a mapping.
         let (mut mapping, sink) = (device.map(), File::create("/tmp/sink").unwrap());
         let pages = RefCell::new(mapping.bytes().rchunks(2 * MIB as usize));
-        let failed = Cell::new(0);
-        each_fault(
+        let faults = each_fault(
             || sink.write_at(&pages.borrow_mut().next().unwrap()[..1], 0),
-            |result| failed.set(failed.get() + usize::from(result.is_err())),
+            |result| assert_eq!(result.unwrap(), 1),
         );
-        assert!(failed.get() > 0 || options.contains("dev"));
+        assert!(faults > 0 || !is_overcommitted);
         drop(mapping);
         device.assert_keeps_data();
         device.destroy();

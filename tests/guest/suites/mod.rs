@@ -60,10 +60,11 @@ pub const ALL: &[&[Test]] = &[
     drivers::TESTS,
     operating::TESTS,
     devices::TESTS,
+    // It needs the kernel's own bind, which warns once a shortage has fragmented RAM.
+    adoption::TESTS,
     shortage::TESTS,
     reclaim::TESTS,
     kept::TESTS,
-    adoption::TESTS,
     race::TESTS,
     sections::TESTS,
     threads::TESTS,

@@ -19,6 +19,7 @@ use crate::fixtures::memory::{free_now, take_all_but};
 use crate::fixtures::module;
 use crate::fixtures::nvdimm::Region;
 use crate::fixtures::system::{self, sh};
+use crate::OPTIONS;
 
 suite![
     a_mapping_needs_no_headroom,
@@ -80,7 +81,16 @@ fn beside_dentries() {
         }
         hog
     };
-    works_beside(look_up_what_is_not_there, finish);
+    // KASAN lets go of freed dentries only while somebody allocates from a slab.
+    let empty_quarantine = || drop(File::open("/").unwrap());
+    let chores: &[&(dyn Fn() + Sync)] = if OPTIONS.debug {
+        &[&empty_quarantine]
+    } else {
+        &[]
+    };
+    works_beside(look_up_what_is_not_there, || {
+        system::alongside(chores, finish)
+    });
 }
 
 /// Leaves RAM full of clean page cache, which lasts while the file is open.

@@ -10,6 +10,7 @@ use pageinit_tests::{suite, GIB, MIB};
 use crate::fixtures::bench::{force, map};
 use crate::fixtures::debugfs::{read, record, records, refused, request};
 use crate::fixtures::hook::{all_ours, assert_ours, rebind};
+use crate::fixtures::image::Image;
 use crate::fixtures::lazy::{arm, create, finish, line_of, range, some_of, WAYS};
 use crate::fixtures::memory::{self, memmap_pages, noise, pins, Baseline};
 use crate::fixtures::module;
@@ -19,6 +20,7 @@ use crate::OPTIONS;
 
 suite![
     other_page_sizes_are_written_at_once,
+    without_overcommit_the_bind_takes_all_the_ram,
     only_what_is_touched_is_written,
     a_worker_writes_the_rest,
     every_layout_verifies,
@@ -39,6 +41,31 @@ suite![
 ];
 
 const SECTION_PAGES: u64 = 32768;
+
+/// It needs 32 free huge pages, so it runs before RAM is fragmented.
+fn without_overcommit_the_bind_takes_all_the_ram() {
+    let region = Region::nvdimm();
+    arm("background=no");
+    let baseline = Baseline::take();
+    let image = Image::new(&region, 4 * GIB);
+    let (needed, bound) = (4 * GIB / 64, range());
+    let taken = baseline.fall();
+    assert!(taken > needed - noise(), "the bind took {taken} bytes");
+    assert!(
+        bound.number("written") < bound.number("pages") / 8,
+        "{bound:?}"
+    );
+    // So nothing needs memory later, and nothing is given back.
+    module::plant(7);
+    request("lazy", "race");
+    image.read(&image.map(), GIB..2 * GIB);
+    request("lazy", "reclaim");
+    let used = range();
+    used.assert(&format!("ram_bytes={} refused=0", &bound["ram_bytes"]));
+    assert!(used.number("written") >= GIB / page_size(), "{used:?}");
+    finish();
+    image.scan();
+}
 
 fn only_what_is_touched_is_written() {
     arm("background=no");

@@ -6,7 +6,6 @@ use pageinit_tests::sys::page_size;
 use pageinit_tests::{suite, GIB, MIB};
 
 use crate::fixtures::debugfs::{read, request};
-use crate::fixtures::image::Image;
 use crate::fixtures::lazy::{arm, create, finish, range};
 use crate::fixtures::memory::{self, noise, Baseline};
 use crate::fixtures::module;
@@ -15,7 +14,6 @@ use crate::fixtures::nvdimm::Region;
 suite![
     ram_follows_what_is_mapped,
     tails_are_shared_as_the_kernel_shares_them,
-    without_it_the_bind_takes_all_the_ram,
     readers_need_no_memory,
 ];
 
@@ -68,30 +66,6 @@ fn tails_are_shared_as_the_kernel_shares_them() {
         "{ours} bytes against {kernels}"
     );
     device.assert_keeps_data();
-}
-
-fn without_it_the_bind_takes_all_the_ram() {
-    let region = Region::nvdimm();
-    arm("background=no");
-    let baseline = Baseline::take();
-    let image = Image::new(&region, 4 * GIB);
-    let (needed, bound) = (4 * GIB / 64, range());
-    let taken = baseline.fall();
-    assert!(taken > needed - noise(), "the bind took {taken} bytes");
-    assert!(
-        bound.number("written") < bound.number("pages") / 8,
-        "{bound:?}"
-    );
-    // So nothing needs memory later, and nothing is given back.
-    module::plant(7);
-    request("lazy", "race");
-    image.read(&image.map(), GIB..2 * GIB);
-    request("lazy", "reclaim");
-    let used = range();
-    used.assert(&format!("ram_bytes={} refused=0", &bound["ram_bytes"]));
-    assert!(used.number("written") >= GIB / page_size(), "{used:?}");
-    finish();
-    image.scan();
 }
 
 fn readers_need_no_memory() {

@@ -4,6 +4,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::os::unix::fs::OpenOptionsExt;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use pageinit_tests::sys::page_size;
@@ -48,13 +49,17 @@ fn write_files(directory: &str, disk: &File, offset: u64) {
     files.iter().for_each(|file| file.set_len(0).unwrap());
 }
 
+/// Held while a child lives, which inherits what is open. The kernel's device_dax miscounts its
+/// `cdev` if a file stays open across a rebind.
+static CHILD: Mutex<()> = Mutex::new(());
+
 /// Nothing is mapped at the unbind, which the kernel itself would not survive.
 fn rebind(dax: &Device, image: &Image) {
     let (salt, places) = (random(), (128 * MIB..256 * MIB).step_by(4 * MIB as usize));
     let view = dax.view();
     places.clone().for_each(|at| view.store(at, salt ^ at));
     drop(view);
-    dax.rebind();
+    CHILD.lock().map(|_childless| dax.rebind()).unwrap();
     let view = dax.view();
     places.for_each(|at| assert_eq!(view.load(at), salt ^ at));
 
@@ -86,7 +91,7 @@ fn everything_against_reclaim() {
         start..start + PIECE
     };
     let forking = || {
-        let part = piece(image.size);
+        let (part, _child) = (piece(image.size), CHILD.lock().unwrap());
         assert!(holds_in_a_child(|| image.is_intact(&view, part)));
     };
     let chores: [&(dyn Fn() + Sync); 6] = [

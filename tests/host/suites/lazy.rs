@@ -246,13 +246,16 @@ fn the_module_without_the_benchmark() {
 
 fn reclaim_without_its_grace_period_fails_the_race() {
     if !OPTIONS.full {
-        skip("it ends in an oops, which can take minutes, so it needs --full");
+        skip("it ends in an oops or a hang, which can take minutes, so it needs --full");
     }
     let console = scratch("race-control") + "/console";
     let mut command = pageinit(&format!(
         "vm --accel tcg --cpus 2 --memory 512M --pmem 4G --module-args fault=1 \
-         --append rcupdate.rcu_expedited=1 --console {console} --copy"
+         --console {console} --append"
     ));
+    // It can also end in a deadlock on a DAX entry, whose stacks have a low priority in the log.
+    let arguments = "rcupdate.rcu_expedited=1 loglevel=7 sysctl.kernel.hung_task_timeout_secs=30";
+    command.args([arguments, "--copy"]);
     command.arg(env::current_exe().unwrap().with_file_name("guest-tests"));
     command.args(["--", "/guest-tests", "--full", "everything_against_reclaim"]);
     let end = finish(&mut command).exits(1);

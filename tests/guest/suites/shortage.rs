@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 
-use pageinit_tests::case::assert_mentions;
+use pageinit_tests::case::{assert_mentions, skip};
 use pageinit_tests::kernel_log::KernelLog;
 use pageinit_tests::sys::{page_size, Mapping};
 use pageinit_tests::{suite, GIB, MIB};
@@ -71,6 +71,10 @@ fn works_beside<T>(fill: impl FnOnce(&Image) -> T, end: impl FnOnce()) {
 }
 
 fn beside_dentries() {
+    if OPTIONS.debug {
+        // Without the module, a program that touches anonymous memory is killed there too.
+        skip("KASAN's quarantine keeps the dentries that reclaim frees");
+    }
     let look_up_what_is_not_there = |image: &Image| {
         let hog = take_all_but(ROOM);
         for number in 0..1 << 20 {
@@ -81,16 +85,7 @@ fn beside_dentries() {
         }
         hog
     };
-    // KASAN lets go of freed dentries only while somebody allocates from a slab.
-    let empty_quarantine = || drop(File::open("/").unwrap());
-    let chores: &[&(dyn Fn() + Sync)] = if OPTIONS.debug {
-        &[&empty_quarantine]
-    } else {
-        &[]
-    };
-    works_beside(look_up_what_is_not_there, || {
-        system::alongside(chores, finish)
-    });
+    works_beside(look_up_what_is_not_there, finish);
 }
 
 /// Leaves RAM full of clean page cache, which lasts while the file is open.

@@ -39,6 +39,7 @@ fn status_with(evidence: &Evidence, driver: &str) -> Status {
             fs::write(directory.join(file), (pages * page_size()).to_string()).unwrap();
         }
     }
+    fs::create_dir_all(sys.path().join("module/gpu")).unwrap();
     Status::of(evidence, sys.path()).unwrap()
 }
 
@@ -91,8 +92,10 @@ fn a_bind_that_has_ended_is_not_shown_as_bound() {
         bound(status(&files(&remade, ""))),
         [Some(true), Some(false), Some(true)]
     );
-    let foreign = BINDS.replace("dax1.0", "unknown");
-    assert_eq!(bound(status(&files(&foreign, ""))), [Some(true), None]);
+    for (owner, expected) in [("unknown", None), ("gpu", None), ("removed.0", Some(false))] {
+        let foreign = BINDS.replace("dax1.0", owner);
+        assert_eq!(bound(status(&files(&foreign, ""))), [Some(true), expected]);
+    }
 }
 
 #[test]

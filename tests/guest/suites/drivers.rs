@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::Read;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 
+use pageinit_tests::case::assert_mentions;
 use pageinit_tests::record::{number, Record};
 use pageinit_tests::sys::{self, page_size, Mapping};
 use pageinit_tests::{suite, GIB, MIB};
@@ -28,6 +29,8 @@ suite![
     cxl_memory_takes_little_ram,
     a_bound_gpu_is_adopted,
     a_gpu_is_adopted_while_pages_migrate,
+    doctor_advises_on_a_bound_gpu,
+    doctor_advises_on_bound_peer_to_peer_memory,
 ];
 
 /// The bytes of the `struct page`s of `size` bytes.
@@ -200,6 +203,11 @@ fn a_driver_that_touches_all_is_refused() {
     debugfs::refused("hook", setting, libc::EOPNOTSUPP, "nouveau");
     let gpu = Gpu::load("nouveau", GIB, "touch_all=1");
     line_of("binds", "nouveau.0").assert("reason=driver");
+    assert_eq!(
+        doctor_on("nouveau.0").len(),
+        1,
+        "it advises what is refused"
+    );
     assert_eq!(read("lazy"), "");
     gpu.round_trip(|| ());
 }
@@ -368,4 +376,53 @@ fn a_gpu_is_adopted_while_pages_migrate() {
             assert!(kept < vmemmap_of(4 * GIB) / 4, "{kept} bytes stayed");
         }
     });
+}
+
+/// The lines of `pageinit doctor` about the device whose name begins with `device`.
+fn doctor_on(device: &str) -> Vec<String> {
+    let (report, mut is_ours) = (system::sh("pageinit doctor"), false);
+    let lines = report.lines().filter(|line| {
+        is_ours = line.starts_with(device) || (is_ours && line.starts_with(' '));
+        is_ours
+    });
+    lines.map(str::to_owned).collect()
+}
+
+/// Begins without the module, does as `doctor` says, and expects the RAM that it promised.
+fn assert_advice_works(device: &str, vmemmap: u64) {
+    let [_, advice] = &doctor_on(device)[..] else {
+        panic!("{}", system::sh("pageinit doctor"))
+    };
+    assert_mentions(advice, &format!("up to {} MiB", vmemmap / MIB));
+    module::load("hook=5");
+    assert_mentions(&doctor_on(device)[0], "bound before the hook was on");
+    system::sh(advice.split_once("RAM: ").unwrap().1);
+    request("lazy", "reclaim");
+    assert!(line_of("lazy", device).number("ram_bytes") < vmemmap / 20);
+    assert_eq!(doctor_on(device).len(), 1, "it still gives advice");
+}
+
+fn doctor_advises_on_a_bound_gpu() {
+    let vmemmap = vmemmap_of(4 * GIB);
+    module::unload();
+    let gpu = Gpu::load("standin", 4 * GIB, "");
+    assert_advice_works("standin.0", vmemmap);
+    gpu.round_trip(|| ());
+    gpu.unload();
+    assert!(doctor_on("standin").is_empty());
+
+    // The hook knows this bind by its module, and the kernel by its device.
+    lazy::arm("overcommit=yes driver=standin_gpu");
+    let _gpu = Gpu::load("standin", 4 * GIB, "plain=1");
+    assert_eq!(doctor_on("standin").len(), 1, "it is listed twice");
+}
+
+fn doctor_advises_on_bound_peer_to_peer_memory() {
+    let vmemmap = vmemmap_of(CONTROLLER_MEMORY);
+    module::unload();
+    let nvme = nvme();
+    nvme.bind();
+    disk_of(&nvme);
+    assert_advice_works(&nvme.device, vmemmap);
+    assert_direct_io_works(&nvme, || request("lazy", "reclaim"));
 }

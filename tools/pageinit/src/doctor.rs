@@ -12,15 +12,18 @@ use serde::Serialize;
 use crate::failure::{Context, Failure, Result};
 use crate::print;
 use crate::status::{Bind, Status as Hook};
+use crate::system::device_memory::{self, DeviceMemory};
 use crate::system::module::SYSFS;
 use crate::system::nvdimm::{self, Entry, Usage};
-use crate::system::{environment, name, page_size, read};
+use crate::system::{environment, page_size, read};
 use crate::units::MIB;
 
 /// The setting that takes over ranges that are bound already.
 const OVERCOMMIT: &str = "method=lazy overcommit=yes adopt=yes";
 /// The only size of `struct page` with which a range can be lazy.
 const STRUCT_PAGE: u64 = 64;
+/// The drivers of device-private memory that the module refuses, in `src/sys/drivers.rs`.
+const NEVER_LAZY: [&str; 2] = ["nouveau", "test_hmm"];
 
 /// A device of the running system that has, or could have, ZONE_DEVICE memory.
 #[derive(Default, Serialize)]
@@ -59,10 +62,7 @@ pub fn run(json: bool) -> Result<u8> {
     checks.push(module(hook.as_ref()));
     let entries = Entry::list("/sys".as_ref()).into_iter();
     let mut devices = Vec::from_iter(entries.map(|entry| Device::of_entry(entry, hook.as_ref())));
-    if let Some(hook) = &hook {
-        let binds = hook.devices.iter().filter(|it| it.bound != Some(false));
-        devices.extend(binds.filter_map(|bind| Device::of_bind(bind, hook)));
-    }
+    devices.extend(of_other_drivers(hook.as_ref()));
     let report = Report {
         ready: checks.iter().all(|check| check.status != Status::Missing),
         checks,
@@ -117,6 +117,29 @@ fn module(hook: Option<&Hook>) -> Check {
     }
 }
 
+/// The GPUs and peer-to-peer devices: those whose bind the hook saw, and then the rest.
+fn of_other_drivers(hook: Option<&Hook>) -> Vec<Device> {
+    let binds = hook.iter().flat_map(|hook| &hook.devices);
+    let binds = Vec::from_iter(binds.filter(|it| it.bound != Some(false)));
+    // A bind may go by the name of its module.
+    let was_seen = |memory: &DeviceMemory| {
+        binds.iter().any(|bind| {
+            let mut addresses = memory.addresses.iter();
+            (bind.device == memory.device && bind.mode == memory.mode)
+                || addresses.any(|it| it.contains(&(bind.pfn * page_size())))
+        })
+    };
+    let seen = binds.iter().filter_map(|bind| {
+        Device::of_driver(&bind.device, &bind.mode, Some(bind.pages), hook, Some(bind))
+    });
+    let unseen = device_memory::list("/".as_ref()).into_iter();
+    let unseen = unseen.filter(|it| !was_seen(it)).filter_map(|memory| {
+        let pages = memory.bytes.map(|bytes| bytes / page_size());
+        Device::of_driver(&memory.device, memory.mode, pages, hook, None)
+    });
+    seen.chain(unseen).collect()
+}
+
 impl Device {
     fn of_entry(entry: Entry, hook: Option<&Hook>) -> Self {
         let (mode, reason) = entry.usage.describe();
@@ -149,25 +172,32 @@ impl Device {
         device
     }
 
-    /// A device of another driver, which only its bind has made known.
-    fn of_bind(bind: &Bind, hook: &Hook) -> Option<Self> {
-        let (mode, reason) = match &*bind.mode {
+    /// A device of another driver, if `mode` is a type that those have.
+    fn of_driver(
+        name: &str,
+        mode: &str,
+        pages: Option<u64>,
+        hook: Option<&Hook>,
+        bind: Option<&Bind>,
+    ) -> Option<Self> {
+        let (mode, reason) = match mode {
             "private" => ("private", "its driver maps it as device-private memory"),
             "coherent" => ("coherent", "its driver maps it as device-coherent memory"),
             "p2pdma" => ("p2pdma", "its driver maps it as peer-to-peer memory"),
             _ => return None,
         };
         let mut device = Self {
-            name: bind.device.clone(),
+            name: name.to_owned(),
             mode,
             reason,
             ..Self::default()
         };
-        device.judge(Some(hook), Some(bind));
-        let link = format!("/sys/bus/pci/devices/{}/driver", bind.device);
-        let driver = std::fs::read_link(link).unwrap_or_else(|_| "NAME".into());
-        let setting = format!("{OVERCOMMIT} driver={}", name(&driver));
-        device.advise(Some(setting), Some(bind.pages), Some(bind));
+        device.judge(hook, bind);
+        // A bind without a device has the name of its module, which `driver=` takes too.
+        let driver = device_memory::driver("/".as_ref(), name).unwrap_or(name.to_owned());
+        let can_be_lazy = !NEVER_LAZY.contains(&&*driver);
+        let setting = can_be_lazy.then(|| format!("{OVERCOMMIT} driver={driver}"));
+        device.advise(setting, pages, bind);
         Some(device)
     }
 
@@ -215,7 +245,10 @@ impl fmt::Display for Report {
         }
         writeln!(f)?;
         if self.devices.is_empty() {
-            writeln!(f, "This machine has no pmem or dax device.")?;
+            writeln!(
+                f,
+                "This machine has no pmem, dax, GPU or peer-to-peer memory."
+            )?;
         }
         for device in &self.devices {
             let block = device.block.as_ref().map(|block| format!(", {block}"));

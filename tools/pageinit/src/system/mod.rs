@@ -3,6 +3,7 @@
 //! The running kernel: its devices, its log, and the module's files.
 
 pub mod busy;
+pub mod device_memory;
 pub mod environment;
 pub mod kmsg;
 pub mod module;

@@ -52,6 +52,17 @@ fn without_kills_for_pins(mut log: Vec<String>) -> Vec<String> {
     log
 }
 
+/// `log`, without the trace that the kernel prints when one of its own binds finds no free huge
+/// page. It then takes small ones. A failure to get those is still a complaint.
+fn without_huge_page_fallback(mut log: Vec<String>) -> Vec<String> {
+    let mut is_report = false;
+    log.retain(|line| {
+        is_report |= line.contains("vmemmap alloc failure: order:9,");
+        !(line.starts_with("Call Trace:") && std::mem::take(&mut is_report))
+    });
+    log
+}
+
 /// Runs a test. What it printed and why it failed go out at once, as lines that start with `#`,
 /// since the guest may not live to print the summary.
 pub fn run(test: Test) -> Outcome {
@@ -70,7 +81,7 @@ pub fn run(test: Test) -> Outcome {
 
     println!("\n# took {:.1?}", start.elapsed());
     end.stdout.lines().for_each(|line| println!("# {line}"));
-    let log = without_kills_for_pins(log.take());
+    let log = without_huge_page_fallback(without_kills_for_pins(log.take()));
     let complaint = log.iter().position(|line| is_complaint(line));
     let reason = end.stderr.lines().last().unwrap_or_default();
     let details = match (end.status, complaint) {

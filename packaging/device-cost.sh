@@ -9,10 +9,12 @@ if [ "${1:-}" != --inside ]; then
 	. "$(dirname "$0")/lib.sh"
 	make_scratch
 	tests/standin/build x86_64 stock "$SCRATCH"
+	scripts/cargo build --quiet --release -p pageinit-native --example stall
 	build/pageinit vm --accel icount --no-load --memory 4G --pmem 10G --timeout 30m \
 		--qemu-arg=-drive --qemu-arg=if=none,id=disk,driver=null-co \
 		--qemu-arg=-device --qemu-arg=nvme,serial=1,drive=disk,cmb_size_mb=2048 \
 		--copy "$(scripts/guest kernel x86_64 stock | sed -n s/^tree=//p)/usr/bin/chrt" \
+		--copy "${CARGO_TARGET_DIR:-build/cargo}/$(uname -m)-unknown-linux-gnu/release/examples/stall" \
 		--copy "$SCRATCH/standin_gpu.ko" --copy packaging -- bash /packaging/device-cost.sh --inside </dev/null
 	exit
 fi
@@ -44,19 +46,11 @@ compare() {
 	rmmod pageinit
 }
 
-# stall COMMAND...: the longest that a real-time task, which wakes every 100 us, goes without running.
+# stall TITLE COMMAND: the longest that a real-time task waits for the CPU while the command runs.
 stall() {
-	rm -f /tmp/done
-	# shellcheck disable=SC2016 # The inner shell expands these.
-	/chrt -f 50 bash -c 'exec <><(:); last=${EPOCHREALTIME/./} worst=0
-		until [ -e /tmp/done ]; do
-			read -rt 0.0001; now=${EPOCHREALTIME/./}
-			((worst = now - last > worst ? now - last : worst, last = now))
-		done; echo $worst' &
-	sleep 0.1
-	"$@"
-	: >/tmp/done
-	wait
+	local nanoseconds
+	nanoseconds=$(/chrt --reset-on-fork --fifo 50 /stall bash -ec "$2")
+	row "longest stall, $1" '' $((nanoseconds / 1000))
 }
 
 adopt() {
@@ -114,5 +108,6 @@ adopts '64G of GPU memory' "$free"
 rmmod standin_gpu
 echo off >/sys/kernel/pageinit/hook
 insmod /standin_gpu.ko name=standin size=$((64 << 30))
-row 'longest stall, idle' '' "$(stall sleep 1)"
-row 'longest stall, adopting 64G' '' "$(stall adopt)"
+stall idle 'sleep 0.1'
+stall 'adopting 64G' "$(declare -f adopt); adopt"
+stall 'writing it all again' 'echo off >/sys/kernel/pageinit/hook'

@@ -4,12 +4,14 @@
 # microvm.sh KERNEL_ARGUMENTS [SCRIPT [QEMU_ARGUMENT...]]: boots the small kernel that has pageinit
 # built in, on the clock icount, from a 1G EROFS root on virtio-pmem and with no initramfs. Its
 # first process is a shell that runs SCRIPT. By default that logs the time of its start, and the
-# free memory. The root has 256 MiB of data in /data. KERNEL names another build's directory.
+# free memory. The root has 256 MiB of data in /data. KERNEL names another build's directory,
+# or is "plain" for the same kernel without pageinit and Rust.
 
 # shellcheck source=packaging/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-kernel=${KERNEL:-$(scripts/guest microvm | sed s/^kernel=//)}
+kernel=${KERNEL:-}
+[[ $kernel != '' && $kernel != plain ]] || kernel=$(scripts/guest microvm "$kernel" | sed s/^kernel=//)
 root=build/microvm-root
 script=${2:-'echo root: started >/dev/kmsg; mount -t proc proc /proc; dmesg | grep ].root:; grep MemFree /proc/meminfo'}
 

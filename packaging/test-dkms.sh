@@ -10,7 +10,8 @@
 # would take most of an hour.
 #
 # In a guest on that root, with no network: boots without the module, then from dracut's
-# image, runs the same steps there, and boots the initramfs that they made.
+# image, runs the same steps there, and chooses hook=5. Then it boots the initramfs that
+# they made, and follows the rest of docs/operating.md with the device mounted.
 
 # shellcheck source=packaging/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -65,7 +66,7 @@ lacks_module() { ! has_module "$1"; }
 copies() { inside "$1" "/boot/initrd.img-$new" | grep -cE '/pageinit\.(ko|conf)' || true; }
 
 bootstrap() {
-	local url
+	local url mark
 	url=$(mirror)
 	logged "bootstrapping Debian 13" mmdebstrap --variant=apt \
 		--aptopt="$(apt-config dump | grep -E '^Acquire::(https?|Check-)' || echo '//')" \
@@ -80,7 +81,9 @@ bootstrap() {
 	echo 'APT::Get::Assume-Yes "true";' >"$ROOT/etc/apt/apt.conf.d/yes"
 	install -Dm644 -t "$ROOT/build" build/pageinit{,-dkms}_"$VERSION"_*.deb
 	manual install.md 'dkms steps' >"$ROOT/steps"
-	manual operating.md 'backing out' >"$ROOT/back-out"
+	for mark in 'choosing a setting' watching metrics 'backing out'; do
+		manual operating.md "$mark" >"$ROOT/${mark// /-}"
+	done
 }
 
 # manual PAGE MARK: the commands that follow <!-- MARK --> on that page.
@@ -169,4 +172,4 @@ make_disk
 check "the kernel boots without us" boots without
 check "from dracut's image the bind is ours, and the documented steps work" boots dracut
 debugfs -R "dump /boot/initrd.img-$new $SCRATCH/initramfs-tools" "$DISK" 2>/dev/null
-check "from the image of initramfs-tools the bind is ours, and can be backed out" boots initramfs-tools
+check "from the image of initramfs-tools the bind is lazy, and the operator's steps work" boots initramfs-tools

@@ -111,3 +111,5 @@ insmod /standin_gpu.ko name=standin size=$((64 << 30))
 stall idle 'sleep 0.1'
 stall 'adopting 64G' "$(declare -f adopt); adopt"
 stall 'writing it all again' 'echo off >/sys/kernel/pageinit/hook'
+rmmod pageinit
+stall 'a 1G file, no module' 'dd if=/dev/zero of=/file bs=1M count=1024 2>/dev/null'

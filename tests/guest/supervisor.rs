@@ -52,12 +52,16 @@ fn without_kills_for_pins(mut log: Vec<String>) -> Vec<String> {
     log
 }
 
-/// `log`, without the trace that the kernel prints when one of its own binds finds no free huge
-/// page. It then takes small ones. A failure to get those is still a complaint.
-fn without_huge_page_fallback(mut log: Vec<String>) -> Vec<String> {
-    let mut is_report = false;
+/// `log`, without the traces of two shortages that are the kernel's own. One of its binds may find
+/// no free huge page, and then takes small ones. And hibernation takes all the RAM that it can get
+/// for its image, after every lazy range has been finished.
+fn without_own_shortages(mut log: Vec<String>) -> Vec<String> {
+    let (mut is_report, mut takes_image) = (false, false);
     log.retain(|line| {
-        is_report |= line.contains("vmemmap alloc failure: order:9,");
+        takes_image |= line.ends_with("Preallocating image memory");
+        takes_image &= !line.ends_with("hibernation exit");
+        is_report |= line.contains("vmemmap alloc failure: order:9,")
+            || takes_image && line.contains("page allocation failure:");
         !(line.starts_with("Call Trace:") && std::mem::take(&mut is_report))
     });
     log
@@ -81,7 +85,7 @@ pub fn run(test: Test) -> Outcome {
 
     println!("\n# took {:.1?}", start.elapsed());
     end.stdout.lines().for_each(|line| println!("# {line}"));
-    let log = without_huge_page_fallback(without_kills_for_pins(log.take()));
+    let log = without_own_shortages(without_kills_for_pins(log.take()));
     let complaint = log.iter().position(|line| is_complaint(line));
     let reason = end.stderr.lines().last().unwrap_or_default();
     let details = match (end.status, complaint) {

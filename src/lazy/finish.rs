@@ -46,7 +46,7 @@ fn write_all(supply: &Supply, range: &Range, stopped: &dyn Fn() -> bool) -> Resu
         let is_calm = supply.reclaimer.emergencies.load() == emergencies;
         Frame::new(range.geometry().node, Effort::Reclaim).filter(|_| is_calm)
     };
-    // Another round follows if a bind, an unbind or a sweep was in progress.
+    // Another round follows if a bind, an unbind, a sweep or another's last write was in progress.
     while !range.seal() {
         if range.is_binding() || range.unwritten() == 0 {
             machine::pause(1000);

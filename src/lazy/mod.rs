@@ -210,7 +210,7 @@ impl Lazy {
     fn selected<'a>(&'a self, devices: &'a Names) -> impl Iterator<Item = Arc<Range>> + 'a {
         self.ranges()
             .all()
-            .filter(|range| range.is_unfinished() && devices.select(range.name().as_str()))
+            .filter(|range| range.holds_module() && devices.select(range.name().as_str()))
     }
 
     fn finish(&self, devices: &Names) -> Result<(), Refusal> {

@@ -18,6 +18,8 @@ pub(crate) enum Planted {
     NoAtomicMemory = 7,
     /// [`Planted::WrongByte`], but only once the bind is over.
     LateWrongByte = 8,
+    /// The CPU that finishes a range stalls before it lets the module go, as a guest's can.
+    Stall = 9,
 }
 
 impl Planted {

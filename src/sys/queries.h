@@ -32,6 +32,7 @@ bool pageinit_adopt(void);
 
 /* The running system. */
 HELPER(void, cond_resched, (void), cond_resched())
+HELPER(void, stall, (void), mdelay(200))
 HELPER(unsigned long long, now, (void), return ktime_get_ns())
 HELPER(unsigned long long, now_anywhere, (void), return ktime_get_mono_fast_ns())
 HELPER(long long, unix_time, (void), return ktime_get_real_seconds())

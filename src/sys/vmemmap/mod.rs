@@ -27,6 +27,7 @@ use super::{
     machine::IrqsOff,
     pageblock::MigrateType,
     pagemaps::Geometry,
+    planted::Planted,
     query,
     runtime::Kernel,
     shim,
@@ -105,6 +106,7 @@ pub(crate) struct Vmemmap {
     sections: KVVec<Section>,
     stock: Stock,
     outstanding: AtomicWord,
+    holds_module: AtomicWord,
     ram_pages: AtomicWord,
     /// The address of the PMD entry of the section that was added last.
     latest_pmd: AtomicWord,
@@ -200,6 +202,7 @@ impl Vmemmap {
             sections,
             stock,
             outstanding: AtomicWord::new(),
+            holds_module: AtomicWord::new(),
             ram_pages,
             latest_pmd: AtomicWord::default(),
             altmap_seed: SetOnce::new(),
@@ -221,6 +224,7 @@ impl Vmemmap {
             return Err(Reason::Busy);
         }
         let is_cache = self.backing == Backing::OnDemand && !self.style.verify;
+        self.holds_module.store(1);
         // INVARIANT: It holds the module.
         self.outstanding
             .store(BINDING | (u64::from(is_cache) * CACHE));
@@ -232,8 +236,12 @@ impl Vmemmap {
         if amount == 0 || self.outstanding.fetch_sub(amount) != amount {
             return false;
         }
+        if Planted::Stall.is_on() {
+            query::pageinit_stall();
+        }
         // SAFETY: By the invariant, the range held the module. Unloading still waits for hooks and threads.
         unsafe { shim::pageinit_module_put() };
+        self.holds_module.store(0);
         true
     }
 
@@ -274,6 +282,12 @@ impl Vmemmap {
     #[inline]
     pub(crate) fn is_unfinished(&self) -> bool {
         self.outstanding.load() != 0
+    }
+
+    /// Whether it keeps `rmmod` from working, which ends a moment after [`Self::is_unfinished`]
+    /// does. Users are told that it is finished only then.
+    pub(crate) fn holds_module(&self) -> bool {
+        self.holds_module.load() != 0
     }
 
     /// Whether it is still being bound or adopted.

@@ -203,13 +203,14 @@ impl Vmemmap {
         }
     }
 
-    /// Keeps all frames from now on, if nothing is unwritten. Returns whether the range is finished.
+    /// Keeps all frames from now on, if nothing is unwritten. Returns whether the range is
+    /// finished, and has let the module go.
     pub(crate) fn seal(&self) -> bool {
         let _sweeping = self.sweeping.lock();
         if self.is_cache() && self.unwritten() == 0 && self.clear(CACHE) {
             self.log_finished();
         }
-        !self.is_unfinished()
+        !self.holds_module()
     }
 
     /// The first PFN from `from` on whose `struct page` is not mapped.

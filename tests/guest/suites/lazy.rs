@@ -2,13 +2,16 @@
 
 //! Binds that leave their `struct page`s to be written when they are first used.
 
+use std::thread;
+
 use pageinit_tests::case::skip;
 use pageinit_tests::kernel_log::KernelLog;
-use pageinit_tests::sys::page_size;
+use pageinit_tests::record::Record;
+use pageinit_tests::sys::{page_size, pin_to_cpu};
 use pageinit_tests::{suite, GIB, MIB};
 
 use crate::fixtures::bench::{force, map};
-use crate::fixtures::debugfs::{read, record, records, refused, request};
+use crate::fixtures::debugfs::{read, record, records, refused, request, SYSFS};
 use crate::fixtures::hook::{all_ours, assert_ours, rebind};
 use crate::fixtures::image::Image;
 use crate::fixtures::lazy::{arm, create, finish, line_of, range, some_of, WAYS};
@@ -23,6 +26,7 @@ suite![
     without_overcommit_the_bind_takes_all_the_ram,
     only_what_is_touched_is_written,
     a_worker_writes_the_rest,
+    rmmod_works_once_a_range_is_seen_finished,
     every_layout_verifies,
     a_difference_undoes_the_bind,
     verifying_covers_what_is_written_before_it_is_mapped,
@@ -96,6 +100,36 @@ fn a_worker_writes_the_rest() {
     wait_until("the worker ends", || read("lazy").is_empty());
     module::unload();
     device.assert_keeps_data();
+}
+
+/// One CPU finishes the range and stalls, and the other learns of it in each way.
+fn rmmod_works_once_a_range_is_seen_finished() {
+    // Unlike that in debugfs, this file does not hold the module.
+    let finish = || system::write(&format!("{SYSFS}/lazy"), "finish");
+    let watch = || wait_until("it is not listed", || read("lazy").is_empty());
+    let join_in = || {
+        let is_written = |line: &Record| line["written"] == line["pages"];
+        wait_until("it is written", || records("lazy").iter().all(is_written));
+        finish();
+    };
+    for learn in [&watch as &(dyn Fn() + Sync), &join_in] {
+        arm("background=no");
+        let device = create(&Region::nvdimm(), "-m devdax -M dev -s 2G");
+        module::plant(9);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                pin_to_cpu(0);
+                finish();
+            });
+            scope.spawn(|| {
+                pin_to_cpu(1);
+                learn();
+                module::unload();
+            });
+        });
+        device.destroy();
+        module::load("");
+    }
 }
 
 fn every_layout_verifies() {

@@ -16,10 +16,8 @@ pub(crate) enum Planted {
     Leak = 6,
     /// A fault that may not sleep gets no memory.
     NoAtomicMemory = 7,
-    /// [`Planted::WrongByte`], but only once the bind is over.
-    LateWrongByte = 8,
     /// The CPU that finishes a range stalls before it lets the module go, as a guest's can.
-    Stall = 9,
+    Stall = 8,
 }
 
 impl Planted {

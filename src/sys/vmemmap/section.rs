@@ -47,7 +47,7 @@ impl Contents<'_> {
     /// The same for memory that is about to be mapped.
     fn prepare(&self, mut run: Run<'_, RawPage>) {
         self.write(&mut run);
-        if Planted::WrongByte.is_on() || (self.zeros.is_none() && Planted::LateWrongByte.is_on()) {
+        if Planted::WrongByte.is_on() {
             // The word after the index is of no use to an idle page.
             run.flip(INDEX as usize + 8, 1);
         }

@@ -115,7 +115,7 @@ fn rmmod_works_once_a_range_is_seen_finished() {
     for learn in [&watch as &(dyn Fn() + Sync), &join_in] {
         arm("background=no");
         let device = create(&Region::nvdimm(), "-m devdax -M dev -s 2G");
-        module::plant(9);
+        module::plant(8);
         thread::scope(|scope| {
             scope.spawn(|| {
                 pin_to_cpu(0);

@@ -20,7 +20,7 @@ USERLAND_FILES=(
 # The kernel's modules that a guest can load, where the kernel has them.
 GUEST_MODULES=(
 	virtio_pci virtio_console nfit nd_pmem nd_e820 dax_pmem dax_hmem device_dax fsdev_dax kmem
-	virtio_pmem ext4 xfs erofs dm_mod raid0 loop rdma_rxe ib_uverbs dummy
+	virtio_pmem virtio_balloon virtio_mem ext4 xfs erofs dm_mod raid0 loop rdma_rxe ib_uverbs dummy
 	hwpoison_inject dm_writecache nvme cxl_acpi cxl_pci cxl_mem dax_cxl
 )
 

@@ -19,6 +19,7 @@ suite![
     a_file_changes_only_with_overwrite,
     streams_outlast_suspend_and_hibernation,
     ordinary_commands_work_on_each_kind_of_pmem,
+    a_small_guest_boots_or_is_refused,
     a_panic_ends_the_guest,
     a_warning_fails_the_command,
     stale_code_in_the_emulator_is_no_fault_of_the_kernel,
@@ -91,6 +92,31 @@ fn ordinary_commands_work_on_each_kind_of_pmem() {
         "original\nextra\nerofs\ndax=always\ndm\n4096\nnobody\n"
     );
     assert!(fs::read(&path).unwrap().starts_with(b"original"));
+}
+
+fn a_small_guest_boots_or_is_refused() {
+    let directory = scratch("small");
+    let sparse = |name: &str, size: u64| {
+        let path = format!("{directory}/{name}");
+        File::create(&path).unwrap().set_len(size).unwrap();
+        path
+    };
+    let small = format!(
+        "--cpus 1 --memory 256M --virtio-pmem {}",
+        sparse("image", 2048 * MIB)
+    );
+    let script = "modprobe -a ext4 xfs erofs virtio_balloon virtio_mem; cat /sys/block/pmem0/size";
+    let sectors = finish(vm(&small).args(["sh", "-ec", script])).output();
+    assert_eq!(sectors, "4194304\n");
+
+    // The host can tell that the first does not fit. Only the kernel can tell of the second.
+    for (size, cause) in [(200, "its files take"), (55, "ran out of RAM")] {
+        let options = format!("{small} --copy {}", sparse("ballast", size * MIB));
+        let said = finish(vm(&options).arg("true")).exits(2).stderr;
+        assert_mentions(&said, "a guest of 256M is too small");
+        assert_mentions(&said, cause);
+        assert!(!said.contains("panic"), "{said}");
+    }
 }
 
 /// Each sleep comes while input and output are both backed up.

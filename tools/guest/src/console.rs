@@ -20,6 +20,15 @@ const COMPLAINTS: &[&str] = &[
     "INFO: task ",
     "INFO: trying to register non-static key",
     "rust_kernel: panicked",
+    // The kernel goes on with some of the guest's files missing.
+    "Initramfs unpacking failed",
+];
+
+/// What the kernel says when its RAM has run out.
+const SHORTAGES: &[&str] = &[
+    "Initramfs unpacking failed: write error",
+    "invoked oom-killer",
+    "System is deadlocked on memory",
 ];
 
 /// The lines to show before a complaint, or before the end if there is none.
@@ -32,6 +41,8 @@ const AFTER: usize = 120;
 pub struct Console {
     lines: VecDeque<String>,
     complaint: Option<String>,
+    /// Whether the kernel has run out of RAM.
+    pub is_out_of_memory: bool,
 }
 
 impl Console {
@@ -42,6 +53,7 @@ impl Console {
         if line.is_empty() {
             return;
         }
+        self.is_out_of_memory |= SHORTAGES.iter().any(|text| line.contains(text));
         if self.complaint.is_none() {
             let text = message(&line);
             if COMPLAINTS.iter().any(|start| text.starts_with(start)) {

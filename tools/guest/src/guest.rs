@@ -224,7 +224,10 @@ impl Guest {
             placement,
             log: options.open_console()?,
         };
-        session::run(&qemu, &self.initramfs(boot, &qemu)?, settings, output)
+        let initramfs = self.initramfs(boot, &qemu)?;
+        let metadata = initramfs.metadata().or_cannot("read the initramfs")?;
+        machine.check_initramfs(metadata.len())?;
+        session::run(&qemu, &initramfs, settings, output)
     }
 
     fn module(&self, boot: &Boot) -> Module {

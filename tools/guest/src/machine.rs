@@ -9,6 +9,8 @@ const DEFAULT_MEMORY: u64 = 2 << 30;
 const MEMORY_RANGE: std::ops::RangeInclusive<u64> = 256 << 20..=8 << 40;
 /// Each node's RAM is a whole number of these.
 const MEMORY_UNIT: u64 = 2 << 20;
+/// The least that a kernel takes for itself.
+const KERNEL_MEMORY: u64 = 16 << 20;
 const MAX_NVDIMMS: usize = 64;
 /// Each takes one of the PCI bus's 32 slots.
 const MAX_VIRTIO_PMEMS: usize = 24;
@@ -72,6 +74,25 @@ impl Machine {
     /// The bytes of RAM.
     pub fn memory(&self) -> u64 {
         self.node_memory * u64::from(self.nodes)
+    }
+
+    /// Refuses RAM that cannot hold an initramfs of `size` bytes both packed and unpacked.
+    pub fn check_initramfs(&self, size: u64) -> Result<()> {
+        if 2 * size + KERNEL_MEMORY > self.memory() {
+            return Err(self.too_small(&format!(
+                "its files take {}M, and twice that while the kernel unpacks them",
+                size >> 20
+            )));
+        }
+        Ok(())
+    }
+
+    /// The refusal of a guest that has too little RAM to boot.
+    pub fn too_small(&self, why: &str) -> Failure {
+        Failure::refused(format!(
+            "a guest of {}M is too small: {why}; give it more --memory",
+            self.memory() >> 20
+        ))
     }
 
     /// The address space for RAM and pmem, with room to align each of them.

@@ -11,6 +11,9 @@ use crate::nvdimm::Image;
 use crate::wire::PORT_NAME;
 use crate::{Arch, Clock, Kernel};
 
+/// A guest with less RAM than this needs the kernel to be sparing.
+const SMALL_MEMORY: u64 = 1 << 30;
+
 /// The open files that QEMU inherits, so that a guest leaves nothing on disk.
 #[derive(Clone, Copy)]
 pub struct Files {
@@ -246,6 +249,11 @@ impl Qemu<'_> {
         if self.clock == Clock::Tcg && self.kernel.arch == Arch::X86_64 {
             // All CPUs read the host's counter. Comparing and timing them only spins.
             words.push("tsc=reliable lpj=10000000".into());
+        }
+        if self.machine.memory() < SMALL_MEMORY {
+            // With pmem above 4G the kernel would set 64M aside for bounce buffers, which no
+            // virtio device uses. And the root file system would be limited to half of the rest.
+            words.push("swiotlb=noforce initramfs_options=size=90%".into());
         }
         if self.kernel.label == "debug" {
             words.push("kunit.enable=1".into());

@@ -91,6 +91,11 @@ struct State {
 }
 
 impl State {
+    /// Whether the boot failed for want of RAM.
+    fn is_too_small(&self) -> bool {
+        !self.started && self.console.is_out_of_memory
+    }
+
     /// Whether the kernel died through QEMU's fault, which needs CPUs that run in parallel.
     fn ran_stale_code(&self, qemu: &Qemu) -> bool {
         qemu.clock == Clock::Tcg && qemu.machine.cpus > 1 && self.console.hit_a_removed_breakpoint()
@@ -135,6 +140,10 @@ pub fn run(
     let state = state.get();
     let outcome = match (state.console.complaint(), outcome) {
         (_, Err(error)) if interrupt::requested() => Err(error),
+        _ if state.is_too_small() => {
+            let why = "its kernel ran out of RAM before the command started";
+            return Err(qemu.machine.too_small(why));
+        }
         _ if state.ran_stale_code(qemu) => Err(Failure::unable(format!(
             "{STALE_CODE}; that is QEMU's fault, so run it again, or use --cpus 1"
         ))),

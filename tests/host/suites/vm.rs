@@ -22,6 +22,7 @@ suite![
     a_small_guest_boots_or_is_refused,
     a_panic_ends_the_guest,
     a_warning_fails_the_command,
+    a_failure_before_the_command_gets_another_boot,
     stale_code_in_the_emulator_is_no_fault_of_the_kernel,
     a_timeout_ends_the_guest,
     ctrl_c_ends_the_guest_and_frees_its_file,
@@ -199,6 +200,45 @@ fn a_warning_fails_the_command() {
     assert_mentions(&end.stderr, line);
 }
 
+/// Boots a guest that echoes `once`. Before init it runs `fault`, unless an earlier boot has left
+/// `mark` on the console.
+fn with_early_fault(name: &str, options: &str, mark: &str, fault: &str) -> Finished {
+    // QEMU hands the console so far to the guest, which so knows whether it has died before.
+    let directory = scratch(name);
+    let init = format!(
+        "busybox mkdir /early; busybox mount -t sysfs sysfs /early
+         busybox grep -q {mark} /early/firmware/dmi/tables/DMI && exec /init
+         busybox mknod /dev/kmsg c 1 11; {fault}"
+    );
+    fs::write(format!("{directory}/first"), init).unwrap();
+    fs::write(format!("{directory}/console"), "before the first boot\n").unwrap();
+    let mut command = pageinit(&format!(
+        "vm --accel tcg --no-module --copy {directory}/first --console {directory}/console \
+         --qemu-arg=-smbios --qemu-arg=type=11,path={directory}/console {options}"
+    ));
+    command.args(["--append", "rdinit=/usr/bin/sh -- /first"]);
+    finish(command.args(["--", "echo", "once"]))
+}
+
+fn a_failure_before_the_command_gets_another_boot() {
+    let boots = |end: &Finished| 1 + end.stderr.matches("starting it again").count();
+    let boot = |mark, fault| with_early_fault("early-fault", "--cpus 1", mark, fault);
+    // After a warning the boot goes on, and would reach the command.
+    let warns = "echo '<4>WARNING: kernel/time/example.c:1' >/dev/kmsg; exec /init";
+    let stops = "echo unheard-of; busybox poweroff -f";
+    for (mark, fault) in [("WARNING", warns), ("unheard-of", stops)] {
+        let end = boot(mark, fault).exits(0);
+        assert_eq!((boots(&end), &*end.stdout), (2, "once\n"), "{mark}");
+    }
+
+    let end = boot("never-printed", warns).exits(1);
+    assert_mentions(&end.stderr, "complained: WARNING: kernel/time/example.c");
+    assert_eq!((boots(&end), &*end.stdout), (2, ""));
+    let end = finish(vm("--no-module --qemu-arg=-no-such-option").arg("true")).exits(125);
+    assert_mentions(&end.stderr, "no-such-option");
+    assert_eq!(boots(&end), 2);
+}
+
 /// The race cannot be had on demand, so the guest only prints the oops that it causes.
 fn stale_code_in_the_emulator_is_no_fault_of_the_kernel() {
     let oops = |byte: &str| {
@@ -207,29 +247,8 @@ fn stale_code_in_the_emulator_is_no_fault_of_the_kernel() {
              echo '<0>Code: 48 89 df {byte} <1f> 44 00 00' >/dev/kmsg; exec busybox sleep 9999"
         )
     };
-    // QEMU hands the console so far to the guest, which so knows whether it has died before.
-    let directory = scratch("stale-code");
-    let init = format!(
-        "busybox mkdir /early; busybox mount -t sysfs sysfs /early
-         busybox grep -q Oops /early/firmware/dmi/tables/DMI && exec /init
-         busybox mknod /dev/kmsg c 1 11; {}",
-        oops("0f")
-    );
-    fs::write(format!("{directory}/first"), init).unwrap();
-    fs::write(format!("{directory}/console"), "before the first boot\n").unwrap();
-    let mut command = pageinit(&format!(
-        "vm --accel tcg --no-module --copy {directory}/first --console {directory}/console \
-         --qemu-arg=-smbios --qemu-arg=type=11,path={directory}/console"
-    ));
-    command.args([
-        "--append",
-        "rdinit=/usr/bin/sh -- /first",
-        "--",
-        "echo",
-        "once",
-    ]);
-    let end = finish(&mut command).exits(0);
-    assert_mentions(&end.stderr, "stale code");
+    let end = with_early_fault("stale-code", "", "Oops", &oops("0f")).exits(0);
+    assert_mentions(&end.stderr, "Oops: int3");
     assert_mentions(&end.stderr, "starting it again");
     assert_eq!(end.stdout, "once\n");
 

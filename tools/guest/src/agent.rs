@@ -52,6 +52,11 @@ pub fn run() -> io::Result<()> {
 
     let mut port = Port::open()?;
     port.send(Message::Started)?;
+    while !port.receive().contains(&Message::Started) {
+        if !port.is_connected(PollFlags::IN, FOR_EVER)? {
+            return Err(ErrorKind::NotConnected.into());
+        }
+    }
     let status = match command.spawn() {
         Ok(child) => relay(child, &mut port)?,
         Err(error) => {

@@ -73,6 +73,11 @@ impl Console {
         self.complaint.as_deref()
     }
 
+    /// The last line, without its time.
+    pub fn last_line(&self) -> Option<&str> {
+        self.lines.back().map(|line| message(line))
+    }
+
     /// Whether the first complaint is of a breakpoint that is no longer in the kernel's text.
     ///
     /// Linux patches x86 code by way of a temporary `int3`. QEMU discards its translation of the

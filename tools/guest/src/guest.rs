@@ -26,8 +26,17 @@ use crate::{
     project, Accel, Arch, Boot, Clock, Context, Failure, Kernel, Module, Need, Options, Result,
 };
 
-/// A guest that has not reached its command by now is taken to hang.
-const BOOT_TIME: Duration = Duration::from_secs(900);
+/// How long, and how often, a guest may try to reach its command.
+#[derive(Clone, Copy)]
+struct Patience {
+    boot_time: Duration,
+    boots: usize,
+}
+
+const USUAL: Patience = Patience {
+    boot_time: Duration::from_secs(900),
+    boots: 3,
+};
 /// The stock kernel reaches init in a few seconds, and in a minute on a very busy host.
 const STALL_TIME: Duration = Duration::from_secs(120);
 /// The limit for the trial of KVM, under which a boot takes a second or two.
@@ -149,7 +158,7 @@ impl Guest {
     /// With `--dry-run` it prints QEMU's command line on this process's standard output
     /// instead, and returns 0.
     pub fn run(&self, boot: &Boot, stdout: &mut dyn Write, stderr: &mut dyn Write) -> Result<u8> {
-        self.start(boot, BOOT_TIME, &mut |message| match message {
+        self.start(boot, USUAL, &mut |message| match message {
             Message::Stdout(data) => stdout.write_all(&data).and_then(|()| stdout.flush()),
             Message::Stderr(data) => stderr.write_all(&data).and_then(|()| stderr.flush()),
             _ => Ok(()),
@@ -160,7 +169,7 @@ impl Guest {
     /// passes standard error on.
     pub fn run_lines(&self, boot: &Boot, mut line: impl FnMut(&str)) -> Result<u8> {
         let mut pending = Vec::new();
-        self.start(boot, BOOT_TIME, &mut |message| match message {
+        self.start(boot, USUAL, &mut |message| match message {
             Message::Stdout(data) => {
                 for piece in data.split_inclusive(|&byte| byte == b'\n') {
                     pending.extend_from_slice(piece);
@@ -179,7 +188,7 @@ impl Guest {
     fn start(
         &self,
         boot: &Boot,
-        boot_time: Duration,
+        patience: Patience,
         output: &mut dyn FnMut(Message) -> io::Result<()>,
     ) -> Result<u8> {
         let options = &self.options;
@@ -217,7 +226,8 @@ impl Guest {
         // Emulated CPUs on a busy host can hang as they start. Debian's kernel is not at fault.
         let may_stall = self.clock == Clock::Tcg && self.kernel.label.starts_with("stock");
         let settings = Settings {
-            boot_time,
+            boots: patience.boots,
+            boot_time: patience.boot_time,
             stall_time: may_stall.then_some(STALL_TIME),
             timeout: options.timeout,
             stdin: stdin && !qemu.terminal,
@@ -343,7 +353,7 @@ fn kvm_status(options: &Options, kernel: &Kernel) -> Result<kvm::Status> {
 }
 
 fn try_kvm(kernel: &Kernel, limit: Duration) -> Result<kvm::Status> {
-    let limit = limit.min(BOOT_TIME);
+    let limit = limit.min(USUAL.boot_time);
     // A failed set-up says nothing about KVM.
     project::set_up(&["files", kernel.arch.name(), &kernel.label])?;
     eprintln!("pageinit: trying whether a guest boots under KVM, for up to {limit:?}");
@@ -358,7 +368,12 @@ fn try_kvm(kernel: &Kernel, limit: Duration) -> Result<kvm::Status> {
         module: Module::Absent,
         ..Boot::default()
     };
-    let status = match guest.start(&boot, limit, &mut |_| Ok(())) {
+    // Trials have their own rule for trying again.
+    let once = Patience {
+        boot_time: limit,
+        boots: 1,
+    };
+    let status = match guest.start(&boot, once, &mut |_| Ok(())) {
         Ok(_) => Ok(()),
         Err(error) if crate::interrupt::requested() => return Err(error),
         Err(error) => {

@@ -32,15 +32,14 @@ const EXIT_TIME: Duration = Duration::from_secs(2);
 /// The most input in one message. That fits one of the guest's buffers, so a suspend drops
 /// only whole messages, and a writable pipe takes it without blocking.
 const INPUT_CHUNK: usize = 4000;
-/// How often a guest is booted again after it has died of [`STALE_CODE`].
-const STALE_RETRIES: u32 = 2;
-const STALE_CODE: &str = "the emulator ran stale code while the guest's kernel patched itself";
 
 /// One boot's deadlines and streams.
 pub struct Settings {
+    /// The most boots, while each fails in a new way before the command starts.
+    pub boots: usize,
     /// The limit for reaching the command.
     pub boot_time: Duration,
-    /// A kernel that has not reached init by then is booted once more.
+    /// The first boot's limit for reaching init.
     pub stall_time: Option<Duration>,
     /// The limit for the whole boot.
     pub timeout: Option<Duration>,
@@ -52,11 +51,11 @@ pub struct Settings {
     pub log: Option<File>,
 }
 
-#[derive(PartialEq)]
 enum Ending {
     /// The [`State`] tells how it went.
     Over,
-    Stalled,
+    /// It did not reach init, or the command, within this time.
+    Stalled(Duration),
 }
 
 /// Ends QEMU when dropped.
@@ -94,6 +93,19 @@ impl State {
     /// Whether the boot failed for want of RAM.
     fn is_too_small(&self) -> bool {
         !self.started && self.console.is_out_of_memory
+    }
+
+    /// Why the command did not start, if another boot might start it.
+    fn boot_failure(&self, ending: &Ending) -> Option<String> {
+        if self.started || self.abandoned || self.is_too_small() {
+            return None;
+        }
+        let cause = match (self.console.complaint(), ending) {
+            (Some(complaint), _) => complaint,
+            (None, Ending::Stalled(_)) => "it stalled",
+            (None, Ending::Over) => self.console.last_line().unwrap_or("it said nothing"),
+        };
+        Some(cause.to_owned())
     }
 
     /// Whether the kernel died through QEMU's fault, which needs CPUs that run in parallel.
@@ -144,9 +156,10 @@ pub fn run(
             let why = "its kernel ran out of RAM before the command started";
             return Err(qemu.machine.too_small(why));
         }
-        _ if state.ran_stale_code(qemu) => Err(Failure::unable(format!(
-            "{STALE_CODE}; that is QEMU's fault, so run it again, or use --cpus 1"
-        ))),
+        _ if state.ran_stale_code(qemu) => Err(Failure::unable(
+            "the emulator ran stale code while the guest's kernel patched itself; \
+             that is QEMU's fault, so run it again, or use --cpus 1",
+        )),
         (Some(line), _) => Err(Failure::wrong(format!(
             "the guest's kernel complained: {line}"
         ))),
@@ -162,7 +175,9 @@ pub fn run(
     outcome.map_err(|error| error.followed_by(&state.console.tail()))
 }
 
-/// Boots the guest, and again if the emulator keeps it from reaching its command.
+/// Boots the guest, and again after a failure that comes before the command and does not repeat.
+///
+/// An emulator on a busy host fails in many ways, and few of them can be told from a kernel's bug.
 fn supervise(
     qemu: &Qemu,
     initramfs: &File,
@@ -170,19 +185,25 @@ fn supervise(
     state: &Shared,
     sender: Sender<Message>,
 ) -> Result<()> {
-    let mut retries = STALE_RETRIES;
+    let mut causes: Vec<String> = Vec::new();
     loop {
         let ending = attempt(qemu, initramfs, &settings, state, &sender)?;
         let mut state = state.get();
-        if ending == Ending::Stalled {
-            eprintln!("pageinit: the guest's kernel stalled while booting; starting it again");
-            settings.stall_time = None;
-        } else if state.ran_stale_code(qemu) && !state.started && retries > 0 {
-            eprintln!("pageinit: {STALE_CODE}; starting it again");
-            retries -= 1;
-        } else {
+        let Some(cause) = state.boot_failure(&ending) else {
             return Ok(());
+        };
+        // Addresses, PIDs and times differ from boot to boot.
+        let kind = cause.replace(|c: char| c.is_ascii_hexdigit(), "");
+        let repeats = causes.contains(&kind);
+        causes.push(kind);
+        if repeats || causes.len() == settings.boots {
+            return match ending {
+                Ending::Stalled(limit) => Err(late("boot", limit)),
+                Ending::Over => Ok(()),
+            };
         }
+        eprintln!("pageinit: the guest failed before its command ({cause}); starting it again");
+        settings.stall_time = None;
         *state = State::default();
     }
 }
@@ -240,11 +261,6 @@ fn wait(process: &mut Process, settings: &Settings, state: &Shared) -> Result<En
     let start = Instant::now();
     let mut complained = None;
     let mut pinned = settings.placement.is_empty();
-    let late = |what, limit: Duration| {
-        Failure::unable(format!(
-            "timeout: the guest did not {what} within {limit:?}"
-        ))
-    };
     loop {
         thread::sleep(TICK);
         interrupt::check()?;
@@ -268,11 +284,19 @@ fn wait(process: &mut Process, settings: &Settings, state: &Shared) -> Result<En
         } else if let Some(limit) = settings.timeout.filter(|&limit| start.elapsed() > limit) {
             return Err(late("finish", limit));
         } else if !state.started && start.elapsed() > settings.boot_time {
-            return Err(late("boot", settings.boot_time));
-        } else if !state.in_init && settings.stall_time.is_some_and(|t| start.elapsed() > t) {
-            return Ok(Ending::Stalled);
+            return Ok(Ending::Stalled(settings.boot_time));
+        } else if let Some(limit) = settings.stall_time {
+            if !state.in_init && start.elapsed() > limit {
+                return Ok(Ending::Stalled(limit));
+            }
         }
     }
+}
+
+fn late(what: &str, limit: Duration) -> Failure {
+    Failure::unable(format!(
+        "timeout: the guest did not {what} within {limit:?}"
+    ))
 }
 
 /// Reads the console, or QEMU's own messages.
@@ -307,7 +331,14 @@ fn listen(
         let mut reader = BufReader::new(&*agent);
         while let Ok(message) = Message::receive(&mut reader) {
             match message {
-                Message::Started => state.get().started = true,
+                Message::Started => {
+                    let mut state = state.get();
+                    // A command that has run cannot run again, so none starts on an unwell kernel.
+                    if state.console.complaint().is_none() {
+                        state.started = true;
+                        let _ = Message::Started.send(&mut &*agent);
+                    }
+                }
                 // The agent asks again if either answer goes astray.
                 Message::Wants(chunk) => {
                     let delivered = state.get().delivered;

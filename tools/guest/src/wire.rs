@@ -18,7 +18,7 @@ pub const OUTPUT_CHUNK: usize = 32_000;
 /// One message, in either direction.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Message {
-    /// The guest is ready, and the command is about to start.
+    /// The guest is ready. The command starts once the host has sent this back.
     Started,
     /// Asks for the chunk of input with this number, and for [`Self::Delivered`].
     Wants(u64),

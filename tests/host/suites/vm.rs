@@ -16,6 +16,7 @@ use crate::project::{finish, pageinit, scratch, DEADLINE};
 
 suite![
     arguments_output_and_status_pass_verbatim,
+    a_copy_is_seen_or_refused,
     a_file_changes_only_with_overwrite,
     streams_outlast_suspend_and_hibernation,
     ordinary_commands_work_on_each_kind_of_pmem,
@@ -49,6 +50,28 @@ fn arguments_output_and_status_pass_verbatim() {
     let end = finish(vm("").args(["sh", "-c", script, "sh"]).args(arguments)).exits(37);
     assert_eq!(end.stdout, format!("<{}>off\n", arguments.join("><")));
     assert_mentions(&end.stderr, "aside");
+}
+
+fn a_copy_is_seen_or_refused() {
+    let directory = scratch("copy");
+    for name in ["job", "init", "dev", "etc"] {
+        fs::write(format!("{directory}/{name}"), name).unwrap();
+    }
+    let copy = |what: &str| {
+        let options = format!("--no-module --cpus 1 --copy {directory}{what}");
+        finish(vm(&options).args(["cat", "/job"]))
+    };
+    assert_eq!(copy("/job").output(), "job");
+    for (what, cause) in [
+        ("/init", "needs /init"),
+        ("/dev", "needs /dev"),
+        ("/job:/sys/job", "needs /sys"),
+        ("/job:/.pageinit/", "needs /.pageinit"),
+        (":/.", "needs /init"),
+        ("/etc", "is a directory"),
+    ] {
+        assert_mentions(&copy(what).exits(2).stderr, cause);
+    }
 }
 
 fn a_file_changes_only_with_overwrite() {

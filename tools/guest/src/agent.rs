@@ -23,7 +23,11 @@ use rustix::stdio;
 use crate::wire::{self, Message};
 
 /// The name under which the command is the agent.
-pub const PATH: &str = "/job/agent";
+pub const PATH: &str = "/.pageinit/agent";
+/// The command's words, each ended by a NUL.
+pub(crate) const COMMAND: &str = "/.pageinit/command";
+/// The shell variables that `qemu/init` reads.
+pub(crate) const SETTINGS: &str = "/.pageinit/settings";
 /// The most that a pipe can hold, and so the most that a finished command left in one.
 const PIPE_LIMIT: usize = 1 << 20;
 /// The most output that the host must hold for a slow reader.
@@ -33,9 +37,9 @@ const RETRY: Option<Duration> = Some(Duration::from_millis(250));
 const AT_ONCE: Option<Duration> = Some(Duration::ZERO);
 const FOR_EVER: Option<Duration> = None;
 
-/// Runs the command in `/job/command`, and returns once the host has heard how it ended.
+/// Runs the command in [`COMMAND`], and returns once the host has heard how it ended.
 pub fn run() -> io::Result<()> {
-    let arguments = fs::read("/job/command")?;
+    let arguments = fs::read(COMMAND)?;
     let mut words = arguments
         .split_inclusive(|&byte| byte == 0)
         .map(|word| OsStr::from_bytes(&word[..word.len() - 1]));

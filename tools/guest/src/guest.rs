@@ -23,7 +23,8 @@ use crate::qemu::{self, Files, Qemu};
 use crate::session::{self, Settings};
 use crate::wire::Message;
 use crate::{
-    project, Accel, Arch, Boot, Clock, Context, Failure, Kernel, Module, Need, Options, Result,
+    agent, project, Accel, Arch, Boot, Clock, Context, Failure, Kernel, Module, Need, Options,
+    Result,
 };
 
 /// How long, and how often, a guest may try to reach its command.
@@ -282,8 +283,8 @@ impl Guest {
             for (host, guest) in &programs {
                 initramfs.copy(host, guest.as_ref())?;
             }
-            initramfs.add("/job/command", &command_line(boot, qemu.terminal))?;
-            initramfs.add("/job/settings", self.settings(boot, qemu).as_bytes())?;
+            initramfs.add(agent::COMMAND, &command_line(boot, qemu.terminal))?;
+            initramfs.add(agent::SETTINGS, self.settings(boot, qemu).as_bytes())?;
             io::Result::Ok(initramfs)
         };
         let mut initramfs = gather().or_cannot("write the guest's initramfs")?;

@@ -16,7 +16,28 @@ const FILE: u32 = FileType::RegularFile.as_raw_mode() | 0o644;
 const LINK: u32 = FileType::Symlink.as_raw_mode() | 0o777;
 const DIRECTORY: u32 = FileType::Directory.as_raw_mode() | 0o755;
 
-/// Refuses a copy whose source cannot be read.
+/// The guest's own files, and the file systems that `qemu/init` mounts.
+const TAKEN: [&str; 5] = ["/.pageinit", "/init", "/dev", "/proc", "/sys"];
+
+/// Directories of the guest that a user may name. A file cannot take their place.
+const DIRECTORIES: [&str; 14] = [
+    "/",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib64",
+    "/usr",
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/lib",
+    "/etc",
+    "/tmp",
+    "/root",
+    "/mnt",
+    "/run",
+];
+
+/// Refuses a copy whose source cannot be read, or that the guest would not see.
 pub fn check(copy: &FileCopy) -> Result<()> {
     let refuse = |why: String| Failure::refused(format!("--copy {}: {why}", copy.host.display()));
     let metadata = copy.host.metadata().map_err(|e| refuse(e.to_string()))?;
@@ -25,6 +46,26 @@ pub fn check(copy: &FileCopy) -> Result<()> {
     }
     if copy.guest.components().any(|c| c == Component::ParentDir) {
         return Err(refuse("the path in the guest must not hold `..`".into()));
+    }
+    let is_directory = DIRECTORIES.iter().any(|it| copy.guest == Path::new(it));
+    if is_directory && metadata.is_file() {
+        return Err(refuse(format!(
+            "{} is a directory in the guest; end it with / to copy into it",
+            copy.guest.display()
+        )));
+    }
+    // A directory that is copied to the root lands there entry by entry.
+    let mut places = vec![copy.guest.clone()];
+    if copy.guest == Path::new("/") {
+        let entries = fs::read_dir(&copy.host).map_err(|e| refuse(e.to_string()))?;
+        places.extend(entries.flatten().map(|it| copy.guest.join(it.file_name())));
+    }
+    for taken in TAKEN {
+        if places.iter().any(|place| place.starts_with(taken)) {
+            return Err(refuse(format!(
+                "the guest needs {taken} for itself; name another place, as HOST:GUEST"
+            )));
+        }
     }
     Ok(())
 }

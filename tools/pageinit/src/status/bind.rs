@@ -141,6 +141,12 @@ impl Bind {
         Ok(())
     }
 
+    /// Whether the setting was meant for this bind, which stands and was left to the kernel.
+    pub(super) fn is_missed(&self) -> bool {
+        let by_design = ["", "small", "driver", "device", "unaligned", "map-dev"];
+        self.ran == "kernel" && self.bound != Some(false) && !by_design.contains(&&*self.reason)
+    }
+
     fn pfns(&self) -> Range<u64> {
         self.pfn..self.pfn + self.pages
     }

@@ -9,7 +9,7 @@ pub mod prometheus;
 mod tests;
 mod text;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use pageinit_results::{Clock, Record};
@@ -55,8 +55,10 @@ pub struct Status {
     mismatches: u64,
     /// Ranges that the setting is meant for, and whose latest bind it did not serve.
     missed: u64,
-    /// How often memory for `struct page`s was refused.
+    /// How often memory for `struct page`s has been refused since the load.
     refused: u64,
+    /// Those of the refusals whose device is still lazy, or still waits for its bind.
+    unresolved_refusals: u64,
     clock: Clock,
     /// The latest bind of each range.
     pub devices: Vec<Bind>,
@@ -128,6 +130,25 @@ impl Evidence {
         Ok(early)
     }
 
+    /// The refusals that only the log has, since each device was last bound or finished.
+    fn unresolved_in_log(&self) -> u64 {
+        let mut counts = BTreeMap::<String, u64>::new();
+        for line in &self.log {
+            let Some(record) = Record::all(line).pop() else {
+                continue;
+            };
+            let device = record.text("device");
+            // A bind that is refused leaves no line in `lazy`.
+            let is_only_here = self.source == Source::Log || line.ends_with("its bind");
+            if line.starts_with("lazy: refused") && is_only_here {
+                *counts.entry(device).or_default() += 1;
+            } else if line.starts_with("bind: ") || line.starts_with("lazy: finished") {
+                counts.remove(&device);
+            }
+        }
+        counts.values().sum()
+    }
+
     fn logged(&self, start: &str) -> u64 {
         self.log.iter().filter(|it| it.starts_with(start)).count() as u64
     }
@@ -146,6 +167,10 @@ impl Status {
         let disarmed = evidence.hook.contains("reason=mismatch");
         let shown = (failed.count() as u64).max(disarmed.into());
 
+        let ranges = Record::all(&evidence.lazy);
+        let ranges = (evidence.source != Source::Log).then_some(&ranges[..]);
+        let devices = Bind::latest(&calls, ranges, sys)?;
+
         // An older module has no totals, and the log has none.
         let info = Record::all(&evidence.info);
         let totals = info.iter().find(|line| line.get("totals") == Some("hook"));
@@ -157,16 +182,15 @@ impl Status {
             ),
             None => (
                 0,
-                calls.iter().filter(|call| was_missed(call)).count() as u64,
+                devices.iter().filter(|bind| bind.is_missed()).count() as u64,
                 evidence.logged("lazy: refused"),
             ),
         };
         let logged = evidence.logged("hook: off reason=mismatch");
         let mismatches = mismatches.max(shown).max(logged);
-
-        let ranges = Record::all(&evidence.lazy);
-        let ranges = (evidence.source != Source::Log).then_some(&ranges[..]);
-        let devices = Bind::latest(&calls, ranges, sys)?;
+        let of_lazy_ranges: u64 = devices.iter().filter_map(|bind| bind.refused).sum();
+        // The log also has the refusals of earlier loads.
+        let unresolved_refusals = refused.min(of_lazy_ranges + evidence.unresolved_in_log());
         Ok(Self {
             early: evidence.early(&devices, sys)?,
             loaded: evidence.source != Source::None,
@@ -176,6 +200,7 @@ impl Status {
             mismatches,
             missed,
             refused,
+            unresolved_refusals,
             clock: environment::clock(),
             devices,
             shows_mismatch: shown > 0,
@@ -194,7 +219,7 @@ impl Status {
         for (what, count) in [
             ("mismatches", self.mismatches),
             ("missed binds", self.missed),
-            ("refusals of memory", self.refused),
+            ("refusals of memory", self.unresolved_refusals),
         ] {
             if count > 0 {
                 problems.push(format!("{what}: {count}"));
@@ -202,11 +227,4 @@ impl Status {
         }
         problems
     }
-}
-
-/// Whether the kernel did a bind that the setting meant for the module.
-fn was_missed(call: &Record) -> bool {
-    let by_design = ["small", "driver", "device", "unaligned", "map-dev"];
-    let reason = call.get("reason");
-    call.get("ran") == Some("kernel") && reason.is_some_and(|it| !by_design.contains(&it))
 }

@@ -133,22 +133,64 @@ fn the_check_names_each_problem() {
     assert_eq!(problems(Evidence::default()), "the module is not loaded");
     assert_eq!(problems(totals("refused=0 mismatches=0 missed=0")), "");
     assert_eq!(
-        problems(totals("refused=3 mismatches=1 missed=2")),
+        problems(Evidence {
+            lazy: LAZY.replace("refused=0", "refused=3"),
+            ..totals("refused=3 mismatches=1 missed=2")
+        }),
         "mismatches: 1; missed binds: 2; refusals of memory: 3"
     );
-    let left = |reason| {
-        files(
-            &BINDS.replace("ran=slow", &format!("ran=kernel {reason}")),
-            "",
-        )
-    };
-    assert_eq!(problems(left("reason=small")), "");
-    assert_eq!(problems(left("reason=no-memory")), "missed binds: 1");
     let untried = Evidence {
         hook: "observe reason=untried-kernel".to_owned(),
         ..files("", "")
     };
     assert!(problems(untried).contains("untried-kernel"));
+}
+
+fn lines(text: &str) -> Vec<String> {
+    text.lines().map(|line| line.trim().to_owned()).collect()
+}
+
+#[test]
+fn a_refusal_is_a_problem_until_it_is_resolved() {
+    const OF_BIND: &str = "lazy: refused device=pfn0.0 total=1: no memory for its bind";
+    const OF_WRITE: &str = "lazy: refused device=pfn0.0 total=1: no memory for a write";
+    const BOUND: &str = "bind: pfn=0x1000 pages=900 ran=lazy ns=1 threads=1 device=pfn0.0";
+    let is_healthy = |total: u64, lazy: &str, log: &str| {
+        let status = status(&Evidence {
+            info: format!("totals=hook refused={total} mismatches=0 missed=0"),
+            log: lines(log),
+            ..files("", lazy)
+        });
+        assert_eq!(status.refused, total);
+        status.problems().is_empty()
+    };
+    let refused = LAZY.replace("refused=0", "refused=1");
+    assert!(!is_healthy(1, &refused, OF_WRITE));
+    assert!(is_healthy(1, "", OF_WRITE), "finished or unbound since");
+    assert!(is_healthy(1, LAZY, OF_WRITE), "bound again since");
+    assert!(!is_healthy(1, "", &format!("{BOUND}\n{OF_BIND}")));
+    assert!(is_healthy(1, LAZY, &format!("{OF_BIND}\n{BOUND}")));
+    assert!(is_healthy(0, "", OF_BIND), "loaded again since");
+
+    let in_log = |log: String| status(&Evidence::from_log(lines(&log))).problems();
+    assert_eq!(in_log(format!("{BOUND}\n{OF_WRITE}")).len(), 1);
+    assert!(in_log(format!("{OF_WRITE}\nlazy: finished device=pfn0.0")).is_empty());
+}
+
+#[test]
+fn the_log_has_a_miss_only_while_that_bind_stands() {
+    let problems = |binds: &[(&str, &str)]| {
+        let line = |(device, how): &(&str, &str)| {
+            format!("bind: pfn=0x1000 pages=900 ns=1 threads=1 device={device} {how}")
+        };
+        let log = binds.iter().map(line).collect();
+        status(&Evidence::from_log(log)).problems().join("; ")
+    };
+    let missed = "ran=kernel reason=no-memory";
+    assert_eq!(problems(&[("pfn0.0", missed)]), "missed binds: 1");
+    assert_eq!(problems(&[("pfn0.0", "ran=kernel reason=small")]), "");
+    assert_eq!(problems(&[("pfn0.0", missed), ("pfn0.0", "ran=lazy")]), "");
+    assert_eq!(problems(&[("pfn9.0", missed)]), "", "it is unbound");
 }
 
 #[test]

@@ -17,6 +17,7 @@ suite![
     scan_refuses_bad_options,
     a_locked_down_machine_can_be_watched_and_backed_out,
     status_remembers_what_went_wrong,
+    the_advice_works_whether_or_not_the_module_is_loaded,
 ];
 
 /// Runs `script` in a guest whose 1G of virtio-pmem is bound before the module is loaded.
@@ -153,5 +154,25 @@ fn status_remembers_what_went_wrong() {
     assert_mentions(&reloaded, "mismatches: 1");
     for output in [removed, doctor, reloaded] {
         assert!(output.ends_with("exit 1\n"), "{output}");
+    }
+}
+
+fn the_advice_works_whether_or_not_the_module_is_loaded() {
+    let readme = fs::read_to_string("README.md").unwrap();
+    let (_, after) = readme.split_once("<!-- saving RAM -->\n```sh").unwrap();
+    let of_readme = after.split_once("```").unwrap().0;
+    let of_doctor = "eval \"$(pageinit doctor | sed -n 's/.*RAM: //p')\"; pageinit status\n";
+    let mut script = String::from(
+        "mkdir /etc/modprobe.d; echo options pageinit hook=1 > /etc/modprobe.d/pageinit.conf\n",
+    );
+    for advice in [of_readme, of_doctor] {
+        for before in ["", "modprobe pageinit"] {
+            script += &format!("{before}\n{advice} next; tell unbind; rmmod pageinit; tell bind\n");
+        }
+    }
+    let [outputs @ .., _] = operate::<5>("operator-advice", &script);
+    for output in outputs {
+        assert_mentions(&output, "overcommit=yes");
+        assert_mentions(&output, "written by  adopted");
     }
 }

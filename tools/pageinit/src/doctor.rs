@@ -13,7 +13,7 @@ use crate::failure::{Context, Failure, Result};
 use crate::print;
 use crate::status::{Bind, Status as Hook};
 use crate::system::device_memory::{self, DeviceMemory};
-use crate::system::module::SYSFS;
+use crate::system::module::{is_loaded, SYSFS};
 use crate::system::nvdimm::{self, Entry, Usage};
 use crate::system::{environment, page_size, read};
 use crate::units::MIB;
@@ -48,6 +48,9 @@ struct Report {
     ready: bool,
     checks: Vec<Check>,
     devices: Vec<Device>,
+    /// Whether the `hook` file is there to be written.
+    #[serde(skip)]
+    is_loaded: bool,
 }
 
 /// Looks at this machine, prints the findings, and returns the exit status.
@@ -67,6 +70,7 @@ pub fn run(json: bool) -> Result<u8> {
         ready: checks.iter().all(|check| check.status != Status::Missing),
         checks,
         devices,
+        is_loaded: is_loaded(),
     };
     if json {
         print::output(serde_json::to_string_pretty(&report).or_cannot("write JSON")? + "\n")?;
@@ -260,7 +264,9 @@ impl fmt::Display for Report {
                     Some(bytes) => format!("up to {} MiB of RAM", bytes.div_ceil(MIB)),
                     None => "its idle struct pages".to_owned(),
                 };
-                writeln!(f, "  to get back {ram}: echo {setting} > {SYSFS}/hook")?;
+                // Parameters would be lost on a module that a driver has loaded meanwhile.
+                let load = if self.is_loaded { "" } else { "modprobe pageinit && " };
+                writeln!(f, "  to get back {ram}: {load}echo {setting} > {SYSFS}/hook")?;
             }
         }
         Ok(())

@@ -11,7 +11,7 @@ RELEASE_DIR := $(or $(CARGO_TARGET_DIR),build/cargo)/$(shell uname -m)-unknown-l
 KBUILD_ARGS := $(foreach v,CC LLVM CROSS_COMPILE RUSTC BINDGEN KCFLAGS KRUSTFLAGS CLIPPY V W PAGEINIT_CUSTOM HOOK_ONLY,\
 	$(if $(filter command,$(origin $v)),'$v=$($v)'))
 SHELL_SOURCES := $(filter-out scripts/lib,$(wildcard scripts/* scripts/lib/*)) qemu/init .ci/run tests/standin/build \
-	$(wildcard src/sys/*.sh packaging/*.sh packaging/deb/p*)
+	$(wildcard src/sys/*.sh packaging/*.sh packaging/deb/p* benchmarks/*.sh tests/packaging/*.sh)
 LOOSE_RUST := $(wildcard src/*.rs) tools/pageinit/rdma/main.rs
 
 .PHONY: all module command programs run native test test-debug test-install test-dkms lint \
@@ -48,10 +48,10 @@ test-debug: runner ## the guest tests and KUnit, on the sanitizer kernel
 	@$(RELEASE_DIR)/run-tests --debug $(ARGS)
 
 test-install: ## install from a clone and from the tarball, and run each
-	@packaging/test-install.sh
+	@tests/packaging/install.sh
 
 test-dkms: deb ## install the DKMS package in Debian 13, and boot it; needs root
-	@packaging/test-dkms.sh
+	@tests/packaging/dkms.sh
 
 lint: ## rustfmt, Clippy and ShellCheck
 	scripts/cargo fmt --all --check

@@ -3,9 +3,8 @@
 #
 # What the packaging scripts share. They run at the top of the source.
 
-set -euo pipefail
-cd "$(dirname "${BASH_SOURCE[0]}")/.."
-umask 022
+# shellcheck source=scripts/lib/top.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../scripts/lib/top.sh"
 
 # shellcheck disable=SC2034 # The scripts that load this file read it.
 VERSION=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
@@ -24,20 +23,4 @@ source_files() {
 copy_source() {
 	mkdir -p "$1"
 	source_files "${@:2}" | tar -c --null -T - --mode=go+rX,go-w | tar -x -C "$1" --no-same-owner
-}
-
-# A directory that is removed at exit.
-make_scratch() {
-	SCRATCH=$(mktemp -d "${TMPDIR:-/var/tmp}/pageinit.XXXXXX")
-	trap 'rm -rf --one-file-system "$SCRATCH"' EXIT
-}
-
-# check TITLE COMMAND...: one test. The first failure ends the script.
-check() {
-	if "${@:2}"; then
-		echo "ok: $1"
-	else
-		echo "FAILED: $1"
-		exit 1
-	fi
 }

@@ -46,7 +46,7 @@ impl Watched {
         let mut command = Command::new("timeout");
         command.args([
             &DEADLINE.as_secs().to_string(),
-            "packaging/microvm.sh",
+            "benchmarks/microvm.sh",
             arguments,
             shell,
         ]);

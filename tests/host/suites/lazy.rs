@@ -37,7 +37,7 @@ fn virtio_pmem(directory: &str, size: u64) -> String {
 fn a_sandbox_pays_only_for_what_it_maps() {
     let device = virtio_pmem(&scratch("sandbox"), 2 * GIB);
     let output = run(&format!(
-        "vm --accel tcg --no-load {device} --copy packaging -- bash /packaging/sandbox-cost.sh 200"
+        "vm --accel tcg --no-load {device} --copy benchmarks -- bash /benchmarks/sandbox-cost.sh 200"
     ))
     .output();
     // After reading every file, and after mapping them.
@@ -271,7 +271,7 @@ fn built_in_it_serves_the_root() {
     }
     const ROOT: &str = "/sys/bus/nd/devices/namespace0.0";
     const LAZY: &str = "/sys/kernel/pageinit/lazy";
-    let mut build = Command::new("packaging/microvm.sh");
+    let mut build = Command::new("benchmarks/microvm.sh");
     Process::start(build.args(["", "true"]))
         .finish(SET_UP)
         .exits(0);

@@ -7,7 +7,7 @@
 
 set -eu
 
-# shellcheck source=packaging/guest-lib.sh
+# shellcheck source=benchmarks/guest-lib.sh
 . "$(dirname "$0")/guest-lib.sh"
 
 # measure TITLE [COMMAND...]: COMMAND comes before the driver, and counts too.

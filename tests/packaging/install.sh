@@ -4,7 +4,7 @@
 # Installs from a clone and from the tarball, deletes the source, and measures
 # with what is left.
 
-# shellcheck source=packaging/lib.sh
+# shellcheck source=tests/packaging/lib.sh
 . "$(dirname "$0")/lib.sh"
 
 make_scratch

@@ -13,7 +13,7 @@
 # image, runs the same steps there, and chooses hook=5. Then it boots the initramfs that
 # they made, and follows the rest of docs/operating.md with the device mounted.
 
-# shellcheck source=packaging/lib.sh
+# shellcheck source=tests/packaging/lib.sh
 . "$(dirname "$0")/lib.sh"
 . scripts/lib/all.sh
 
@@ -98,7 +98,7 @@ enters_tree() {
 }
 
 make_disk() {
-	install -m755 packaging/test-dkms-guest.sh "$ROOT/usr/local/sbin/"
+	install -m755 tests/packaging/dkms-guest.sh "$ROOT/usr/local/sbin/test-dkms-guest.sh"
 	cat >"$ROOT/etc/systemd/system/test.service" <<-EOT
 		[Service]
 		Type=oneshot

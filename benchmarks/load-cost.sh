@@ -6,7 +6,7 @@
 # the break-even size. It boots a guest with init_on_alloc on and one with it off, and runs there.
 
 if [ "${1:-}" != --inside ]; then
-	# shellcheck source=packaging/lib.sh
+	# shellcheck source=benchmarks/lib.sh
 	. "$(dirname "$0")/lib.sh"
 	make_scratch
 	truncate -s "${1:-2G}" "$SCRATCH/small"
@@ -16,7 +16,7 @@ if [ "${1:-}" != --inside ]; then
 		echo "$zeroing, in millions of instructions (clock icount)"
 		build/pageinit vm --accel icount --no-load --append $zeroing \
 			--virtio-pmem "$SCRATCH/small" --virtio-pmem "$SCRATCH/large" --copy "$SCRATCH/hook-only.ko" \
-			--copy packaging/load-cost.sh -- bash /load-cost.sh --inside </dev/null
+			--copy benchmarks/load-cost.sh -- bash /load-cost.sh --inside </dev/null
 	done
 	exit
 fi

@@ -1,7 +1,7 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 #
-# The part of test-dkms.sh that runs in the Debian guest, once in each boot.
+# The part of dkms.sh that runs in the Debian guest, once in each boot.
 
 set -eux
 export DEBIAN_FRONTEND=noninteractive

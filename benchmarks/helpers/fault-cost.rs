@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! `fault-cost FILE PAGE`: times the first load from 64 pages of `PAGE` bytes, 4 MiB apart, in a
-//! new mapping of `FILE`. It prints the median in nanoseconds. `packaging/fault-cost.sh` runs it.
+//! new mapping of `FILE`. It prints the median in nanoseconds. `benchmarks/fault-cost.sh` runs it.
 
 use std::{env, error::Error, fs::File, hint::black_box, time::Instant};
 

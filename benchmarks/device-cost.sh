@@ -5,22 +5,21 @@
 # cost in RAM and instructions, with the kernel alone and with hook=5. It boots a guest and runs there.
 
 if [ "${1:-}" != --inside ]; then
-	# shellcheck source=packaging/lib.sh
+	# shellcheck source=benchmarks/lib.sh
 	. "$(dirname "$0")/lib.sh"
 	make_scratch
 	tests/standin/build x86_64 stock "$SCRATCH"
-	scripts/cargo build --quiet --release -p pageinit-native --example stall
+	program=$(helper stall)
 	build/pageinit vm --accel icount --no-load --memory 4G --pmem 10G --timeout 30m \
 		--qemu-arg=-drive --qemu-arg=if=none,id=disk,driver=null-co \
 		--qemu-arg=-device --qemu-arg=nvme,serial=1,drive=disk,cmb_size_mb=2048 \
 		--copy "$(scripts/guest kernel x86_64 stock | sed -n s/^tree=//p)/usr/bin/chrt" \
-		--copy "${CARGO_TARGET_DIR:-build/cargo}/$(uname -m)-unknown-linux-gnu/release/examples/stall" \
-		--copy "$SCRATCH/standin_gpu.ko" --copy packaging -- bash /packaging/device-cost.sh --inside </dev/null
+		--copy "$program" --copy "$SCRATCH/standin_gpu.ko" --copy benchmarks -- bash /benchmarks/device-cost.sh --inside </dev/null
 	exit
 fi
 
 set -eu
-# shellcheck source=packaging/guest-lib.sh
+# shellcheck source=benchmarks/guest-lib.sh
 . "$(dirname "$0")/guest-lib.sh"
 
 row() { printf '%-40s %12s %14s\n' "$@"; }
@@ -95,7 +94,7 @@ compare 'twenty layers of 200M' /sys/bus/nd/drivers/nd_pmem "${layers[@]##*/}"
 modprobe erofs
 free=$(free_kib)
 disk=/dev/$(ndctl create-namespace -m fsdax -M mem -s 5G | jq -r .blockdev)
-mkfs.erofs --quiet -E nosbcrc,noinline_data "$disk" /packaging 2>&1 | sed /erase/d
+mkfs.erofs --quiet -E nosbcrc,noinline_data "$disk" /benchmarks 2>&1 | sed /erase/d
 mount -t erofs -o dax=always "$disk" /mnt
 adopts 'a mounted 5G image' "$free"
 umount /mnt

@@ -5,7 +5,7 @@
 # clock starting to the first program of an EROFS root of that size on virtio-pmem. It boots
 # without the module and with each value of hook=, with init_on_alloc on and off.
 
-# shellcheck source=packaging/lib.sh
+# shellcheck source=benchmarks/lib.sh
 . "$(dirname "$0")/lib.sh"
 
 make_scratch
@@ -17,7 +17,7 @@ guest() { build/pageinit vm --no-load --virtio-pmem "$SCRATCH/root" "$@" </dev/n
 
 # millions ARGUMENTS: boots with these kernel arguments.
 millions() {
-	guest --accel icount --copy packaging/boot-cost-init.sh --append "rdinit=/boot-cost-init.sh nokaslr $1" -- dmesg |
+	guest --accel icount --copy benchmarks/boot-cost-init.sh --append "rdinit=/boot-cost-init.sh nokaslr $1" -- dmesg |
 		awk -F'[][]' '/root: started/ { printf "%.0f", $2 * 1000; found = 1 } END { exit !found }'
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! `stall COMMAND...`: takes short naps while the command runs, and prints by how many nanoseconds
-//! the longest one was too long. `packaging/device-cost.sh` runs it at a real-time priority on the
+//! the longest one was too long. `benchmarks/device-cost.sh` runs it at a real-time priority on the
 //! only CPU, where nothing but a stretch without preemption can delay it.
 
 use std::time::{Duration, Instant};

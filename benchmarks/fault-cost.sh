@@ -5,12 +5,11 @@
 # the kernel alone and with hook=5, and those of reclaiming it. It boots a guest and runs there.
 
 if [ "${1:-}" != --inside ]; then
-	# shellcheck source=packaging/lib.sh
+	# shellcheck source=benchmarks/lib.sh
 	. "$(dirname "$0")/lib.sh"
-	scripts/cargo build --quiet --release -p pageinit-native --example fault-cost
-	exec build/pageinit vm --accel icount --no-load --pmem 4G --append "${1:-}" --copy packaging/fault-cost.sh \
-		--copy "${CARGO_TARGET_DIR:-build/cargo}/$(uname -m)-unknown-linux-gnu/release/examples/fault-cost" \
-		-- bash /fault-cost.sh --inside </dev/null
+	program=$(helper fault-cost)
+	exec build/pageinit vm --accel icount --no-load --pmem 4G --append "${1:-}" --copy benchmarks/fault-cost.sh \
+		--copy "$program" -- bash /fault-cost.sh --inside </dev/null
 fi
 
 set -eu

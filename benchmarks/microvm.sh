@@ -7,7 +7,7 @@
 # free memory. The root has 256 MiB of data in /data. KERNEL names another build's directory,
 # or is "plain" for the same kernel without pageinit and Rust.
 
-# shellcheck source=packaging/lib.sh
+# shellcheck source=benchmarks/lib.sh
 . "$(dirname "$0")/lib.sh"
 
 kernel=${KERNEL:-}

@@ -47,10 +47,6 @@ fn pfns(line: &Record) -> Result<Range<u64>> {
     Ok(first..first + line.number("pages")?)
 }
 
-fn device(line: &Record) -> String {
-    line.get("device").unwrap_or("unknown").to_owned()
-}
-
 impl Bind {
     /// The latest of `calls` for each range, with the counters of `ranges` if those can be read.
     pub fn latest(calls: &[Record], ranges: Option<&[Record]>, sys: &Path) -> Result<Vec<Self>> {
@@ -82,7 +78,7 @@ impl Bind {
             let index = binds.iter().position(owns).unwrap_or(binds.len());
             if index == binds.len() {
                 binds.push(Self {
-                    device: device(range),
+                    device: range.text("device"),
                     mode: "unknown".to_owned(),
                     pfn: pfns.start,
                     pages: pfns.end - pfns.start,
@@ -97,11 +93,10 @@ impl Bind {
 
     fn of(call: &Record) -> Result<Self> {
         let pages = call.number("pages")?;
-        let seed_pages = call.number("seed_pages").ok();
-        let seed_pages = seed_pages.filter(|&seed| 0 < seed && seed < pages);
-        let seed = seed_pages.zip(call.number("seed_ns").ok());
+        let seed_pages = Some(call.number("seed_pages")?).filter(|&seed| 0 < seed && seed < pages);
+        let seed_ns = call.number("seed_ns")?;
         Ok(Self {
-            device: device(call),
+            device: call.text("device"),
             mode: call.text("mode"),
             map: call.text("map"),
             pfn: call.number("pfn")?,
@@ -109,10 +104,10 @@ impl Bind {
             ran: call.text("ran"),
             threads: call.number("threads")?,
             ns: call.number("ns")?,
-            kernel_ns_estimate: seed
-                .map(|(seed, ns)| (ns as f64 * pages as f64 / seed as f64) as u64),
+            kernel_ns_estimate: seed_pages
+                .map(|seed| (seed_ns as f64 * pages as f64 / seed as f64) as u64),
             seed_pages,
-            time: call.number("time").ok(),
+            time: Some(call.number("time")?),
             proof: call.text("proof"),
             verify: call.text("verify"),
             reason: call.text("reason"),
@@ -134,9 +129,7 @@ impl Bind {
             ("faults", &mut self.faults),
             ("refused", &mut self.refused),
         ] {
-            if let Ok(count) = range.number(key) {
-                *sum.get_or_insert(0) += count;
-            }
+            *sum.get_or_insert(0) += range.number(key)?;
         }
         Ok(())
     }

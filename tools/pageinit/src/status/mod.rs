@@ -25,7 +25,6 @@ use crate::system::{environment, module, read};
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Sysfs,
-    Debugfs,
     /// The kernel's log, which may have lost lines and has no counters for a device.
     Log,
     /// The module is not loaded.
@@ -76,21 +75,16 @@ impl Evidence {
             let ours = lines.filter_map(|it| it.text.strip_prefix("pageinit: ").map(str::to_owned));
             Vec::from_iter(ours)
         });
-        for (source, directory) in [
-            (Source::Sysfs, module::SYSFS),
-            (Source::Debugfs, module::DEBUGFS),
-        ] {
-            let file = |name| read(Path::new(directory).join(name));
-            if let Ok(hook) = file("hook") {
-                return Ok(Self {
-                    source,
-                    hook,
-                    binds: file("binds")?,
-                    lazy: file("lazy")?,
-                    info: file("info")?,
-                    log: log.unwrap_or_default(),
-                });
-            }
+        let file = |name| read(Path::new(module::SYSFS).join(name));
+        if let Ok(hook) = file("hook") {
+            return Ok(Self {
+                source: Source::Sysfs,
+                hook,
+                binds: file("binds")?,
+                lazy: file("lazy")?,
+                info: file("info")?,
+                log: log.unwrap_or_default(),
+            });
         }
         if module::is_loaded() {
             let log = log.map_err(|failure| failure.followed_by("; status needs root"))?;
@@ -171,7 +165,7 @@ impl Status {
         let ranges = (evidence.source != Source::Log).then_some(&ranges[..]);
         let devices = Bind::latest(&calls, ranges, sys)?;
 
-        // An older module has no totals, and the log has none.
+        // The log has no totals.
         let info = Record::all(&evidence.info);
         let totals = info.iter().find(|line| line.get("totals") == Some("hook"));
         let (mismatches, missed, refused) = match totals {

@@ -7,9 +7,9 @@ use super::*;
 use crate::system::page_size;
 
 const BINDS: &str = "\
-    pfn=0x1000 pages=900 ran=slow ns=9 threads=1 verify=skipped device=pfn0.0 proof=this
+    pfn=0x1000 pages=900 ran=slow ns=9 threads=1 verify=skipped device=pfn0.0 proof=this seed_pages=0 seed_ns=0 time=1
     pfn=0x1000 pages=900 ran=lazy ns=1 threads=1 verify=skipped device=pfn0.0 proof=earlier seed_pages=100 seed_ns=50 time=1
-    pfn=0x9000 pages=500 ran=lazy ns=2 threads=1 verify=skipped device=dax1.0 proof=this time=1
+    pfn=0x9000 pages=500 ran=lazy ns=2 threads=1 verify=skipped device=dax1.0 proof=this seed_pages=0 seed_ns=0 time=1
     dropped=3";
 const LAZY: &str = "pfn=0xff0 pages=916 written=116 faults=3 ram_bytes=8192 device=pfn0.0 \
     peak_bytes=12288 reclaimed_bytes=4096 refused=0";
@@ -154,7 +154,8 @@ fn lines(text: &str) -> Vec<String> {
 fn a_refusal_is_a_problem_until_it_is_resolved() {
     const OF_BIND: &str = "lazy: refused device=pfn0.0 total=1: no memory for its bind";
     const OF_WRITE: &str = "lazy: refused device=pfn0.0 total=1: no memory for a write";
-    const BOUND: &str = "bind: pfn=0x1000 pages=900 ran=lazy ns=1 threads=1 device=pfn0.0";
+    const BOUND: &str = "bind: pfn=0x1000 pages=900 ran=lazy ns=1 threads=1 device=pfn0.0 \
+        seed_pages=0 seed_ns=0 time=1";
     let is_healthy = |total: u64, lazy: &str, log: &str| {
         let status = status(&Evidence {
             info: format!("totals=hook refused={total} mismatches=0 missed=0"),
@@ -181,7 +182,10 @@ fn a_refusal_is_a_problem_until_it_is_resolved() {
 fn the_log_has_a_miss_only_while_that_bind_stands() {
     let problems = |binds: &[(&str, &str)]| {
         let line = |(device, how): &(&str, &str)| {
-            format!("bind: pfn=0x1000 pages=900 ns=1 threads=1 device={device} {how}")
+            format!(
+                "bind: pfn=0x1000 pages=900 ns=1 threads=1 seed_pages=0 seed_ns=0 time=1 \
+                 device={device} {how}"
+            )
         };
         let log = binds.iter().map(line).collect();
         status(&Evidence::from_log(log)).problems().join("; ")

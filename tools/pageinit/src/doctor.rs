@@ -11,8 +11,9 @@ use serde::Serialize;
 
 use crate::failure::{Context, Failure, Result};
 use crate::print;
-use crate::status::{Bind, Status as Hook};
+use crate::status::{Bind, Status as Hook, Writer};
 use crate::system::device_memory::{self, DeviceMemory};
+use crate::system::memory_type::MemoryType;
 use crate::system::module::{is_loaded, SYSFS};
 use crate::system::nvdimm::{self, Entry, Usage};
 use crate::system::{environment, page_size, read};
@@ -134,7 +135,7 @@ fn of_other_drivers(hook: Option<&Hook>) -> Vec<Device> {
         })
     };
     let seen = binds.iter().filter_map(|bind| {
-        Device::of_driver(&bind.device, &bind.mode, Some(bind.pages), hook, Some(bind))
+        Device::of_driver(&bind.device, bind.mode, Some(bind.pages), hook, Some(bind))
     });
     let unseen = device_memory::list("/".as_ref()).into_iter();
     let unseen = unseen.filter(|it| !was_seen(it)).filter_map(|memory| {
@@ -179,20 +180,20 @@ impl Device {
     /// A device of another driver, if `mode` is a type that those have.
     fn of_driver(
         name: &str,
-        mode: &str,
+        mode: MemoryType,
         pages: Option<u64>,
         hook: Option<&Hook>,
         bind: Option<&Bind>,
     ) -> Option<Self> {
-        let (mode, reason) = match mode {
-            "private" => ("private", "its driver maps it as device-private memory"),
-            "coherent" => ("coherent", "its driver maps it as device-coherent memory"),
-            "p2pdma" => ("p2pdma", "its driver maps it as peer-to-peer memory"),
-            _ => return None,
+        let reason = match mode {
+            MemoryType::Private => "its driver maps it as device-private memory",
+            MemoryType::Coherent => "its driver maps it as device-coherent memory",
+            MemoryType::P2pdma => "its driver maps it as peer-to-peer memory",
+            MemoryType::Fsdax | MemoryType::Devdax | MemoryType::Unknown => return None,
         };
         let mut device = Self {
             name: name.to_owned(),
-            mode,
+            mode: mode.name(),
             reason,
             ..Self::default()
         };
@@ -208,7 +209,7 @@ impl Device {
     /// Says what the hook has to do with the present bind.
     fn judge(&mut self, hook: Option<&Hook>, bind: Option<&Bind>) {
         let (applies, verdict) = match (hook, bind) {
-            (_, Some(bind)) if bind.ran == "kernel" && !bind.reason.is_empty() => (
+            (_, Some(bind)) if bind.ran == Writer::Kernel && !bind.reason.is_empty() => (
                 false,
                 format!("left to the kernel (reason: {})", bind.reason),
             ),
@@ -265,8 +266,15 @@ impl fmt::Display for Report {
                     None => "its idle struct pages".to_owned(),
                 };
                 // Parameters would be lost on a module that a driver has loaded meanwhile.
-                let load = if self.is_loaded { "" } else { "modprobe pageinit && " };
-                writeln!(f, "  to get back {ram}: {load}echo {setting} > {SYSFS}/hook")?;
+                let load = if self.is_loaded {
+                    ""
+                } else {
+                    "modprobe pageinit && "
+                };
+                writeln!(
+                    f,
+                    "  to get back {ram}: {load}echo {setting} > {SYSFS}/hook"
+                )?;
             }
         }
         Ok(())

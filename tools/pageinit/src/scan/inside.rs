@@ -9,20 +9,19 @@ use std::time::{Duration, Instant};
 
 use memmap2::{Advice, Mmap};
 
+use super::setting::{check_lazy, Setting};
 use super::{image, Row, Sample, STEP};
 use crate::failure::{Context, Failure, Result};
 use crate::print;
 use crate::system::module::Module;
 use crate::system::nvdimm::Device;
 use crate::system::{self, environment, free_memory, page_size};
-use crate::units::{Size, MIB};
+use crate::units::MIB;
 
 /// The most samples that are taken while the file is mapped.
 const SAMPLES: usize = 256;
 /// The free memory that a bind cannot have, or that the scan itself needs.
 const HEADROOM: u64 = 32 * MIB;
-const OVERCOMMIT: &str = "method=lazy overcommit=yes";
-const KERNEL_ALONE: &str = "off";
 
 pub fn run(caps: &[u64]) -> Result<()> {
     if !environment::own_guest() {
@@ -34,27 +33,21 @@ pub fn run(caps: &[u64]) -> Result<()> {
     let device = Device::find("pmem0")?;
     execute("modprobe", &["erofs"])?;
 
-    let mut settings = vec![
-        ("kernel alone".to_owned(), KERNEL_ALONE.to_owned()),
-        ("overcommit".to_owned(), OVERCOMMIT.to_owned()),
-    ];
-    for &cap in caps {
-        let cap = format!("max_ram={}", Size(cap));
-        settings.push((cap.clone(), format!("{OVERCOMMIT} {cap}")));
-    }
-    for (name, hook) in settings {
-        print::message(format_args!("scanning: {name}"));
+    for setting in Setting::all(caps) {
+        print::message(format_args!("scanning: {setting}"));
         if device.is_bound() {
             device.unbind()?;
         }
-        module.ask("hook", KERNEL_ALONE)?;
+        module.ask("hook", &Setting::KernelAlone.request())?;
         let mut row = Row {
-            name,
-            hook,
+            name: setting.to_string(),
+            hook: setting.request(),
             samples: Vec::with_capacity(SAMPLES + 1),
             ..Row::default()
         };
-        row.error = scan(&module, &device, &mut row).err().map(|it| it.message);
+        row.error = scan(&module, &device, setting, &mut row)
+            .err()
+            .map(|it| it.message);
         print::output(serde_json::to_string(&row).or_cannot("write JSON")? + "\n")?;
     }
     Ok(())
@@ -95,10 +88,10 @@ impl Meter {
     }
 }
 
-fn scan(module: &Module, device: &Device, row: &mut Row) -> Result<()> {
+fn scan(module: &Module, device: &Device, setting: Setting, row: &mut Row) -> Result<()> {
     settle()?;
     let free = free_memory()?;
-    if row.hook == KERNEL_ALONE {
+    if setting == Setting::KernelAlone {
         // Trying it would end in a kernel warning, or in the OOM killer.
         let info = module.records("info")?;
         let descriptor = info[0].number("descriptor_size")?;
@@ -124,21 +117,13 @@ fn scan(module: &Module, device: &Device, row: &mut Row) -> Result<()> {
             &["-t", "erofs", "-o", "ro,dax=always", "/dev/pmem0", "/mnt"],
         )
     })?);
-    let outcome = check_lazy(module, row).and_then(|()| map_all(&mut meter, row));
+    let checked = match setting {
+        Setting::KernelAlone => Ok(()),
+        _ => check_lazy(&module.record("binds")?),
+    };
+    let outcome = checked.and_then(|()| map_all(&mut meter, row));
     execute("umount", &["/mnt"])?;
     outcome
-}
-
-/// Keeps a bind that fell back from passing for overcommit.
-fn check_lazy(module: &Module, row: &Row) -> Result<()> {
-    let bind = module.record("binds")?;
-    if row.hook != KERNEL_ALONE && bind.get("ran") != Some("lazy") {
-        let reason = bind.text("reason");
-        return Err(Failure::unable(format!(
-            "the bind was not lazy (reason: {reason})"
-        )));
-    }
-    Ok(())
 }
 
 fn map_all(meter: &mut Meter, row: &mut Row) -> Result<()> {

@@ -5,6 +5,7 @@
 mod chart;
 mod image;
 pub mod inside;
+mod setting;
 
 use std::fmt;
 

@@ -10,18 +10,20 @@ use pageinit_results::Record;
 use serde::Serialize;
 
 use super::presence::{self, overlap};
+use super::Writer;
 use crate::failure::Result;
+use crate::system::memory_type::MemoryType;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Bind {
     pub device: String,
     /// Whether the device still has this range, where sysfs tells.
     pub bound: Option<bool>,
-    pub mode: String,
+    pub mode: MemoryType,
     pub map: String,
     pub pfn: u64,
     pub pages: u64,
-    pub ran: String,
+    pub ran: Writer,
     pub threads: u64,
     pub ns: u64,
     /// The kernel's time for the part that it wrote, scaled to the whole range.
@@ -63,7 +65,7 @@ impl Bind {
             } else {
                 presence::is_bound(sys, &bind.device, &bind.pfns())
             };
-            if ranges.is_some() || !bind.is_lazy() {
+            if ranges.is_some() || !bind.ran.is_lazy() {
                 bind.unwritten_pages = Some(0);
             }
             latest.insert(key, bind);
@@ -72,17 +74,17 @@ impl Bind {
         let mut binds = Vec::from_iter(latest.into_values());
         for range in ranges.unwrap_or_default() {
             let pfns = pfns(range)?;
-            let owns =
-                |it: &Self| it.is_lazy() && it.bound != Some(false) && overlap(&it.pfns(), &pfns);
+            let owns = |it: &Self| {
+                it.ran.is_lazy() && it.bound != Some(false) && overlap(&it.pfns(), &pfns)
+            };
             // The line of its bind may have been dropped or cleared.
             let index = binds.iter().position(owns).unwrap_or(binds.len());
             if index == binds.len() {
                 binds.push(Self {
                     device: range.text("device"),
-                    mode: "unknown".to_owned(),
                     pfn: pfns.start,
                     pages: pfns.end - pfns.start,
-                    ran: "lazy".to_owned(),
+                    ran: Writer::Lazy,
                     ..Self::default()
                 });
             }
@@ -97,11 +99,11 @@ impl Bind {
         let seed_ns = call.number("seed_ns")?;
         Ok(Self {
             device: call.text("device"),
-            mode: call.text("mode"),
+            mode: MemoryType::parse(&call.text("mode")),
             map: call.text("map"),
             pfn: call.number("pfn")?,
             pages,
-            ran: call.text("ran"),
+            ran: Writer::parse(&call.text("ran")),
             threads: call.number("threads")?,
             ns: call.number("ns")?,
             kernel_ns_estimate: seed_pages
@@ -137,14 +139,12 @@ impl Bind {
     /// Whether the setting was meant for this bind, which stands and was left to the kernel.
     pub(super) fn is_missed(&self) -> bool {
         let by_design = ["", "small", "driver", "device", "unaligned", "map-dev"];
-        self.ran == "kernel" && self.bound != Some(false) && !by_design.contains(&&*self.reason)
+        self.ran == Writer::Kernel
+            && self.bound != Some(false)
+            && !by_design.contains(&&*self.reason)
     }
 
     fn pfns(&self) -> Range<u64> {
         self.pfn..self.pfn + self.pages
-    }
-
-    fn is_lazy(&self) -> bool {
-        self.ran == "lazy" || self.ran == "adopted"
     }
 }

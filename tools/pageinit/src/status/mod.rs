@@ -8,6 +8,7 @@ pub mod prometheus;
 #[cfg(test)]
 mod tests;
 mod text;
+mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -16,6 +17,7 @@ use pageinit_results::{Clock, Record};
 use serde::Serialize;
 
 pub use self::bind::Bind;
+pub use self::writer::Writer;
 use crate::failure::Result;
 use crate::system::kmsg::Log;
 use crate::system::{environment, module, read};

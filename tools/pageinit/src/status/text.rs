@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use pageinit_results::{Clock, Unit};
 
-use super::{Bind, Source, Status};
+use super::{Bind, Source, Status, Writer};
 use crate::units::MIB;
 
 impl fmt::Display for Status {
@@ -59,7 +59,7 @@ impl Bind {
         let age = self.time.and_then(|time| since(time)?.elapsed().ok());
         match (self.bound, age.map(|age| age.as_secs())) {
             (Some(false), _) => writeln!(f, ", now unbound"),
-            (_, Some(age)) if self.ran == "adopted" => writeln!(f, ", adopted {age} s ago"),
+            (_, Some(age)) if self.ran == Writer::Adopted => writeln!(f, ", adopted {age} s ago"),
             (Some(true), Some(age)) => writeln!(f, ", bound {age} s ago"),
             (None, Some(age)) => writeln!(f, ", seen {age} s ago"),
             (_, None) => writeln!(f),
@@ -121,7 +121,7 @@ impl Bind {
             ("pass", _) => "yes, every byte of this bind",
             (_, "this") => "yes, on a part of this bind",
             (_, "earlier") => "yes, on an earlier bind of this kind",
-            _ if self.ran == "kernel" || self.ran == "adopted" => {
+            _ if matches!(self.ran, Writer::Kernel | Writer::Adopted) => {
                 "no need: the kernel did the work"
             }
             _ => "not known",

@@ -7,6 +7,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
+use super::memory_type::MemoryType;
 use super::{entries, name, read, read_number};
 use crate::units::MIB;
 
@@ -17,8 +18,7 @@ const SECTION: u64 = 128 * MIB;
 #[derive(Debug, PartialEq, Eq)]
 pub struct DeviceMemory {
     pub device: String,
-    /// The type, in the words of the `binds` file.
-    pub mode: &'static str,
+    pub mode: MemoryType,
     /// Only root can see this for device-private memory.
     pub bytes: Option<u64>,
     /// Where device-private memory lies.
@@ -63,7 +63,7 @@ fn private(root: &Path) -> impl Iterator<Item = DeviceMemory> {
         let bytes = addresses.iter().map(|it| it.end - it.start).sum();
         DeviceMemory {
             device,
-            mode: "private",
+            mode: MemoryType::Private,
             bytes: Some(bytes).filter(|_| !is_hidden),
             addresses,
         }
@@ -74,7 +74,7 @@ fn peer_to_peer(device: &Path) -> Option<DeviceMemory> {
     let bytes = read_number(device.join("p2pmem/size")).ok()?;
     (bytes > 0).then(|| DeviceMemory {
         device: name(device).to_owned(),
-        mode: "p2pdma",
+        mode: MemoryType::P2pdma,
         bytes: Some(bytes),
         addresses: Vec::new(),
     })
@@ -121,7 +121,7 @@ mod tests {
             symlink("../xe", root.path().join(directory).join("driver")).unwrap();
         }
         let all = list(root.path()).into_iter();
-        Vec::from_iter(all.map(|it| (it.device, it.mode, it.bytes)))
+        Vec::from_iter(all.map(|it| (it.device, it.mode.name(), it.bytes)))
     }
 
     #[test]

@@ -6,6 +6,7 @@ pub mod busy;
 pub mod device_memory;
 pub mod environment;
 pub mod kmsg;
+pub mod memory_type;
 pub mod module;
 pub mod nvdimm;
 pub mod provision;

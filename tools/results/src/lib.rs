@@ -32,6 +32,6 @@ pub use document::{Document, Environment, Row, Run, Verify, FORMAT};
 pub use file::{check_writable, load, parse, save, write_atomic};
 pub use measure::Measure;
 pub use method::RowMethod;
-pub use output::Format;
+pub use output::{draw_curves, Curve, Format};
 pub use record::Record;
 pub use report::render;

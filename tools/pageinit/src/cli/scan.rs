@@ -75,7 +75,7 @@ impl ScanArgs {
             scan.to_string()
         })?;
         if let Some(path) = &self.chart {
-            write_atomic(path, scan.chart()?.as_bytes())?;
+            write_atomic(path, scan.chart().as_bytes())?;
         }
         outcome
     }

@@ -20,6 +20,7 @@ const WIDTH: u32 = 900;
 const LINE: u32 = 20;
 const BAR: u32 = 28;
 const AXIS: u32 = 44;
+const LINES_HEIGHT: u32 = 320;
 /// A generous width for one character of a label.
 const LETTER: u32 = 7;
 
@@ -86,7 +87,7 @@ pub fn draw(chart: &Chart) -> Picture {
     }
     let height = match chart.plot {
         Plot::Bars(_) => BAR * shown as u32 + AXIS + 20,
-        Plot::Lines(..) => 320,
+        Plot::Lines(..) => LINES_HEIGHT,
     };
     canvas(&chart.title, &caption, height, |area| match &chart.plot {
         Plot::Bars(all) => bars(area, &all[..shown], chart.axis),
@@ -203,12 +204,7 @@ fn lines(area: &Area, lines: &[(String, Vec<f64>)], sizes: &[String], axis: Axis
     let (factor, end, axis) = extent(axis, lines.iter().flat_map(|line| &line.1).copied());
     let count = lines.iter().map(|line| line.1.len()).fold(2, usize::max);
     let (labels, legend) = names(lines.iter().map(|line| &line.0));
-    let mut chart = ChartBuilder::on(area)
-        .margin(10)
-        .margin_right(legend + 44)
-        .x_label_area_size(AXIS)
-        .y_label_area_size(64)
-        .build_cartesian_2d(1..count, 0.0..end)?;
+    let mut chart = beside_legend(area, legend).build_cartesian_2d(1..count, 0.0..end)?;
     chart
         .configure_mesh()
         .disable_x_mesh()
@@ -238,11 +234,68 @@ fn lines(area: &Area, lines: &[(String, Vec<f64>)], sizes: &[String], axis: Axis
             plot.draw(&Circle::new(point, 3, colour(index).filled()))?;
         }
         plot.draw(&PathElement::new(points, stroke))?;
-        let (x, y) = ((WIDTH - legend) as i32, 18 + index as i32 * LINE as i32);
-        area.draw(&PathElement::new([(x - 28, y), (x - 6, y)], stroke))?;
-        area.draw_text(&labels[index], &label(HPos::Left), (x, y))?;
+        key(area, legend, index, &labels[index], stroke)?;
     }
     Ok(())
+}
+
+/// One entry of a legend of this width, at the right.
+fn key(area: &Area, width: u32, index: usize, name: &str, stroke: ShapeStyle) -> Drawn {
+    let (x, y) = ((WIDTH - width) as i32, 18 + index as i32 * LINE as i32);
+    area.draw(&PathElement::new([(x - 28, y), (x - 6, y)], stroke))?;
+    area.draw_text(name, &label(HPos::Left), (x, y))
+}
+
+/// A named line through points of any spacing.
+pub struct Curve {
+    pub name: String,
+    pub points: Vec<(f64, f64)>,
+    /// A later point, which is drawn as a dot.
+    pub afterwards: Option<(f64, f64)>,
+}
+
+/// A whole picture of `curves`. `axes` names the horizontal axis, and then the vertical one.
+pub fn draw_curves(title: &str, caption: &str, axes: [&str; 2], curves: &[Curve]) -> String {
+    let (labels, legend) = names(curves.iter().map(|curve| &curve.name));
+    let points = || curves.iter().flat_map(|curve| &curve.points);
+    let right = 1.03 * points().map(|point| point.0).fold(1.0, f64::max);
+    let top = 1.05 * points().map(|point| point.1).fold(1.0, f64::max);
+    let paint = |area: &Area| {
+        let mut chart = beside_legend(area, legend).build_cartesian_2d(0.0..right, 0.0..top)?;
+        chart
+            .configure_mesh()
+            .max_light_lines(0)
+            .bold_line_style(GRID)
+            .label_style(font(15))
+            .x_label_formatter(&tick)
+            .y_label_formatter(&tick)
+            .x_desc(axes[0])
+            .y_desc(axes[1])
+            .draw()?;
+        let plot = chart.plotting_area();
+        for (index, curve) in curves.iter().enumerate() {
+            let stroke = colour(index).stroke_width(2);
+            plot.draw(&PathElement::new(curve.points.clone(), stroke))?;
+            if let (Some(&last), Some(dot)) = (curve.points.last(), curve.afterwards) {
+                plot.draw(&PathElement::new([last, dot], colour(index).mix(0.4)))?;
+                plot.draw(&Circle::new(dot, 5, colour(index).filled()))?;
+            }
+            key(area, legend, index, &labels[index], stroke)?;
+        }
+        Ok(())
+    };
+    canvas(title, caption, LINES_HEIGHT, paint).svg
+}
+
+/// A plot with two axes, that leaves room for a legend of this width.
+fn beside_legend<'a, 'b>(area: &'a Area<'b>, legend: u32) -> ChartBuilder<'a, 'a, SVGBackend<'b>> {
+    let mut builder = ChartBuilder::on(area);
+    builder
+        .margin(10)
+        .margin_right(legend + 44)
+        .x_label_area_size(AXIS)
+        .y_label_area_size(64);
+    builder
 }
 
 /// The indices worth drawing: the lowest and the highest of each stretch, so no outlier is lost.

@@ -13,6 +13,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 
+pub use self::chart::{draw_curves, Curve};
 use crate::page::Page;
 
 /// A way to render.

@@ -14,7 +14,7 @@ if [ "${1:-}" != --inside ]; then
 	cp "$(scripts/guest hook-only x86_64 stock | sed s/^module=//)" "$SCRATCH/hook-only.ko"
 	for zeroing in init_on_alloc={1,0}; do
 		echo "$zeroing, in millions of instructions (clock icount)"
-		build/pageinit vm --accel icount --no-load --append $zeroing \
+		build/pageinit vm --accel icount --no-load --append "$zeroing" \
 			--virtio-pmem "$SCRATCH/small" --virtio-pmem "$SCRATCH/large" --copy "$SCRATCH/hook-only.ko" \
 			--copy benchmarks/load-cost.sh -- bash /load-cost.sh --inside </dev/null
 	done

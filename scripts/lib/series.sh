@@ -12,7 +12,8 @@ series_build() {
 	[ -n "${3:-}" ] || fragments+=(small)
 	fragments=("${fragments[@]/#/$TOP/qemu/config/}")
 	key=$(grep -h CONFIG_ ${3:+"$3"} "${fragments[@]/%/.config}" | digest)
-	work=$CACHE/series/tree-$(digest <<<"$1 $key")
+	# Repositories share the tree, unless their commits have ids of another length.
+	work=$CACHE/series/tree-$key-${#2}
 	KERNEL=$CACHE/series/$key/$2
 	[ -e "$KERNEL.done" ] || locked "${work##*/}" series_make "$work" "$@"
 	[ -e "$KERNEL.done" ] || KERNEL=''

@@ -95,7 +95,7 @@ kernel_commit() {
 # kernel_fields TYPE: a line NAME:OFFSET:SIZE for each member, from DWARF or BTF.
 kernel_fields() {
 	local file
-	for file in "${HEADERS:-$KDIR}"/{mm/memremap.o,vmlinux}; do
+	for file in "${HEADERS:-$KDIR}"/{mm/memremap.o,mm/sparse.o,vmlinux}; do
 		{ in_tree pahole --class_name "$1" "$file" 2>/dev/null || true; } |
 			sed -nE 's,^[^}]*[ *]([A-Za-z_0-9]+)(\[[0-9]*\])?( __attribute__.*)?; +/\* +([0-9]+) +([0-9]+) \*/$,\1:\4:\5,p' |
 			grep . && return

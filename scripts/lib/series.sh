@@ -67,8 +67,8 @@ series_compile() {
 		say "a first build takes roughly $((options / 30 / $(nproc) + 1)) minutes on $(nproc) CPUs;" \
 			"later commits recompile only what they change"
 	fi
-	# One object with debug information names the fields of struct page.
-	logged "building ${commit:0:12}" "${make[@]}" -j"$(nproc)" CFLAGS_memremap.o=-g \
+	# Two objects with debug information give the layouts of struct page and struct mem_section.
+	logged "building ${commit:0:12}" "${make[@]}" -j"$(nproc)" CFLAGS_memremap.o=-g CFLAGS_sparse.o=-g \
 		"$([ "$ARCH" = arm64 ] && echo Image || echo bzImage)" modules
 }
 
@@ -92,7 +92,7 @@ series_keep() {
 	rm -rf "$KERNEL"
 	modules_gather "$KERNEL"
 	find "$KERNEL/kernel" -name '*.ko' -printf 'kernel/%P\n' >"$KERNEL/modules.order"
-	for file in .config include/config/kernel.release mm/memremap.o "${IMAGE#"$KDIR"/}"; do
+	for file in .config include/config/kernel.release mm/{memremap,sparse}.o "${IMAGE#"$KDIR"/}"; do
 		install -Dm644 "$KDIR/$file" "$KERNEL/$file"
 	done
 }

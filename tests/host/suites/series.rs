@@ -22,6 +22,7 @@ suite![
     a_failed_check_out_names_its_cause,
     from_commits_to_a_cover_letter,
     a_fault_in_tails_shows_while_fsdax_is_timed,
+    a_commit_that_drops_the_pageblock_types_fails,
 ];
 
 /// Each commit's subject, and what it replaces in `mm/mm_init.c`.
@@ -106,6 +107,7 @@ fn two_boots_of_one_kernel_write_the_same_bytes() {
     for mode in ["fsdax", "devdax"] {
         assert_mentions(compared, &format!("{mode} align=4K,2M,1G map=mem,dev"));
     }
+    assert_mentions(compared, "with their pageblock types");
 }
 
 fn a_bad_range_is_refused_before_any_build() {
@@ -280,4 +282,21 @@ fn a_fault_in_tails_shows_while_fsdax_is_timed() {
     let words = format!("series {tree} HEAD~1.. --accel icount --size 1G --boots 1 --rounds 1");
     let end = Process::start(&mut pageinit(&words)).finish(SET_UP);
     assert_mentions(&end.exits(1).stderr, "on devdax 256M align=2M");
+}
+
+fn a_commit_that_drops_the_pageblock_types_fails() {
+    if !OPTIONS.full {
+        skip("it builds kernels, so it needs --full");
+    }
+    let tree = scratch("series-pageblocks");
+    let script = format!(
+        "git clone -q --shared --no-checkout '{}' .; git reset -q HEAD~8; git checkout -q mm/mm_init.c
+        sed -i '/pageblock_migratetype_init_range(start_pfn, nr_pages, MIGRATE_MOVABLE/d' mm/mm_init.c
+        git commit -qm 'mm: drop a call' mm/mm_init.c",
+        fs::canonicalize(repository()).unwrap().display()
+    );
+    sh(&tree, &script);
+    let words = format!("series {tree} HEAD~1.. --accel icount --size 1G --boots 1 --rounds 1");
+    let end = Process::start(&mut pageinit(&words)).finish(SET_UP);
+    assert_mentions(&end.exits(1).stderr, "is unmovable; the base's is movable");
 }

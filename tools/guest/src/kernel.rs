@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use crate::{project, Arch, Config, Context, Failure, Need, Result};
+use crate::{project, Arch, Config, Context, Failure, Need, Result, Types};
 
 /// A built kernel, and what a result file records about it.
 #[derive(Clone, Debug)]
@@ -64,18 +64,17 @@ impl Kernel {
         project::set_up(&[&words, config.as_slice()].concat())?.get("kernel")
     }
 
-    /// The members of `struct page` or `struct folio` that hold the byte at `offset`, as far as the
-    /// kernel has type information.
-    pub fn fields(&self, of: &str, offset: u64) -> Result<Vec<String>> {
-        let all: String = project::set_up(&["fields", self.arch.name(), &self.label])?.get(of)?;
-        let holding = |member: &str| {
-            let [name, start, size] = member.split(':').collect::<Vec<_>>()[..] else {
-                return None;
-            };
-            let within = offset.checked_sub(start.parse().ok()?)? < size.parse().ok()?;
-            within.then(|| name.to_owned())
-        };
-        Ok(all.split(' ').filter_map(holding).collect())
+    /// The layouts of `struct page` and its like, as far as the kernel has type information.
+    pub fn types(&self) -> Result<Types> {
+        let answer = project::set_up(&["fields", self.arch.name(), &self.label])?;
+        Ok(Types::parse(answer.pairs()))
+    }
+
+    /// The first two numbers of its release.
+    pub fn version(&self) -> (u32, u32) {
+        let mut numbers = self.release.split(|c: char| !c.is_ascii_digit());
+        let mut next = || numbers.next().unwrap_or_default().parse().unwrap_or(0);
+        (next(), next())
     }
 
     /// Refuses a kernel that lacks options, naming each with the fragment that sets it.

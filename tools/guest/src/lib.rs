@@ -24,6 +24,7 @@ mod placement;
 mod project;
 mod qemu;
 mod session;
+mod types;
 mod wire;
 
 use pageinit_failure::{Context, Failure, Result};
@@ -35,3 +36,4 @@ pub use guest::{vm, Guest};
 pub use kernel::Kernel;
 pub use options::{Accel, FileCopy, Options};
 pub use project::cache;
+pub use types::{Member, Types};

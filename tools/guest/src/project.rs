@@ -44,6 +44,11 @@ pub fn cache() -> PathBuf {
 pub struct Answer(HashMap<String, String>);
 
 impl Answer {
+    /// Every key with its value.
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
     /// The value of a key that the script must have given.
     pub fn get<T: for<'a> From<&'a str>>(&self, key: &str) -> Result<T> {
         let missing = || Failure::unable(format!("the set-up did not report its {key}"));

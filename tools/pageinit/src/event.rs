@@ -44,6 +44,17 @@ pub struct Vmemmap {
     pub struct_page: u64,
     /// The address of the `dev_pagemap`.
     pub pgmap: u64,
+    /// The way to its pageblocks, if the kernel has symbols for its data.
+    pub sections: Option<Sections>,
+}
+
+/// What a guest knows of its memory sections.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sections {
+    /// The address of `mem_section`.
+    pub address: u64,
+    /// The pages in a pageblock.
+    pub pageblock_pages: u64,
 }
 
 impl Vmemmap {

@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use super::pageblocks::{Flags, Pageblocks};
 use crate::event::Vmemmap;
 
 /// Stand for the two kinds of address that move between boots. No CPU has such addresses.
@@ -19,6 +20,8 @@ struct Stretch {
 /// Its memory grows with the compound pages, and not with the `struct page`s.
 pub struct Dump {
     pub at: Vmemmap,
+    /// Its pageblocks, if they could be read.
+    pub pageblocks: Option<Pageblocks>,
     stretches: Vec<Stretch>,
     last: Vec<u64>,
 }
@@ -48,6 +51,8 @@ pub enum Difference {
         offset: u64,
         words: [Word; 2],
     },
+    /// The `struct page`s are equal, and this is the first pageblock that is not.
+    Pageblock { pfn: u64, flags: [Flags; 2] },
 }
 
 impl Dump {
@@ -55,6 +60,7 @@ impl Dump {
         let last = vec![0; at.struct_page as usize / 8];
         Self {
             at,
+            pageblocks: None,
             stretches: Vec::new(),
             last,
         }
@@ -95,6 +101,22 @@ impl Dump {
         if extents[0] != extents[1] {
             return Some(Difference::Extent(extents));
         }
+        self.first_byte(base).or_else(|| self.first_pageblock(base))
+    }
+
+    fn first_pageblock(&self, base: &Self) -> Option<Difference> {
+        let (own, other) = (self.pageblocks.as_ref()?, base.pageblocks.as_ref()?);
+        let (own, other) = own
+            .iter()
+            .zip(other)
+            .find(|(own, other)| own.1 != other.1)?;
+        Some(Difference::Pageblock {
+            pfn: own.0,
+            flags: [own.1, other.1],
+        })
+    }
+
+    fn first_byte(&self, base: &Self) -> Option<Difference> {
         let mut pairs = (0..).zip(self.steps().zip(base.steps()));
         let (index, (own, other)) = pairs.find(|(_, (own, other))| own != other)?;
         let word = (0..own.len()).find(|&at| own[at] != other[at])?;

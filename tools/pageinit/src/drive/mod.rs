@@ -8,6 +8,7 @@ mod estimate;
 mod guests;
 mod ledger;
 mod monitor;
+mod pageblocks;
 mod progress;
 mod same_bytes;
 pub mod series;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `--same-bytes`: reads each kernel's `struct page`s from outside, and compares them with the first's.
+//! `--same-bytes`: reads each kernel's `struct page`s and pageblock types from outside, and
+//! compares them with the first's.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,6 +13,7 @@ use pageinit_results::{Run, Verify};
 use super::collector::Collector;
 use super::dump::{Difference, Dump};
 use super::monitor::Monitor;
+use super::pageblocks::Layout;
 use crate::event::Vmemmap;
 use crate::failure::{Context, Failure, Result};
 use crate::interrupt;
@@ -31,7 +33,10 @@ pub fn read(guest: &Guest, boot: &Boot, mut collector: Collector) -> Result<Vec<
     let directory = tempfile::tempdir().or_cannot("make a temporary directory")?;
     let (mut boot, mut dump) = (boot.clone(), None);
     boot.qemu = Monitor::arguments(directory.path());
-    let booted = collector.follow(guest, &boot, |all| dump = Some(copy(directory.path(), all)));
+    let layout = Layout::of(guest.kernel())?;
+    let booted = collector.follow(guest, &boot, |all| {
+        dump = Some(copy(directory.path(), layout.as_ref(), all));
+    });
     // The guest is meant to be cut off, but not to complain.
     match (booted, dump) {
         (Err(failure), _) if failure.status != Failure::UNABLE => Err(failure),
@@ -43,7 +48,7 @@ pub fn read(guest: &Guest, boot: &Boot, mut collector: Collector) -> Result<Vec<
     }
 }
 
-fn copy(directory: &Path, all: Vec<Vmemmap>) -> Result<Vec<Dump>> {
+fn copy(directory: &Path, layout: Option<&Layout>, all: Vec<Vmemmap>) -> Result<Vec<Dump>> {
     let (mut monitor, mut dumps) = (Monitor::connect(directory)?, Vec::new());
     for at in all {
         monitor.stop_in_kernel(at.address)?;
@@ -52,6 +57,9 @@ fn copy(directory: &Path, all: Vec<Vmemmap>) -> Result<Vec<Dump>> {
             interrupt::check()?;
             let bytes = CHUNK.min(at.pages - first) * at.struct_page;
             dump.extend(&monitor.read(at.address + first * at.struct_page, bytes)?);
+        }
+        if let Some(layout) = layout {
+            dump.pageblocks = layout.read(&at, |address, size| monitor.read(address, size))?;
         }
         dumps.push(dump);
     }
@@ -81,6 +89,7 @@ impl Findings {
             return Ok(());
         };
 
+        let has_pageblocks = dumps.iter().chain(base).all(|it| it.pageblocks.is_some());
         let mut compared = Vec::new();
         // The smallest alignment is the last, and shows a fault most plainly.
         for dump in dumps.iter().rev() {
@@ -102,10 +111,13 @@ impl Findings {
                 "it has no geometry in common with the base".to_owned(),
             )
         } else {
-            (
-                Verify::Pass,
-                format!("compared on {}", summary(timed, &compared)),
-            )
+            let pageblocks = if has_pageblocks {
+                "with their pageblock types"
+            } else {
+                "without their pageblock types, which need CONFIG_KALLSYMS_ALL and DWARF or BTF"
+            };
+            let scope = summary(timed, &compared);
+            (Verify::Pass, format!("compared on {scope}; {pageblocks}"))
         };
         self.verdicts.push((label.to_owned(), verdict.0, verdict.1));
         Ok(())
@@ -163,6 +175,14 @@ fn summary(timed: &[Geometry], compared: &[Geometry]) -> String {
 fn describe(difference: Difference, kernel: &Kernel, at: &Vmemmap) -> Result<String> {
     let (pfn, offset, [own, base]) = match difference {
         Difference::Byte { pfn, offset, words } => (pfn, offset, words),
+        Difference::Pageblock {
+            pfn,
+            flags: [own, base],
+        } => {
+            return Ok(format!(
+                "the pageblock at PFN {pfn:#x} is {own}; the base's is {base}"
+            ))
+        }
         Difference::Extent([(pages, bytes), (due, of)]) => {
             return Ok(format!(
                 "it has {pages} struct pages of {bytes} bytes, not {due} of {of}"
@@ -175,10 +195,12 @@ fn describe(difference: Difference, kernel: &Kernel, at: &Vmemmap) -> Result<Str
         place += &format!(" (tail {index})");
     }
     place += &format!(", offset {offset}");
+    let types = kernel.types()?;
     if (1..FOLIO_PAGES).contains(&index) {
-        names = kernel.fields("folio", index * at.struct_page + offset)?;
+        let members = types.holding("folio", index * at.struct_page + offset);
+        names.extend(members.map(|it| it.name.clone()));
     }
-    names.extend(kernel.fields("page", offset)?);
+    names.extend(types.holding("page", offset).map(|it| it.name.clone()));
     // Padding and the folio's views of whole pages say nothing.
     names.retain(|name| !name.starts_with("__"));
     if names.len() > MAX_NAMES {

@@ -8,11 +8,11 @@ use std::time::Duration;
 use pageinit_memmap::{Geometry, Map, Mode, Sharing};
 use pageinit_results::Record;
 
-use crate::event::{Event, Sink, Vmemmap};
+use crate::event::{Event, Sections, Sink, Vmemmap};
 use crate::failure::{Context, Failure, Result};
 use crate::system::provision::Region;
 use crate::system::tracing::{Instance, TRACEFS};
-use crate::system::write;
+use crate::system::{read, write};
 use crate::units::{GIB, MIB};
 
 const PROBE: &str = "p:pageinit/init memmap_init_zone_device first=$arg2 pages=$arg3 pgmap=$arg4";
@@ -76,6 +76,17 @@ pub fn run(timed: &[Geometry], sink: &mut dyn Sink) -> Result<()> {
     }
 }
 
+fn sections() -> Option<Sections> {
+    let symbols = read("/proc/kallsyms").ok()?;
+    let line = symbols.lines().find(|it| it.ends_with(" mem_section"))?;
+    let types = read("/proc/pagetypeinfo").ok()?;
+    let (_, rest) = types.split_once("Pages per block:")?;
+    Some(Sections {
+        address: u64::from_str_radix(line.split(' ').next()?, 16).ok()?,
+        pageblock_pages: rest.split_whitespace().next()?.parse().ok()?,
+    })
+}
+
 fn locate(trace: &str, all: &[Geometry]) -> Option<Vec<Vmemmap>> {
     let events = Record::all(trace);
     let allocated = events.iter().filter_map(|event| {
@@ -89,6 +100,7 @@ fn locate(trace: &str, all: &[Geometry]) -> Option<Vec<Vmemmap>> {
     if binds.len() != all.len() {
         return None;
     }
+    let sections = sections();
     let vmemmap = |(bind, geometry): (&Record, &Geometry)| {
         let pfn = bind.number("first").ok()?;
         Some(Vmemmap {
@@ -100,6 +112,7 @@ fn locate(trace: &str, all: &[Geometry]) -> Option<Vec<Vmemmap>> {
             pages: bind.number("pages").ok()?,
             struct_page,
             pgmap: bind.number("pgmap").ok()?,
+            sections,
         })
     };
     binds.into_iter().zip(all).map(vmemmap).collect()

@@ -19,6 +19,7 @@ use crate::OPTIONS;
 suite![
     two_boots_of_one_kernel_write_the_same_bytes,
     a_bad_range_is_refused_before_any_build,
+    a_dry_run_builds_nothing,
     a_failed_check_out_names_its_cause,
     from_commits_to_a_cover_letter,
     a_fault_in_tails_shows_while_fsdax_is_timed,
@@ -129,6 +130,19 @@ fn a_bad_range_is_refused_before_any_build() {
         );
     }
     assert_mentions(&run("series /no/tree a..b").exits(2).stderr, "/no/tree");
+}
+
+fn a_dry_run_builds_nothing() {
+    let tree = scratch("series-dry-run");
+    sh(
+        &tree,
+        "git init -q; mkdir mm; touch mm/memremap.c; git add mm
+        git commit -qm base; git commit -q --allow-empty -m 'mm: a patch'",
+    );
+    let end = run(&format!("series {tree} HEAD~1.. --accel icount --dry-run")).exits(0);
+    assert_mentions(&end.stdout, "qemu-system");
+    assert_mentions(&end.stderr, "1/1 mm: a patch");
+    assert!(!end.stderr.contains("checking out"), "{}", end.stderr);
 }
 
 /// The commits have no Makefile, so a check-out that works ends in a base that does not build.

@@ -112,12 +112,12 @@ impl Series {
     ) -> Result<()> {
         let objects = self.git("rev-parse --path-format=absolute --git-path", "objects")?;
         let (mut options, mut labels) = (options.clone(), Vec::new());
-        let (config, mut commits) = (self.config(&mut options.arch)?, self.commits()?);
+        let (config, commits) = (self.config(&mut options.arch)?, self.commits()?);
         check_guests(&options, workloads)?;
         // A commit may hang without a word.
         options.timeout.get_or_insert(estimate::patience(workloads));
         if options.dry_run {
-            commits.truncate(1);
+            return rehearse(options, &commits, words, workloads);
         }
         for (id, label) in &commits {
             print::message(format_args!("{id:.12} {}", label.escape_debug()));
@@ -145,6 +145,24 @@ impl Series {
         }
         outcome.and(arrange(ledger, &commits, workloads))
     }
+}
+
+/// `--dry-run`: names the commits and the first guest, and checks out and builds nothing.
+fn rehearse(
+    mut options: Options,
+    commits: &[Commit],
+    words: &[OsString],
+    workloads: &[Workload],
+) -> Result<()> {
+    for (id, label) in commits {
+        print::message(format_args!(
+            "would build {id:.12} {}",
+            label.escape_debug()
+        ));
+    }
+    print::message("nothing is built, so the stock kernel stands in for the base");
+    options.kernel = vec!["stock".to_owned(); commits.len()];
+    Guests::new(&options, &[])?.measure(words, workloads, &mut Ledger::default())
 }
 
 /// Refuses, before anything is built, a size for which there can be no guest.

@@ -10,6 +10,7 @@ use crate::project::run;
 suite![
     help_names_every_subcommand,
     wrong_usage_names_the_cause,
+    an_option_without_effect_gets_a_warning,
     dry_run_prints_qemus_line,
     doctor_looks_around,
     what_people_type_is_understood
@@ -54,6 +55,27 @@ fn wrong_usage_names_the_cause() {
         let end = run(words).exits(2);
         assert_mentions(&end.stderr, cause);
         assert_eq!(end.stdout, "", "{words}");
+    }
+}
+
+fn an_option_without_effect_gets_a_warning() {
+    for (words, option) in [
+        (
+            "rebind --accel tcg --dry-run --method kernel",
+            "--threads 2",
+        ),
+        ("pin --accel tcg --dry-run --rdma", "--module-args hook=1"),
+        ("native --size 2M --method slow", "--store general"),
+        (
+            "report tools/results/tests/data/format-1.json",
+            "--clock metal",
+        ),
+    ] {
+        let name = option.split(' ').next().unwrap();
+        let said = run(&format!("{words} {option}")).exits(0).stderr;
+        assert_mentions(&said, &format!("{name} has no effect"));
+        let said = run(words).exits(0).stderr;
+        assert!(!said.contains("no effect"), "{said}");
     }
 }
 

@@ -202,6 +202,14 @@ impl Guest {
         let needs: Vec<_> = needs.iter().filter(|it| it.1).map(|it| it.0).collect();
         options.check_devices(self.kernel.arch)?;
         self.kernel.require(&needs)?;
+        if self.module(boot) != Module::Loaded && !options.module_args.is_empty() {
+            static EXPLAINED: Once = Once::new();
+            EXPLAINED.call_once(|| {
+                eprintln!(
+                    "pageinit: warning: --module-args has no effect: this guest loads no module"
+                );
+            });
+        }
         let placement = self.place(&machine, boot)?;
         // A background job that reads its terminal is stopped.
         let stdin = boot.stdin && !tcgetpgrp(io::stdin()).is_ok_and(|group| group != getpgrp());

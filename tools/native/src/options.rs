@@ -96,6 +96,12 @@ fn each<T: Copy>(list: &Option<List<T>>) -> Vec<Option<T>> {
 }
 
 impl Options {
+    /// Whether `--store` is given without the method that it is for.
+    pub fn has_idle_store(&self) -> bool {
+        let methods = self.method.as_deref().unwrap_or(Method::ALL);
+        self.store.is_some() && !methods.contains(&Method::Stream)
+    }
+
     fn geometry(&self, mode: Mode) -> Result<Geometry, Refusal> {
         // In a list of modes, these two are for the modes that have a choice.
         let chooses = self.mode.len() == 1 || mode == Mode::Devdax;

@@ -10,7 +10,7 @@ use pageinit_memmap::round::{Before, Cache};
 use pageinit_memmap::text::List;
 use pageinit_memmap::{Geometry, Map, Method, Mode, Sharing};
 
-use super::values::{list, named, offering, Stores};
+use super::values::{idle, list, named, offering, Idle, Stores};
 use crate::failure::{Failure, Result};
 use crate::job::{Job, SAMPLE_BOOTS};
 use crate::measure::workload::{Bench, Workload};
@@ -53,10 +53,10 @@ pub struct BenchArgs {
     #[arg(long, value_name = "N,M", value_delimiter = ',', value_parser = units::threads)]
     #[arg(help_heading = "Measuring")]
     threads: Vec<u32>,
-    /// The samples of each method in each boot
-    #[arg(long, value_name = "N", default_value = "10", value_parser = units::rounds)]
+    /// The samples of each method in each boot [default: 10]
+    #[arg(long, value_name = "N", value_parser = units::rounds)]
     #[arg(help_heading = "Measuring")]
-    rounds: u32,
+    rounds: Option<u32>,
 
     /// What the memmap holds when a round starts [default: poison]
     #[arg(long, value_parser = named::<Before>("before"), help_heading = "Controls")]
@@ -106,7 +106,7 @@ impl BenchArgs {
                 custom: self.custom.clone(),
                 run: RunRequest {
                     methods: List::new(&methods),
-                    rounds: self.rounds,
+                    rounds: self.rounds.unwrap_or(10),
                     threads: List::new(&threads),
                     store: self.stores.store,
                     before: self.before.unwrap_or(Before::Poison),
@@ -122,6 +122,47 @@ impl BenchArgs {
         let default = boot_path.then_some(SAMPLE_BOOTS);
         let boots = self.job.boots.or(default).unwrap_or(self.job.boots());
         sizes.repeat(boots as usize).into_iter().map(work).collect()
+    }
+
+    pub fn idle_options(&self) -> Result<Vec<Idle>> {
+        const AT_BOOT: &str = "the kernel initializes gigantic pages once, at boot";
+        let methods = self.methods()?;
+        let only_kernel = methods == [Method::Kernel];
+        let only_boot = only_kernel && self.mode == Mode::Hugetlb;
+        let only_floors = methods.iter().all(|it| it.floor().is_some());
+        let is_unverified = only_boot || only_floors || self.before == Some(Before::Untouched);
+        let Stores {
+            store,
+            force,
+            corrupt,
+        } = self.stores;
+        Ok(idle([
+            (
+                only_kernel && !self.threads.is_empty(),
+                "--threads",
+                "kernel uses one thread",
+            ),
+            (
+                store.is_some() && !methods.contains(&Method::Stream),
+                "--store",
+                "it is for stream",
+            ),
+            (
+                only_kernel && force,
+                "--force",
+                "it is for the module's methods",
+            ),
+            (
+                is_unverified && corrupt.is_some(),
+                "--corrupt",
+                "nothing is verified",
+            ),
+            (only_boot && self.rounds.is_some(), "--rounds", AT_BOOT),
+            (only_boot && self.before.is_some(), "--before", AT_BOOT),
+            (only_boot && self.cache.is_some(), "--cache", AT_BOOT),
+            (only_boot && self.base.is_some(), "--base", AT_BOOT),
+            (only_boot && self.reader, "--reader", AT_BOOT),
+        ]))
     }
 
     fn methods(&self) -> Result<Vec<Method>> {

@@ -49,6 +49,16 @@ impl Rendering {
                 run.unit = run.clock.unit();
             }
         }
+        if let Some(name) = &self.clock {
+            let clock = Clock::from(name.to_lowercase());
+            if let Some(other) = document.runs.iter().find(|run| run.clock != clock) {
+                print::message(format_args!(
+                    "warning: --clock has no effect on {}, which names its own: {}",
+                    path.display(),
+                    other.clock.name().escape_debug()
+                ));
+            }
+        }
         Ok(document)
     }
 

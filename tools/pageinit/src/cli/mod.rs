@@ -90,7 +90,7 @@ impl Cli {
         match &self.command {
             Command::Vm { command, guest } => return pageinit_guest::vm(guest, command),
             Command::Doctor { json } => return crate::doctor::run(*json),
-            Command::Measuring(command) => command.plan().and_then(|(job, all)| job.run(&all)),
+            Command::Measuring(command) => command.run(),
             Command::Status(status) => status.run(),
             Command::Scan(scan) => scan.run(),
             Command::ScanInside { caps } => crate::scan::inside::run(caps),
@@ -159,6 +159,7 @@ pub(crate) mod tests {
             ("rebind --method quick", "stream, auto"),
             ("bench --method lazy", "rebind --method lazy"),
             ("rebind --background no", "--method lazy"),
+            ("rebind --method lazy --overcommit", "--map mem"),
             ("rebind --same-bytes", "twice"),
             (
                 "rebind --same-bytes --kernel a --kernel b --method stream",

@@ -7,9 +7,9 @@ use pageinit_results::Document;
 
 use crate::drive::Progress;
 use crate::failure::Result;
-use crate::interrupt;
 use crate::job::Output;
 use crate::system::environment;
+use crate::{interrupt, print};
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Measuring")]
@@ -31,6 +31,9 @@ pub struct Native {
 impl Native {
     pub fn run(&self) -> Result<()> {
         self.output.prepare()?;
+        if self.options.has_idle_store() {
+            print::message("warning: --store has no effect: it is for stream");
+        }
         let mut progress = None;
         let measured = pageinit_native::measure(&self.options, &mut |done, total| {
             let progress = progress.get_or_insert_with(|| {

@@ -7,7 +7,7 @@ use pageinit_memmap::geometry::huge_page;
 use pageinit_memmap::request::{PinMethod, MAX_PIN};
 use pageinit_memmap::{Geometry, Map, Mode, Named, Sharing};
 
-use super::values::{list, named};
+use super::values::{idle, list, named, Idle};
 use crate::failure::{Failure, Result};
 use crate::job::Job;
 use crate::measure::workload::{Pin, Subject, Target, Workload};
@@ -72,6 +72,28 @@ impl PinArgs {
             rounds: self.rounds,
         });
         Ok(vec![work; self.job.boots() as usize])
+    }
+
+    pub fn idle_options(&self) -> Vec<Idle> {
+        let only_huge = !self.wants(Backing::Devdax);
+        let page_size = self.job.page_size(self.align.iter().copied().min());
+        idle([
+            (
+                only_huge && self.map == Map::Dev,
+                "--map dev",
+                "it is for device-dax",
+            ),
+            (
+                only_huge && self.align.contains(&page_size),
+                "--align",
+                "hugetlbfs has no pages of its smallest size",
+            ),
+            (
+                only_huge && self.device.is_some(),
+                "--mode hugetlb",
+                "it does not leave --device out, which is pinned too",
+            ),
+        ])
     }
 
     fn wants(&self, backing: Backing) -> bool {

@@ -7,7 +7,7 @@ use pageinit_memmap::geometry::huge_page;
 use pageinit_memmap::request::Replacement;
 use pageinit_memmap::{Geometry, Map, Method, Mode, Sharing};
 
-use super::values::{list, named, offering, Stores};
+use super::values::{idle, list, named, offering, Idle, Stores};
 use crate::failure::{Failure, Result};
 use crate::job::Job;
 use crate::measure::workload::{Rebind, Subject, Workload};
@@ -94,6 +94,44 @@ impl RebindArgs {
         Ok(memmap.transpose()?.into_iter().chain(boots).collect())
     }
 
+    pub fn idle_options(&self) -> Result<Vec<Idle>> {
+        let contenders = self.contenders()?;
+        let none = |uses: fn(&Replacement) -> bool| !contenders.iter().any(uses);
+        let only_kernel = none(|it| it.method != Method::Kernel);
+        let Stores {
+            store,
+            force,
+            corrupt,
+        } = self.stores;
+        Ok(idle([
+            (
+                !self.threads.is_empty() && none(|it| it.threads.is_some()),
+                "--threads",
+                "kernel uses one thread, and so does lazy without workers",
+            ),
+            (
+                store.is_some() && none(|it| it.store.is_some()),
+                "--store",
+                "it is for stream and lazy",
+            ),
+            (
+                force && only_kernel,
+                "--force",
+                "it is for the module's methods",
+            ),
+            (
+                corrupt.is_some() && only_kernel,
+                "--corrupt",
+                "kernel is not verified",
+            ),
+            (
+                self.overcommit && self.background == Some(true),
+                "--background yes",
+                "no worker writes an overcommitted range",
+            ),
+        ]))
+    }
+
     /// The boot of `--same-bytes`.
     fn memmap(&self, subjects: &[Subject], contenders: &[Replacement]) -> Result<Workload> {
         let refusal = if !self.job.compares() {
@@ -157,11 +195,18 @@ impl RebindArgs {
                 "--background and --overcommit need --method lazy",
             ));
         }
+        if self.overcommit && self.device.is_none() && self.map == Map::Dev {
+            return Err(Failure::refused(
+                "--overcommit needs --map mem: with --map dev the struct pages take no RAM",
+            ));
+        }
+        let has_workers = self.background != Some(false) && !self.overcommit;
         let mut contenders = Vec::new();
         for method in list("--method", &self.method, &default)? {
+            let takes_store = matches!(method, Method::Stream | Method::Lazy);
             let with = |threads| Replacement {
                 threads,
-                store: self.stores.store,
+                store: if takes_store { self.stores.store } else { None },
                 force: self.stores.force,
                 corrupt: self.stores.corrupt,
                 background: method != Method::Lazy || self.background != Some(false),
@@ -180,6 +225,7 @@ impl RebindArgs {
                     ))
                 }
                 Method::Kernel => contenders.push(Replacement::new(method)),
+                Method::Lazy if !has_workers => contenders.push(with(None)),
                 _ if threads.is_empty() => contenders.push(with(None)),
                 _ => contenders.extend(threads.iter().copied().map(Some).map(with)),
             }
@@ -219,6 +265,10 @@ mod tests {
         );
         assert_eq!(boots("rebind --threads 1,2"), ["kernel0 stream1 stream2"]);
         assert_eq!(boots("rebind --method lazy --threads 2"), ["lazy2"]);
+        assert_eq!(
+            boots("rebind --method lazy --threads 2 --background no"),
+            ["lazy0"]
+        );
         assert_eq!(
             boots("rebind --boots 2"),
             ["kernel0", "stream0", "kernel0", "stream0"]

@@ -42,13 +42,19 @@ fn range(text: &str) -> Result<(String, String), &'static str> {
 
 impl SeriesArgs {
     pub fn plan(&self) -> Result<(Job, Vec<Workload>)> {
-        let mut rebind = self.rebind.clone();
+        let rebind = self.rebind();
         if rebind.method.iter().any(|&method| method != Method::Kernel) {
             return Err(Failure::refused(
                 "series times the kernel's own routine, since the module's methods are the same at \
                  every commit; pageinit rebind --kernel DIR measures those",
             ));
         }
+        Ok((rebind.job.clone(), rebind.workloads()?))
+    }
+
+    /// What is done on each commit.
+    pub fn rebind(&self) -> RebindArgs {
+        let mut rebind = self.rebind.clone();
         let (tree, (base, tip), config) =
             (self.tree.clone(), self.range.clone(), self.config.clone());
         rebind.job.series = Some(Series {
@@ -60,6 +66,6 @@ impl SeriesArgs {
         rebind.job.guest.no_module = true;
         rebind.same_bytes = true;
         rebind.rounds.get_or_insert(ROUNDS);
-        Ok((rebind.job.clone(), rebind.workloads()?))
+        rebind
     }
 }

@@ -26,6 +26,15 @@ pub struct Stores {
     pub corrupt: Option<u64>,
 }
 
+/// An option that was given and changes nothing, and why.
+pub type Idle = (&'static str, &'static str);
+
+/// Those of `options` whose condition holds.
+pub fn idle<const N: usize>(options: [(bool, &'static str, &'static str); N]) -> Vec<Idle> {
+    let holding = options.into_iter().filter(|(holds, ..)| *holds);
+    holding.map(|(_, option, why)| (option, why)).collect()
+}
+
 /// The values of a list option, or `default` if it was not given. Refuses a repeated value.
 pub fn list<T: Clone + PartialEq + Display>(
     option: &str,

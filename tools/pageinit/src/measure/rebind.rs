@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use pageinit_memmap::request::{HookRequest, Replacement};
-use pageinit_memmap::{Geometry, Method, Named};
+use pageinit_memmap::{Geometry, Map, Method, Named};
 use pageinit_results::{Clock, Measure, Row, Verify};
 
 use super::init_timer::{DebugMessage, Hook, InitTimer};
@@ -36,6 +36,11 @@ pub fn run(work: &Rebind, sink: &mut dyn Sink) -> Result<()> {
             (Some(device), geometry)
         }
     };
+    if geometry.map == Map::Dev && work.contenders.iter().any(|it| it.overcommit) {
+        return Err(Failure::refused(
+            "--overcommit needs map=mem, and this device keeps its struct pages on itself",
+        ));
+    }
     let module = Module::find()?;
     let mut timer = timer(work, module.as_ref(), existing.as_ref(), sink)?;
     if environment::clock() == Clock::Icount {

@@ -4,7 +4,6 @@
 //! kernel's own debug message.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use pageinit_memmap::request::{HookRequest, Replacement};
 use pageinit_memmap::Method;
@@ -56,10 +55,8 @@ pub struct Hook<'a> {
 }
 
 impl<'a> Hook<'a> {
-    /// Given a `device`, it leaves all others as they are. A module without `device=` cannot.
+    /// Given a `device`, it leaves all others as they are.
     pub fn new(module: &'a Module, device: Option<&Device>) -> Result<Self> {
-        let device =
-            device.filter(|_| Path::new("/sys/module/pageinit/parameters/device").exists());
         Ok(Self {
             module,
             only: String::from_iter(device.map(|it| format!(" device={}", it.name()))),

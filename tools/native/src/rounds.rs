@@ -15,7 +15,7 @@ use pageinit_memmap::{
     round::{Before, Check, Controls, Round},
     verify, Cause, Choice, Geometry, Identity, Method, Plan, Recipe, Refusal, Store,
 };
-use pageinit_results::{Row, Run, Verify};
+use pageinit_results::{Row, Run, Verify, Word};
 
 /// What all rounds over one geometry share.
 struct Bench<'a> {
@@ -148,10 +148,10 @@ impl<'a> Bench<'a> {
     ) -> Result<Row, Refusal> {
         let span = self.arena.span()?;
         Ok(Row {
-            mode: geometry.mode.to_string(),
+            mode: Word::Known(geometry.mode),
             size: geometry.size,
             align: geometry.align,
-            map: geometry.map.to_string(),
+            map: Word::Known(geometry.map),
             controls: self.options.controls(candidate),
             method: candidate.method.into(),
             ran: choice.plan.to_string(),

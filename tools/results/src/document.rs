@@ -2,17 +2,19 @@
 
 //! The result document, format 1.
 //!
-//! Commands, modes and methods are plain text, so that a document from a later
+//! Commands, modes and methods are saved as plain text, so that a document from a later
 //! version still opens. Build values with `..Default::default()`.
 
 use std::collections::BTreeMap;
 
+use pageinit_memmap::{Map, Method, Mode, Named, Sharing};
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::clock::{Clock, Unit};
 use crate::lenient::{value, word};
 use crate::measure::{numbers, Figures, Measure};
 use crate::method::RowMethod;
+use crate::word::Word;
 
 /// The newest format that this version reads, and the one that it writes.
 pub const FORMAT: u64 = 1;
@@ -196,7 +198,7 @@ impl Verify {
 pub struct Row {
     /// `fsdax`, `devdax`, `private`, `hugetlb` or `ordinary`.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "word")]
-    pub mode: String,
+    pub mode: Word<Mode>,
     /// `pin`: what backs the pinned range, `devdax` or `hugetlbfs`.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "word")]
     pub target: String,
@@ -208,10 +210,10 @@ pub struct Row {
     pub align: u64,
     /// `mem` or `dev`.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "word")]
-    pub map: String,
+    pub map: Word<Map>,
     /// `kernel`, which is also what empty means, or `shared`.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "word")]
-    pub layout: String,
+    pub layout: Word<Sharing>,
     /// Settings that tell the row from its neighbours, such as `cache`, `before`,
     /// `store`, and `max_threads` if `auto` ran or fewer threads worked. No defaults.
     #[serde(skip_serializing_if = "is_default", deserialize_with = "value")]
@@ -269,6 +271,11 @@ impl Row {
     /// Whether it is a row of this method.
     pub fn is(&self, method: impl Into<RowMethod>) -> bool {
         self.method == method.into()
+    }
+
+    /// Whether `method` wrote any of its ranges.
+    pub fn was_run_by(&self, method: Method) -> bool {
+        self.ran.split('+').any(|name| name == method.name())
     }
 
     /// The samples of one measure.

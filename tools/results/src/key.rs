@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use pageinit_memmap::Method;
+use pageinit_memmap::{Map, Method, Mode, Sharing};
 use serde::Serialize;
 
 use crate::quantity::{listed, size, when};
-use crate::{Row, Run};
+use crate::{Row, Run, Word};
 
 /// Controls that vary within a table; the others make tables of their own.
 const ROW_CONTROLS: [&str; 6] = [
@@ -23,12 +23,12 @@ const ROW_CONTROLS: [&str; 6] = [
 /// What was measured on: the rows of one table share it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Geometry<'a> {
-    pub mode: &'a str,
+    pub mode: &'a Word<Mode>,
     pub target: &'a str,
     pub size: u64,
     pub align: u64,
-    pub map: &'a str,
-    pub layout: &'a str,
+    pub map: &'a Word<Map>,
+    pub layout: &'a Word<Sharing>,
     #[serde(skip)]
     controls: Vec<(&'a String, &'a String)>,
 }
@@ -38,11 +38,14 @@ impl Geometry<'_> {
     pub fn title(&self) -> String {
         let words = [
             self.target.to_owned(),
-            self.mode.to_owned(),
+            self.mode.to_string(),
             when(self.size > 0, size(self.size)),
             when(self.align > 0, format_args!("align={}", size(self.align))),
-            when(!self.map.is_empty(), format_args!("map={}", self.map)),
-            when(self.layout != "kernel", format!("layout={}", self.layout)),
+            when(*self.map != Word::None, format_args!("map={}", self.map)),
+            when(
+                !self.layout.is(Sharing::Kernel),
+                format!("layout={}", self.layout),
+            ),
             settings(self.controls.iter().copied()),
         ];
         listed(words, " ")
@@ -74,7 +77,10 @@ impl<'a> Key<'a> {
     pub fn of(row: &'a Row) -> Self {
         let shared = |(key, _): &(&String, &String)| !ROW_CONTROLS.contains(&key.as_str());
         let is_auto = row.is(Method::Auto);
-        let layout = Some(&*row.layout).filter(|it| !it.is_empty());
+        let layout = match &row.layout {
+            Word::None => &Word::Known(Sharing::Kernel),
+            named => named,
+        };
         Self {
             geometry: Geometry {
                 mode: &row.mode,
@@ -82,7 +88,7 @@ impl<'a> Key<'a> {
                 size: row.size,
                 align: row.align,
                 map: &row.map,
-                layout: layout.unwrap_or("kernel"),
+                layout,
                 controls: row.controls.iter().filter(shared).collect(),
             },
             method: row.method.name(),

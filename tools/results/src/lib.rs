@@ -25,6 +25,7 @@ mod report;
 mod series;
 pub mod statistics;
 mod view;
+mod word;
 
 pub use clock::{Clock, Unit};
 pub use compare::{compare, compare_kernels, compare_labels, Comparison};
@@ -35,3 +36,4 @@ pub use method::RowMethod;
 pub use output::{draw_curves, Curve, Format};
 pub use record::Record;
 pub use report::render;
+pub use word::Word;

@@ -3,6 +3,7 @@
 //! The `key=value` lines that the module prints.
 
 use pageinit_failure::{Failure, Result};
+use pageinit_memmap::Named;
 
 use crate::{Row, Verify};
 
@@ -29,6 +30,11 @@ impl Record {
     /// The value of `key`, or empty text.
     pub fn text(&self, key: &str) -> String {
         self.get(key).unwrap_or_default().to_owned()
+    }
+
+    /// Whether the value of `key` is `value`.
+    pub fn is(&self, key: &str, value: impl Named) -> bool {
+        self.get(key) == Some(value.name())
     }
 
     /// The value of `key`, which must be a number.
@@ -59,11 +65,11 @@ impl Record {
     /// A line of the module's `results`, as a row with one sample.
     pub fn row(&self) -> Result<Row> {
         Ok(Row {
-            mode: self.text("mode"),
+            mode: self.text("mode").as_str().into(),
             size: self.number("size")?,
             align: self.number("align")?,
-            map: self.text("map"),
-            layout: self.text("layout"),
+            map: self.text("map").as_str().into(),
+            layout: self.text("layout").as_str().into(),
             method: self.text("method").into(),
             ran: self.text("ran"),
             threads: self.number("threads")?,

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use indexmap::{IndexMap, IndexSet};
-use pageinit_memmap::Method;
+use pageinit_memmap::{Method, Mode};
 use serde_json::{json, Value};
 
 use crate::key::Key;
@@ -100,7 +100,7 @@ impl Case<'_> {
 
     /// Whether it is HugeTLB's boot path: a first touch, with other work, timed by the log.
     pub fn is_boot_path(&self) -> bool {
-        self.key.geometry.mode == "hugetlb" && self.is(Method::Kernel)
+        self.key.geometry.mode.is(Mode::Hugetlb) && self.is(Method::Kernel)
     }
 
     /// Whether it may stand in a ratio with other methods: it did their work, and did it right.
@@ -138,7 +138,9 @@ impl Case<'_> {
 
     /// Whether it runs any code of the kernel's, and so can tell two kernels apart.
     pub fn tells_kernels_apart(&self) -> bool {
-        self.run.command != "bench" || self.key.geometry.mode != "hugetlb" || self.is_boot_path()
+        self.run.command != "bench"
+            || !self.key.geometry.mode.is(Mode::Hugetlb)
+            || self.is_boot_path()
     }
 
     /// Whether its binds left work for later.

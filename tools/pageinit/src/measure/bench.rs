@@ -51,9 +51,7 @@ pub fn run(work: &Bench, sink: &mut dyn Sink) -> Result<()> {
     let mut limits = run.threads.as_deref().unwrap_or_default().iter().cycle();
     let request = |rounds| RunRequest { rounds, ..run }.to_string();
     let take = |sample: &Record, round, disturbed: bool| {
-        if sample.get("mode") != Some(geometry.mode.name())
-            || sample.number("size")? != geometry.size
-        {
+        if !sample.is("mode", geometry.mode) || sample.number("size")? != geometry.size {
             return Err(Failure::unable(
                 "another writer replaced the test namespace",
             ));

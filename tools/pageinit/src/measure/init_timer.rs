@@ -159,7 +159,7 @@ fn combine(calls: &[&Record], mut row: Row) -> Result<Row> {
         row.threads = row.threads.max(call.number("threads")?);
         ns += call.number("ns")?;
         // What the kernel wrote is the reference, and needs no check.
-        if call.get("ran") != Some("kernel") || call.verify()? == Verify::Fail {
+        if !call.is("ran", Method::Kernel) || call.verify()? == Verify::Fail {
             worst = worst.max(Some(call.verify()?));
         }
     }
@@ -224,7 +224,7 @@ impl InitTimer for DebugMessage {
         let total = calls.reduce(|sum, call| (sum.0 + call.0, sum.1 + call.1));
         let (pages, milliseconds) = total.ok_or_else(|| saw_nothing(device))?;
         Ok(Row {
-            ran: "kernel".to_owned(),
+            ran: Method::Kernel.to_string(),
             threads: 1,
             pages,
             resolution: self.jiffy,

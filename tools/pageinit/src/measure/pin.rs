@@ -7,7 +7,7 @@ use std::process::Command;
 
 use memmap2::MmapOptions;
 use pageinit_memmap::text::List;
-use pageinit_results::{Measure, Record, Row, RowMethod};
+use pageinit_results::{Measure, Record, Row, RowMethod, Word};
 use rustix::fs::{memfd_create, FallocateFlags, MemfdFlags};
 
 use super::batches;
@@ -111,7 +111,7 @@ fn devdax(subject: &Subject, size: u64) -> Result<(Row, File)> {
         .write(true)
         .open(format!("/dev/{name}"));
     let row = Row {
-        map: device.geometry.map.to_string(),
+        map: Word::Known(device.geometry.map),
         ..row("devdax", size, align)
     };
     Ok((row, file.or_cannot(format_args!("open /dev/{name}"))?))

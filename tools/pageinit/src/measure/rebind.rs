@@ -254,7 +254,7 @@ impl Binder<'_> {
         ] {
             row.add(measure, [time.as_nanos() as f64]);
         }
-        if round.is_some() && row.ran.split('+').any(|ran| ran == Method::Lazy.name()) {
+        if round.is_some() && row.was_run_by(Method::Lazy) {
             self.add_first_touch(how, &mut row)?;
         } else {
             row.add(Measure::Ram, ram);

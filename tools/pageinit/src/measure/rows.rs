@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use pageinit_memmap::{Geometry, Method};
-use pageinit_results::Row;
+use pageinit_results::{Row, Word};
 
 /// Why the kernel's work goes unverified outside the test namespace.
 pub const OWN_REFERENCE: &str = "not verified, since it is the reference";
@@ -14,11 +14,11 @@ pub const OWN_REFERENCE: &str = "not verified, since it is the reference";
 /// A row of `method`, if there is one, on `geometry`, with no samples yet.
 pub fn row(geometry: &Geometry, method: Option<Method>) -> Row {
     Row {
-        mode: geometry.mode.to_string(),
+        mode: Word::Known(geometry.mode),
         size: geometry.size,
         align: geometry.align,
-        map: geometry.map.to_string(),
-        layout: geometry.layout.to_string(),
+        map: Word::Known(geometry.map),
+        layout: Word::Known(geometry.layout),
         method: method.map(Into::into).unwrap_or_default(),
         ..Row::default()
     }

@@ -3,6 +3,7 @@
 //! Times `memmap_init_zone_device()` with the kernel's `function_graph` tracer, and no module.
 
 use pageinit_memmap::request::Replacement;
+use pageinit_memmap::Method;
 use pageinit_results::Row;
 
 use super::init_timer::{saw_nothing, InitTimer};
@@ -33,7 +34,7 @@ impl InitTimer for Tracer {
         let ns = total_duration(&self.0.trace()?).ok_or_else(|| saw_nothing(device))?;
         let whole = device.geometry.size / page_size();
         Ok(Row {
-            ran: "kernel".to_owned(),
+            ran: Method::Kernel.to_string(),
             threads: 1,
             pages: device.pfns().map_or(whole, |pfns| pfns.end - pfns.start),
             samples: vec![ns],

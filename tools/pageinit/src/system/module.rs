@@ -7,6 +7,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use pageinit_memmap::Map;
 use pageinit_results::Record;
 use rustix::fs::{flock, FlockOperation};
 use rustix::io::Errno;
@@ -162,7 +163,9 @@ impl Module {
         };
         let mut request = found.words(&["mode", "size", "align", "map", "layout", "base", "guard"]);
         // Whoever mapped it has already given up what the range held.
-        request.extend((found.get("map") == Some("dev")).then_some(" overwrite=yes"));
+        if found.is("map", Map::Dev) {
+            request += " overwrite=yes";
+        }
         Ok(self.restore("namespace", request))
     }
 

@@ -2,7 +2,7 @@
 
 //! One figure across kernels, or across methods, with a row for each: the answer in a single table.
 
-use pageinit_memmap::Method;
+use pageinit_memmap::{Method, Mode};
 
 use super::Comparison;
 use crate::change::{Change, Outcome, ICOUNT_NOISE};
@@ -176,7 +176,7 @@ impl<'a> Ladder<'a> {
                 "\"bind\" is the whole write to sysfs, with memmap_init_zone_device()."
             }
             ("pin", _) => "\"total\" is a pin and its release.",
-            _ if ["hugetlb", "ordinary"].contains(&mode) => {
+            _ if mode.is(Mode::Hugetlb) || mode.is(Mode::Ordinary) => {
                 "\"init\" is the writing of the struct pages."
             }
             _ if self.of == Rung::Method || !self.view.cases[0].is(Method::Kernel) => {

@@ -2,12 +2,14 @@
 
 //! The tables of `footprint`.
 
+use pageinit_memmap::{Map, Sharing};
+
 use super::{notes, upstream};
 use crate::key::Geometry;
 use crate::page::{Axis, Bar, Page, Plot, Role};
 use crate::quantity::{bytes, decimal, listed, quotient, size, when};
 use crate::series::{grouped, Case, Series};
-use crate::Measure;
+use crate::{Measure, Word};
 
 const TIB: f64 = (1u64 << 40) as f64;
 /// The page tables that the mail which introduced compound pagemaps gave for a TiB.
@@ -49,14 +51,14 @@ impl<'a> Footprint<'a> {
             value: self.scaled(self.total(), 1024.0)?,
             interval: None,
             note: self.per_tib(self.total()),
-            colour: usize::from(self.geometry.layout != "kernel"),
+            colour: usize::from(!self.geometry.layout.is(Sharing::Kernel)),
         })
     }
 
     /// Whether the kernel shared tails: 64 bytes for each 4 KiB would be twice this or more.
     fn shares_tails(&self) -> bool {
         self.geometry.align >= 2 << 20
-            && self.geometry.map != "dev"
+            && !self.geometry.map.is(Map::Dev)
             && self.vmemmap < self.geometry.size as f64 / 128.0
     }
 }
@@ -64,13 +66,13 @@ impl<'a> Footprint<'a> {
 pub fn add(page: &mut Page, series: &Series) {
     let all: Vec<Footprint> = series.cases.iter().filter_map(Footprint::of).collect();
     for ((mode, map), rows) in grouped(&all, |row| (row.geometry.mode, row.geometry.map)) {
-        let map = when(!map.is_empty(), format_args!("map={map}"));
-        let title = listed([mode, &map], " ");
+        let map = when(*map != Word::None, format_args!("map={map}"));
+        let title = listed([mode.name(), &map], " ");
         let keys = || {
             let align = |row: &&Footprint| when(row.geometry.align > 0, size(row.geometry.align));
             vec![
                 Role::Key.column("align", &rows, align),
-                Role::Key.column("layout", &rows, |row| row.geometry.layout.to_owned()),
+                Role::Key.column("layout", &rows, |row| row.geometry.layout.to_string()),
                 Role::Key.column("size", &rows, |row| size(row.geometry.size)),
             ]
         };
@@ -108,7 +110,10 @@ pub fn add(page: &mut Page, series: &Series) {
         page.say(upstream::FOOTPRINT_SOURCE);
     }
     page.say(claim(&all));
-    if all.iter().any(|row| row.geometry.layout == "shared") {
+    if all
+        .iter()
+        .any(|row| row.geometry.layout.is(Sharing::Shared))
+    {
         page.say("The shared layout is experimental, and in no released kernel.");
     }
     let cases: Vec<&Case> = series.cases.iter().collect();
@@ -124,7 +129,7 @@ pub fn add(page: &mut Page, series: &Series) {
 fn claim(all: &[Footprint]) -> String {
     let apt = all
         .iter()
-        .filter(|row| row.geometry.layout == "kernel" && row.shares_tails());
+        .filter(|row| row.geometry.layout.is(Sharing::Kernel) && row.shares_tails());
     let Some(row) =
         apt.max_by_key(|row| (row.geometry.size, std::cmp::Reverse(row.geometry.align)))
     else {

@@ -2,7 +2,7 @@
 
 //! The tables of `bench`, `native` and `rebind`, which also serve unknown commands.
 
-use pageinit_memmap::Method;
+use pageinit_memmap::{Method, Mode};
 
 use super::notes;
 use crate::page::{Column, Page, Role};
@@ -138,10 +138,10 @@ fn extent(view: &View) -> String {
 
 /// Says so, where the baseline is not `kernel`.
 fn stand_in(view: &View) -> String {
-    let why = match (&*view.run.command, view.cases[0].key.geometry.mode) {
+    let why = match (&*view.run.command, view.cases[0].key.geometry.mode.known()) {
         ("native", _) => "user space has no kernel routine",
-        (_, "hugetlb") => "the kernel's routine is gone after boot",
-        (_, "ordinary") => "the kernel's routine cannot be called",
+        (_, Some(Mode::Hugetlb)) => "the kernel's routine is gone after boot",
+        (_, Some(Mode::Ordinary)) => "the kernel's routine cannot be called",
         _ => "there are no figures for kernel",
     };
     let none = "There are no ratios: they need a baseline, such as slow.";

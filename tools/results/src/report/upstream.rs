@@ -3,6 +3,7 @@
 //! The figures that the authors of the kernel's patches published.
 
 use pageinit_memmap::Method::{self, Kernel, Slow, Template, TemplateFlushcache, TemplateNt};
+use pageinit_memmap::{Map, Mode, Sharing};
 
 use crate::key::Geometry;
 use crate::page::{Page, Role};
@@ -63,11 +64,11 @@ const APART: &str = "The machines and clocks differ, so ours does not reproduce 
 /// Sets our init figures beside upstream's, if it made this experiment.
 pub fn beside_init(page: &mut Page, view: &View) {
     let geometry = &view.cases[0].key.geometry;
-    let experiment = match (geometry.mode, &*view.run.environment.arch) {
-        ("fsdax", _) => FSDAX,
-        ("devdax", _) if geometry.align == 2 << 20 => DEVDAX,
-        ("hugetlb", "arm64" | "aarch64") => HUGETLB_ARM64,
-        ("hugetlb", _) => HUGETLB_X86,
+    let experiment = match (geometry.mode.known(), &*view.run.environment.arch) {
+        (Some(Mode::Fsdax), _) => FSDAX,
+        (Some(Mode::Devdax), _) if geometry.align == 2 << 20 => DEVDAX,
+        (Some(Mode::Hugetlb), "arm64" | "aarch64") => HUGETLB_ARM64,
+        (Some(Mode::Hugetlb), _) => HUGETLB_X86,
         _ => return,
     };
     // Each row has the name, our median and ratio, and upstream's milliseconds.
@@ -132,14 +133,17 @@ pub fn footprint(geometry: &Geometry) -> &'static str {
     const SMALL: u64 = 4 << 10;
     const PMD: u64 = 2 << 20;
     const PUD: u64 = 1 << 30;
-    match (geometry.mode, geometry.align, geometry.map, geometry.layout) {
-        (_, SMALL, _, _) | ("fsdax" | "private", ..) => "16 GiB",
-        ("hugetlb" | "ordinary", ..) => "",
-        (_, _, "dev", _) => "16 GiB (an altmap shares nothing)",
-        (_, PMD, _, "kernel") => "4 GiB (7.4: 2 GiB) + 2 GB claimed",
-        (_, PUD, _, "kernel") => "8 MiB (7.4: 4 MiB) + 2 GB claimed",
-        (_, PMD, _, "shared") => "2 GiB in 7.4",
-        (_, PUD, _, "shared") => "8 MiB + 12 MiB, proposed",
-        _ => "",
+    match geometry.mode.known() {
+        _ if geometry.align == SMALL => "16 GiB",
+        Some(Mode::Fsdax | Mode::Private) => "16 GiB",
+        Some(Mode::Hugetlb | Mode::Ordinary) => "",
+        _ if geometry.map.is(Map::Dev) => "16 GiB (an altmap shares nothing)",
+        _ => match (geometry.align, geometry.layout.known()) {
+            (PMD, Some(Sharing::Kernel)) => "4 GiB (7.4: 2 GiB) + 2 GB claimed",
+            (PUD, Some(Sharing::Kernel)) => "8 MiB (7.4: 4 MiB) + 2 GB claimed",
+            (PMD, Some(Sharing::Shared)) => "2 GiB in 7.4",
+            (PUD, Some(Sharing::Shared)) => "8 MiB + 12 MiB, proposed",
+            _ => "",
+        },
     }
 }

@@ -16,7 +16,7 @@ use crate::sys::{
     redirect::Target,
     vmemmap::Addition,
 };
-use core::{mem::offset_of, ptr::null_mut};
+use core::{mem::offset_of, ops::Range, ptr::null_mut};
 use kernel::bindings::dev_pagemap;
 
 // SAFETY: Unless a `Takeover` has completed the bind, the function itself does.
@@ -52,9 +52,10 @@ unsafe impl<S: Supplier> Target<Context<S>> for MemremapPages {
 unsafe impl<S: Supplier> Target<Context<S>> for PopulateSection {
     fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
         let (pfn, pages, node, altmap, pgmap) = call.arguments();
-        let by_kernel = |count: u64| {
-            let arguments = (pfn, pages.min(count as usize), node, altmap, pgmap);
-            // SAFETY: It is the same call, for no more pages.
+        let by_kernel = |part: Range<u64>| {
+            let count = (part.end - part.start) as usize;
+            let arguments = (part.start as usize, count, node, altmap, pgmap);
+            // SAFETY: It is the same call, for a part of its pages.
             !unsafe { call.original().call(arguments) }.is_null()
         };
         // SAFETY: These are its arguments, and only a range of `pgmap` gets the result.
@@ -68,7 +69,7 @@ unsafe impl<S: Supplier> Target<Context<S>> for PopulateSection {
             Some(Some(false)) => ranges
                 .find(pfn)
                 .is_some_and(|range| range.add(&mut addition(), by_kernel)),
-            _ => by_kernel(pages as u64),
+            _ => by_kernel(pfn..pfn + pages as u64),
         };
         if is_added {
             pfn_to_page(pfn).cast()

@@ -121,17 +121,17 @@ impl Vmemmap {
             })
     }
 
-    /// Does the work of `addition`. `by_kernel` has the kernel map its first pages, and says whether
-    /// that worked, as this does.
+    /// Does the work of `addition`. `by_kernel` has the kernel map some of its PFNs, and says whether
+    /// that worked, as this does. It gets no PFN twice: Linux 7.4 fails for a tail that is mapped.
     pub(in crate::sys) fn add(
         &self,
         addition: &mut Addition<'_>,
-        by_kernel: impl Fn(u64) -> bool,
+        by_kernel: impl Fn(Range<u64>) -> bool,
     ) -> bool {
         let pfns = addition.pfns.clone();
         let address = vmemmap_address(pfns.start);
         if !addition.is_whole() && !self.is_overcommitted() {
-            return by_kernel(pfns.end - pfns.start);
+            return by_kernel(pfns);
         }
         // The kernel maps the first section, and any that needs higher tables.
         if self.latest_pmd.load() != 0 && addition.is_whole() && self.add_unmapped(addition) {
@@ -144,13 +144,14 @@ impl Vmemmap {
         };
         // For a later part of a gigantic page, the kernel would read the section before.
         if (self.geometry.shares_tails && self.units(pfns.clone()).start != pfns.start)
-            || !by_kernel(pages)
+            || !by_kernel(pfns.start..pfns.start + pages)
         {
             return false;
         }
         if self.latest_pmd.load() == 0 && !self.shares_tails_as_the_kernel_does(pfns.start) {
             self.conclude(Err(Reason::Unsupported));
-            return by_kernel(pfns.end - pfns.start);
+            let rest = pfns.start + pages..pfns.end;
+            return rest.is_empty() || by_kernel(rest);
         }
         // SAFETY: The hotplug lock is held.
         let Some(pmd) = (unsafe { Pmd::at(address) }) else {

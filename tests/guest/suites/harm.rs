@@ -22,6 +22,7 @@ suite![
     devices_below_4g_are_refused,
     reserved_memory_is_refused_on_bare_metal,
     tails_shared_by_a_node_are_never_written,
+    a_lazy_bind_leaves_such_tails_to_the_kernel,
 ];
 
 const NODE_TAILS: &str = "/sys/module/kernel/parameters/dax_node_tails";
@@ -161,4 +162,18 @@ fn tails_shared_by_a_node_are_never_written() {
     );
     drop(mapping);
     live.assert_keeps_data();
+}
+
+/// The lazy bind is undone and made again. The patched kernel warns if a tail is mapped twice.
+fn a_lazy_bind_leaves_such_tails_to_the_kernel() {
+    system::need(
+        NODE_TAILS,
+        "the kernel does not share tails between devices",
+    );
+    for options in ["", "overcommit=yes"] {
+        arm(&format!("method=lazy {options}"));
+        let device = Region::nvdimm().create_large("mem", 2 * MIB, GIB);
+        records("binds").pop().unwrap().assert("reason=unsupported");
+        device.assert_keeps_data();
+    }
 }

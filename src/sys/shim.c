@@ -39,9 +39,11 @@
 #ifdef CONFIG_X86_64
 /* init_mm is not exported, but every address space has the kernel's half. */
 #define KERNEL_PGD __va(read_cr3_pa())
+#define ENTRY_IS_VALID _PAGE_PRESENT
 #else
 #include <asm/daifflags.h>
 #define KERNEL_PGD __va(read_sysreg(ttbr1_el1) & GENMASK(47, PAGE_SHIFT))
+#define ENTRY_IS_VALID PTE_VALID
 #endif
 
 #define HELPER(type, name, parameters, ...) \

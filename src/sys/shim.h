@@ -81,7 +81,7 @@ HELPER(void, put_memory_cgroup, (struct mem_cgroup *memcg), mem_cgroup_put(memcg
 HELPER(unsigned long *, pud_entry, (unsigned long address), guard(preempt)(); pgd_t *pgd = pgd_offset_pgd(KERNEL_PGD, address); return pgd_none(*pgd) || p4d_none(*p4d_offset(pgd, address)) ? NULL : (void *)pud_offset(p4d_offset(pgd, address), address))
 HELPER(unsigned long *, pmd_entry, (unsigned long *pud, unsigned long address), return pud_none(*(pud_t *)pud) || pud_leaf(*(pud_t *)pud) ? NULL : (void *)pmd_offset((pud_t *)pud, address))
 HELPER(pte_t *, mapped_pte, (unsigned long address), pmd_t *pmd = (pmd_t *)pageinit_pmd_entry(pageinit_pud_entry(address), address), entry = pmdp_get(pmd); return pmd_present(entry) && !pmd_leaf(entry) ? pte_offset_kernel(&entry, address) : NULL)
-HELPER(struct page *, writable_page, (pte_t *pte), pte_t entry = READ_ONCE(*pte); return pte_write(entry) ? pte_page(entry) : NULL)
+HELPER(struct page *, writable_page, (pte_t *pte), pte_t entry = READ_ONCE(*pte); return pte_val(entry) & ENTRY_IS_VALID && pte_write(entry) ? pte_page(entry) : NULL)
 #ifdef CONFIG_X86_64
 HELPER(void, set_pte, (unsigned long *pte, unsigned long entry), set_pte((pte_t *)pte, (pte_t){ entry }))
 HELPER(void, set_pmd, (unsigned long *pmd, unsigned long entry), set_pmd((pmd_t *)pmd, (pmd_t){ entry }))

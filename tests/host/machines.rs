@@ -45,7 +45,9 @@ pub const GUESTS: &[Guest] = &[
                 hook::rmmod_during_binds filesystems::ext4 dax::huge_pages \
                 lazy::only_what_is_touched_is_written lazy::every_layout_verifies \
                 lazy::cpus_race_for_a_section reclaim::each_trigger_gives_back \
-                reclaim::device_dax_once_it_is_unmapped threads::a_sweep_verifies",
+                reclaim::device_dax_once_it_is_unmapped reclaim::a_fault_thaws_what_is_frozen \
+                adoption::mapped_device_dax adoption::beside_a_frozen_file_system race \
+                tracers::bpf_before_and_after_each_change threads::a_sweep_verifies",
         ..X86
     },
     Guest {

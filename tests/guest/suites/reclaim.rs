@@ -3,7 +3,7 @@
 //! Overcommitted `struct page`s are a cache, and their RAM comes back.
 
 use std::os::unix::fs::FileExt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{process, thread};
 
 use pageinit_tests::record::number;
@@ -31,6 +31,7 @@ suite![
     xfs_loses_no_dirty_page,
     reflinked_files,
     device_dax_once_it_is_unmapped,
+    a_fault_thaws_what_is_frozen,
 ];
 
 /// An image of 128G under `--full`, and otherwise of `usual` bytes.
@@ -294,4 +295,24 @@ fn device_dax_once_it_is_unmapped() {
             check(&device.view());
         }
     }
+}
+
+/// A DAX fault that took a frozen entry for a mapped one would go on to fault on the vmemmap.
+fn a_fault_thaws_what_is_frozen() {
+    arm("overcommit=yes");
+    let image = Image::new(&Region::nvdimm(), 3 * GIB);
+    let view = image.map();
+    let length = Duration::from_secs(if OPTIONS.full { 120 } else { 5 });
+    let start = Instant::now();
+    system::alongside(&[&|| request("lazy", "reclaim")], || {
+        while start.elapsed() < length {
+            for section in (0..24).rev() {
+                let at = section * 128 * MIB;
+                image.read(&view, at..at + STEP);
+            }
+            thread::sleep(Duration::from_micros(random() % 2000));
+        }
+    });
+    assert!(count(&image.device, "reclaimed_bytes") > 0);
+    assert_eq!(count(&image.device, "faults"), 0, "{}", read("lazy"));
 }

@@ -10,6 +10,7 @@ use super::{
     query,
 };
 use crate::reason::Reason;
+use core::ops::Range;
 use kernel::{
     prelude::*,
     sync::{
@@ -70,9 +71,9 @@ pub(super) const MISSES_INLINED_CALLS: bool = false;
 
 type Divert = unsafe fn(usize, &Words) -> Option<usize>;
 
-/// 0, or the [`Divert`] of the one [`Attachment`]. It is read under RCU.
+/// 0, or the [`Divert`] of every [`Attachment`]. It is set before any site.
 static DIVERT: Atomic<usize> = Atomic::new(0);
-/// The sites that it catches, and then zeros.
+/// The sites that they catch, and then zeros. The latest are the first to go. They are read under RCU.
 static SITES: [Atomic<usize>; 32] = [const { Atomic::new(0) }; 32];
 
 /// Runs the replacement of the function whose body is at `site`, if one is wanted. Returns whether
@@ -111,35 +112,39 @@ unsafe extern "C" fn pageinit_redirect(
 }
 
 /// Catches the calls at some sites. Dropping it waits for those that are being diverted.
-pub(super) struct Attachment(());
+pub(super) struct Attachment(Range<usize>);
 
 impl Attachment {
-    /// One that catches nothing yet. There can be only one.
-    pub(super) fn new<D: Dispatch>() -> Result<Self, Reason> {
+    /// One that catches `sites`.
+    pub(super) fn new<D: Dispatch>(sites: &mut [usize]) -> Result<Self, Reason> {
         // SAFETY: `pageinit_redirect` meets the conditions.
         let divert: Divert = |site, words| unsafe { D::divert(site, || *words) };
-        DIVERT
-            .cmpxchg(0, divert as usize, Release)
-            .map_err(|_| Reason::Busy)?;
-        Ok(Self(()))
+        DIVERT.store(divert as usize, Release);
+        let first = SITES.iter().take_while(|it| it.load(Relaxed) != 0).count();
+        let places = first..first + sites.len();
+        let slots = SITES.get(places.clone()).ok_or(Reason::NotTraceable)?;
+        for (slot, site) in slots.iter().zip(sites) {
+            slot.store(*site, Release);
+        }
+        Ok(Self(places))
     }
 
-    /// Catches exactly `sites`. Those that it caught before come first, in the same order.
-    pub(super) fn set(&mut self, sites: &mut [usize]) -> Result<(), Reason> {
-        if sites.len() > SITES.len() {
-            return Err(Reason::NotTraceable);
+    /// Stops catching `sites`, which are its last.
+    pub(super) fn remove(&mut self, sites: &mut [usize]) -> Result<(), Reason> {
+        let end = self.0.end - sites.len();
+        for slot in &SITES[end..self.0.end] {
+            slot.store(0, Release);
         }
-        for (index, slot) in SITES.iter().enumerate() {
-            slot.store(sites.get(index).copied().unwrap_or(0), Release);
-        }
+        self.0.end = end;
         Ok(())
     }
 }
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        SITES.iter().for_each(|slot| slot.store(0, Relaxed));
-        DIVERT.store(0, Release);
+        for slot in &SITES[self.0.clone()] {
+            slot.store(0, Release);
+        }
         query::pageinit_synchronize_rcu();
     }
 }

@@ -64,12 +64,16 @@ mod ops {
 
     /// Catches the calls at some sites. Dropping it waits for callbacks in progress.
     ///
+    /// No site can be added later. Only registering tells a BPF trampoline at a site to share it,
+    /// and one that has not been told calls the function's own code, whatever we say.
+    ///
     /// # Invariants
     ///
-    /// `ops` is registered exactly if `is_registered`, and then its filter is not empty.
+    /// `ops` is registered exactly if `is_registered`. Its filter has `count` sites, and not none.
     pub(in crate::sys) struct Attachment {
         ops: KBox<Opaque<bindings::ftrace_ops>>,
         is_registered: bool,
+        count: usize,
     }
 
     // SAFETY: ftrace does its own locking, and cares for no particular task.
@@ -85,35 +89,53 @@ mod ops {
     }
 
     impl Attachment {
-        /// One that catches nothing yet.
-        pub(in crate::sys) fn new<D: Dispatch>() -> Result<Self, Reason> {
+        /// One that catches `sites`.
+        pub(in crate::sys) fn new<D: Dispatch>(sites: &mut [usize]) -> Result<Self, Reason> {
+            /// ftrace sleeps before it asks for another try.
+            const TRIES: u32 = 1000;
+            if sites.is_empty() {
+                // An empty filter would stand for every function.
+                return Err(Reason::NotTraceable);
+            }
             let ops = Opaque::new(bindings::ftrace_ops {
                 func: Some(callback::<D>),
                 flags: (constants::FTRACE_PERMANENT | constants::FTRACE_IPMODIFY) as c_ulong,
                 ..Default::default()
             });
-            Ok(Self {
+            let mut this = Self {
                 ops: KBox::new(ops, GFP_KERNEL)?,
                 is_registered: false,
+                count: sites.len(),
+            };
+            this.filter(sites, false)?;
+            for _ in 0..TRIES {
+                // SAFETY: It is filtered and idle, and is unregistered before it is freed.
+                let status = unsafe { bindings::register_ftrace_function(this.ops.get()) };
+                // A BPF trampoline that is being changed cannot be told at that moment.
+                if status != EAGAIN.to_errno() {
+                    check(status)?;
+                    this.is_registered = true;
+                    return Ok(this);
+                }
+            }
+            Err(Reason::FtraceBusy)
+        }
+
+        fn filter(&mut self, sites: &mut [usize], removes: bool) -> Result<(), Reason> {
+            let (ops, count) = (self.ops.get(), sites.len() as u32);
+            // SAFETY: The `ftrace_ops` is ours, and ftrace checks the addresses.
+            check(unsafe {
+                bindings::ftrace_set_filter_ips(ops, sites.as_mut_ptr(), count, removes.into(), 0)
             })
         }
 
-        /// Catches exactly `sites`. After an error it catches what it did before.
-        pub(in crate::sys) fn set(&mut self, sites: &mut [usize]) -> Result<(), Reason> {
-            let (ops, count) = (self.ops.get(), sites.len() as u32);
-            if count == 0 {
-                // An empty filter would stand for every function.
+        /// Stops catching `sites`, which are not all. After an error nothing has changed.
+        pub(in crate::sys) fn remove(&mut self, sites: &mut [usize]) -> Result<(), Reason> {
+            if sites.len() >= self.count {
                 return Err(Reason::NotTraceable);
             }
-            // SAFETY: The `ftrace_ops` is ours, and ftrace checks the addresses.
-            check(unsafe {
-                bindings::ftrace_set_filter_ips(ops, sites.as_mut_ptr(), count, 0, 1)
-            })?;
-            if !self.is_registered {
-                // SAFETY: It is filtered and idle, and is unregistered before it is freed.
-                check(unsafe { bindings::register_ftrace_function(ops) })?;
-                self.is_registered = true;
-            }
+            self.filter(sites, true)?;
+            self.count -= sites.len();
             Ok(())
         }
     }
@@ -138,11 +160,11 @@ mod ops {
     pub(in crate::sys) enum Attachment {}
 
     impl Attachment {
-        pub(in crate::sys) fn new<D: crate::sys::function::Dispatch>() -> Result<Self, Reason> {
+        pub(in crate::sys) fn new<D: crate::sys::function::Dispatch>(_: &mut [usize]) -> Result<Self, Reason> {
             Err(Reason::NoFtrace)
         }
 
-        pub(in crate::sys) fn set(&mut self, _: &mut [usize]) -> Result<(), Reason> {
+        pub(in crate::sys) fn remove(&mut self, _: &mut [usize]) -> Result<(), Reason> {
             match *self {}
         }
     }

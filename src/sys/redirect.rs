@@ -10,6 +10,7 @@ use super::{
     query,
 };
 use crate::{reason::Reason, AtomicWord};
+use core::ops::Range;
 use kernel::{
     prelude::*,
     sync::{
@@ -94,7 +95,8 @@ pub(super) fn uncounted<K: Known>(work: impl FnOnce()) {
 ///
 /// [`CONTEXT`] points to `*context`. No replacement runs but those of the first `count` functions.
 pub(super) struct Redirects<C: Table> {
-    attachment: Option<Attachment>,
+    /// One for each time that functions were added, with the position of the first of those.
+    attachments: KVec<(usize, Attachment)>,
     count: usize,
     context: Arc<C>,
 }
@@ -114,7 +116,7 @@ impl<C: Table> Redirects<C> {
         CONTEXT.cmpxchg(0, pointer).map_err(|_| EBUSY)?;
         // INVARIANT: As set above.
         Ok(Self {
-            attachment: None,
+            attachments: KVec::new(),
             count: 0,
             context,
         })
@@ -127,21 +129,18 @@ impl<C: Table> Redirects<C> {
     /// Redirects exactly the first `count`, and waits for the replacements of any others.
     /// After an error nothing has changed.
     pub(super) fn set(&mut self, count: usize) -> Result<(), Reason> {
-        if count == self.count {
-            return Ok(());
-        }
-        if count == 0 {
-            self.attachment = None;
-        } else {
-            let mut sites = KVec::with_capacity(count, GFP_KERNEL)?;
-            for function in &C::FUNCTIONS[..count] {
-                sites.push(attach::site(function())?, GFP_KERNEL)?;
+        if count > self.count {
+            self.attachments.reserve(1, GFP_KERNEL)?;
+            let attachment = Attachment::new::<Self>(&mut sites::<C>(self.count..count)?)?;
+            let added = (self.count, attachment);
+            (self.attachments.push_within_capacity(added)).map_err(|_| Reason::NoMemory)?;
+        } else if count < self.count {
+            let kept = self.attachments.partition_point(|(first, _)| *first < count);
+            let end = self.attachments.get(kept).map_or(self.count, |it| it.0);
+            if let (Some((_, last)), true) = (self.attachments[..kept].last_mut(), count < end) {
+                last.remove(&mut sites::<C>(count..end)?)?;
             }
-            let attachment = match &mut self.attachment {
-                Some(attachment) => attachment,
-                none => none.insert(Attachment::new::<Self>()?),
-            };
-            attachment.set(&mut sites)?;
+            self.attachments.truncate(kept);
         }
         let ended = C::FUNCTIONS.get(count..self.count).unwrap_or_default();
         self.count = count;
@@ -150,6 +149,15 @@ impl<C: Table> Redirects<C> {
         }
         Ok(())
     }
+}
+
+/// Where the functions at `positions` in `C`'s table can be redirected.
+fn sites<C: Table>(positions: Range<usize>) -> Result<KVec<usize>, Reason> {
+    let mut sites = KVec::with_capacity(positions.len(), GFP_KERNEL)?;
+    for function in &C::FUNCTIONS[positions] {
+        sites.push(attach::site(function())?, GFP_KERNEL)?;
+    }
+    Ok(sites)
 }
 
 /// Waits for replacements that are no longer attached. Unlike unregistering, a change of filter

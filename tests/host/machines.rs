@@ -65,7 +65,7 @@ pub const GUESTS: &[Guest] = &[
     Guest {
         name: "lazy",
         machine: "--cpus 2 --memory 1G --pmem 70G",
-        tests: "lazy overcommit operating devices",
+        tests: "lazy overcommit operating tracers devices",
         ..X86
     },
     Guest {

@@ -35,6 +35,7 @@ mod sections;
 mod shortage;
 mod stress;
 mod threads;
+mod tracers;
 
 use pageinit_tests::case::Test;
 
@@ -59,6 +60,7 @@ pub const ALL: &[&[Test]] = &[
     overcommit::TESTS,
     drivers::TESTS,
     operating::TESTS,
+    tracers::TESTS,
     devices::TESTS,
     // It needs the kernel's own bind, which warns once a shortage has fragmented RAM.
     adoption::TESTS,

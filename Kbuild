@@ -8,7 +8,12 @@ pageinit-y += $(if $(KBUILD_EXTMOD),,src/sys/originals.o)
 # All that only measures is left out by HOOK_ONLY=1, without debugfs, and in a kernel's tree.
 ifeq ($(filter 1,$(HOOK_ONLY))$(CONFIG_DEBUG_FS)$(if $(KBUILD_EXTMOD),m),ym)
 rustflags-y += --cfg pageinit_bench
-ccflags-y += -DPAGEINIT_BENCH
+endif
+
+# Only tests ask for the `fault` parameter, which breaks the kernel on purpose.
+ifeq ($(PLANT_FAULTS),1)
+rustflags-y += --cfg pageinit_faults
+ccflags-y += -DPAGEINIT_FAULTS
 endif
 
 # Nobody traces one-line helpers, and each ftrace site costs 50,000 instructions at the load.

@@ -84,7 +84,7 @@ modules_build() {
 	output=$(kernel_output)
 	key="$(kernel_identity) ${GUEST_MODULES[*]}"
 	refresh "$output/drivers.done" "$key" modules_gather "$output/drivers"
-	MODULES=$output/modules${1:+-with-pageinit}.cpio
+	MODULES=$output/modules${1:+-with-${MODULE_KIND:-pageinit}}.cpio
 	refresh "$MODULES.done" "$key ${1:+$(contents "$1")}" modules_pack "$output/drivers" "$@"
 }
 

@@ -34,6 +34,6 @@ TEXT(max_ram, "With hook=5, the most RAM that struct pages keep, such as 64M")
 NUMBER(adopt, bool, bool, 0444, "With hook=5, take over the ranges that are bound already")
 NUMBER(bare_metal, uint, unsigned int, 0444, "1 applies the bare-metal rules in a guest too")
 NUMBER(untried, uint, unsigned int, 0444, "1 applies the rules for an untested series of Linux on any kernel")
-#ifdef PAGEINIT_BENCH
+#ifdef PAGEINIT_FAULTS
 NUMBER(fault, uint, unsigned int, 0644, "For tests only: the number of a fault to plant")
 #endif

@@ -21,10 +21,10 @@ pub(crate) enum Planted {
 }
 
 impl Planted {
-    /// Whether it has been asked for. It never is without the benchmark, or under lockdown.
+    /// Whether it has been asked for. It never is without `PLANT_FAULTS=1`, or under lockdown.
     #[inline]
     pub(crate) fn is_on(self) -> bool {
-        cfg!(pageinit_bench)
+        cfg!(pageinit_faults)
             && super::query::pageinit_fault() == self as u32
             && !super::query::pageinit_debugfs_locked_down()
     }

@@ -86,7 +86,7 @@ impl Guest {
     /// Builds all that this guest needs, and returns its test program.
     fn set_up(&self) -> Result<PathBuf, String> {
         let prepare = |words: &[&str]| project::set_up(Command::new("scripts/guest").args(words));
-        prepare(&["files-with-module", self.arch, self.kernel()])?;
+        prepare(&["files-with-faults", self.arch, self.kernel()])?;
         if self.is_native() {
             return Ok(own_build());
         }
@@ -115,7 +115,8 @@ impl Guest {
             ..
         } = self;
         let mut command = project::pageinit(&format!(
-            "vm --accel {} --arch {arch} {machine} --console {directory}/console --copy README.md",
+            "vm --accel {} --arch {arch} {machine} --console {directory}/console --copy README.md \
+             --module-args fault=0",
             self.clock()
         ));
         command.arg("--copy").arg(self.set_up()?);

@@ -17,6 +17,7 @@ use crate::OPTIONS;
 
 suite![
     the_module_without_the_benchmark,
+    only_the_build_for_tests_plants_faults,
     overcommitted_bytes_equal_the_kernels,
     a_sandbox_pays_only_for_what_it_maps,
     the_host_pays_only_for_what_is_written,
@@ -147,7 +148,7 @@ fn compare(guest: &mut Watched, device: &str, driver: &str, work: &str) {
 }
 
 fn overcommitted_bytes_equal_the_kernels() {
-    let options = "--pmem 1G --append nokaslr --append no5lvl --append pti=off";
+    let options = "--pmem 1G --module-args fault=0 --append nokaslr --append no5lvl --append pti=off";
     let mut guest = Watched::boot(scratch("bytes"), options);
     let names = guest.sh(
         "ndctl create-namespace -m fsdax -M mem -s 384M | jq -r .dev
@@ -242,6 +243,19 @@ fn the_module_without_the_benchmark() {
     );
     lines[1].assert("ran=lazy");
     assert!(lines[2].number("reclaimed_bytes") > 0, "{output}");
+}
+
+fn only_the_build_for_tests_plants_faults() {
+    let has_faults = |path: &str| {
+        let module = fs::read(path).unwrap();
+        module.windows(11).any(|bytes| bytes == b"parm=fault:")
+    };
+    assert!(!has_faults("build/pageinit.ko"));
+    let mut build = Command::new("scripts/guest");
+    let answer = Process::start(build.args(["files-with-faults", "any", "stock"])).finish(SET_UP);
+    let output = answer.output();
+    let archive = output.lines().find_map(|it| it.strip_prefix("modules="));
+    assert!(has_faults(archive.unwrap()));
 }
 
 fn reclaim_without_its_grace_period_fails_the_race() {

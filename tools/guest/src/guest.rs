@@ -260,9 +260,12 @@ impl Guest {
     /// Builds what is out of date, and gathers the guest's files.
     fn initramfs(&self, boot: &Boot, qemu: &Qemu) -> Result<File> {
         let (arch, label) = (self.kernel.arch, self.kernel.label.as_str());
+        let mut parameters = self.options.module_args.iter().flat_map(|it| it.split(' '));
+        let plants_faults = parameters.any(|word| word.starts_with("fault="));
         let verb = match self.module(boot) {
             Module::Absent => "files",
             _ if boot.custom.is_some() => "files",
+            _ if plants_faults => "files-with-faults",
             _ => "files-with-module",
         };
         let files = project::set_up(&[verb, arch.name(), label])?;

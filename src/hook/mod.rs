@@ -143,8 +143,12 @@ impl Hook {
     /// What the module's parameters ask for. A wrong value fails the load.
     pub(crate) fn setting_at_load() -> Result<Setting, Refusal> {
         // Values that only a later `hook=5` would use are checked now too.
-        check(&numbers::setting(5)?)?;
-        numbers::setting(parameters::hook_at_load())
+        numbers::setting(5)?;
+        check(&numbers::setting(4)?)?;
+        let setting = numbers::setting(parameters::hook_at_load())?;
+        check(&setting)?;
+        numbers::log_unused(parameters::hook_at_load());
+        Ok(setting)
     }
 
     /// Applies the setting that a parameter asks for. Nobody may be watching, and a new series of
@@ -179,7 +183,11 @@ impl Hook {
 
     /// Applies `hook=number`.
     pub(crate) fn set_number(&self, number: u32) -> Result<(), Refusal> {
-        self.set_by_parameter(numbers::setting(number)?)
+        self.set_by_parameter(numbers::setting(number)?)?;
+        if number != 0 {
+            numbers::log_unused(number);
+        }
+        Ok(())
     }
 
     /// The number that comes closest to its setting.

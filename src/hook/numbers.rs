@@ -12,6 +12,7 @@ use crate::{
     Message,
 };
 use core::fmt::{self, Write};
+use kernel::pr_warn;
 
 const SETTINGS: [&str; 6] = [
     "off",
@@ -22,21 +23,48 @@ const SETTINGS: [&str; 6] = [
     "method=lazy overcommit=yes",
 ];
 
+/// Whether `hook=number` has a use for the parameter `name`.
+fn takes(number: u32, name: &str) -> bool {
+    match name {
+        "hook_threads" => !matches!(number, 0 | 2),
+        "device" => number >= 1,
+        "driver" => number >= 4,
+        _ => number == 5,
+    }
+}
+
 /// The request for `hook=number`, with those of the other parameters that apply to it.
 fn request(number: u32, out: &mut Message) -> fmt::Result {
     out.write_str(SETTINGS[number as usize])?;
-    if parameters::hook_threads() > 0 && !matches!(number, 0 | 2) {
+    if parameters::hook_threads() > 0 && takes(number, "hook_threads") {
         write!(out, " threads={}", parameters::hook_threads())?;
     }
-    if parameters::adopt() && number == 5 {
+    if parameters::adopt() && takes(number, "adopt") {
         out.write_str(" adopt=yes")?;
     }
-    for ((key, value), first) in parameters::texts().into_iter().zip([5, 1, 4]) {
-        if !value.is_empty() && number >= first {
+    for (key, value) in parameters::texts() {
+        if !value.is_empty() && takes(number, key) {
             write!(out, " {key}={}", core::str::from_utf8(value).unwrap_or("?"))?;
         }
     }
     Ok(())
+}
+
+/// Logs each parameter that has been given, and that `hook=number` has no use for.
+pub(super) fn log_unused(number: u32) {
+    let numbers = [
+        ("hook_threads", parameters::hook_threads() > 0),
+        ("adopt", parameters::adopt()),
+    ];
+    let texts = parameters::texts().map(|(name, value)| (name, !value.is_empty()));
+    for (name, is_given) in numbers.into_iter().chain(texts) {
+        if is_given && !takes(number, name) {
+            pr_warn!(
+                "{}",
+                format_args!("{name} has no effect under hook={number}; hook=5 takes it\n")
+            );
+        }
+    }
 }
 
 /// The setting of `hook=number`.

@@ -231,7 +231,7 @@ impl Setting {
                 Key::Overcommit => how.overcommit = text::switch(name, value)?,
                 Key::Device => setting.devices = Names::parse(name, value)?,
                 Key::Driver => setting.drivers = Names::parse(name, value)?,
-                Key::MaxRam => setting.max_ram = text::size(name, value)?,
+                Key::MaxRam => setting.max_ram = cap(value)?,
                 Key::Adopt => setting.adopt = text::switch(name, value)?,
             }
             Ok(())
@@ -267,6 +267,17 @@ impl PartialEq for Setting {
             && self.devices.iter().eq(other.devices.iter())
             && self.drivers.iter().eq(other.drivers.iter())
     }
+}
+
+/// Reads the value of `max_ram`. Less than a page can only be a number whose unit is missing.
+fn cap(value: &str) -> Result<u64, Refusal> {
+    let bytes = text::size("max_ram", value)?;
+    ensure!(
+        bytes == 0 || bytes >= 4096,
+        Invalid,
+        "max_ram={value} is {bytes} bytes, which is less than a page; give a unit, as in max_ram={bytes}M"
+    );
+    Ok(bytes)
 }
 
 /// Reads words that may only name devices.

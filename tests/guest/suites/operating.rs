@@ -20,6 +20,7 @@ use crate::fixtures::system::{self, sh, write};
 suite![
     the_last_value_of_a_parameter_wins,
     the_hook_parameter_can_be_written,
+    a_parameter_without_effect_is_named,
     sysfs_has_the_files_of_the_hook,
     bad_settings_are_refused,
     a_bind_before_the_load_is_reported,
@@ -57,6 +58,26 @@ fn the_hook_parameter_can_be_written() {
     assert_eq!([read("hook"), read("lazy")], ["off", ""]);
 }
 
+fn a_parameter_without_effect_is_named() {
+    const ALL: &str = "hook_threads=2 adopt=yes max_ram=8M device=a driver=b";
+    for (hook, expected) in [
+        (0, "hook_threads adopt max_ram device driver"),
+        (1, "adopt max_ram driver"),
+        (2, "hook_threads adopt max_ram driver"),
+        (4, "adopt max_ram"),
+        (5, ""),
+    ] {
+        let mut log = KernelLog::from_now();
+        module::reload(&format!("hook={hook} {ALL}"));
+        let lines = log.take();
+        let unused = lines.iter().filter_map(|line| {
+            let (name, _) = line.strip_prefix("pageinit: ")?.split_once(" has no effect")?;
+            Some(name)
+        });
+        assert_eq!(Vec::from_iter(unused).join(" "), expected, "hook={hook}");
+    }
+}
+
 fn sysfs_has_the_files_of_the_hook() {
     let path = |file| format!("{SYSFS}/{file}");
     write(&path("hook"), "method=lazy overcommit=yes\n");
@@ -83,6 +104,7 @@ fn bad_settings_are_refused() {
         ("method=lazy max_ram=16M", "overcommit"),
         ("method=lazy adopt=yes", "overcommit"),
         ("method=lazy overcommit=yes max_ram=much", "max_ram"),
+        ("method=lazy overcommit=yes max_ram=32", "max_ram=32M"),
         ("method=lazy device=", "device"),
     ] {
         refused("hook", setting, libc::EINVAL, cause);

@@ -60,8 +60,9 @@ fn check(setting: &Setting) -> Result<(), Refusal> {
             "corrupt changes the kernel's memory, and the kernel is locked down"
         );
     }
+    let overcommit = setting.lazy().is_some_and(|how| how.overcommit);
     for driver in setting.drivers.iter() {
-        if let Some(why) = drivers::objection(driver) {
+        if let Some(why) = drivers::objection(driver, overcommit) {
             return Err(refusal!(
                 Unsupported,
                 "driver {driver} cannot be lazy: it {why}"

@@ -68,11 +68,15 @@ pub(crate) enum Users {
 enum Laziness {
     /// Unasked, if the memory is of this type.
     Always(MemoryType, Users),
+    /// If it is named, but not under overcommit, for this reason.
+    Reserved(&'static str),
     /// Never, for this reason.
     Never(&'static str),
 }
 
 const UNDER_A_LOCK: &str = "touches every struct page at once, under a spinlock";
+const UNDER_THE_PTL: &str =
+    "writes to struct pages under the page-table lock, so use it without overcommit";
 const AT_ONCE: &str = "touches every struct page at once";
 
 /// By the name of the driver or of its module. Any other driver is lazy if it is named.
@@ -82,6 +86,7 @@ const DRIVERS: &[(&str, Laziness)] = &[
         "device_dax",
         Laziness::Always(MemoryType::Devdax, Users::DeviceDax),
     ),
+    ("mshv_vtl", Laziness::Reserved(UNDER_THE_PTL)),
     ("fsdev_dax", Laziness::Never(AT_ONCE)),
     ("nouveau", Laziness::Never(UNDER_A_LOCK)),
     ("test_hmm", Laziness::Never(UNDER_A_LOCK)),
@@ -93,11 +98,12 @@ const DRIVERS: &[(&str, Laziness)] = &[
     ("pageinit", Laziness::Never(AT_ONCE)),
 ];
 
-/// Why the driver `name` must never be lazy, if that is known.
-pub(crate) fn objection(name: &str) -> Option<&'static str> {
+/// Why the driver `name` must not be lazy, with `overcommit` or without, if that is known.
+pub(crate) fn objection(name: &str, overcommit: bool) -> Option<&'static str> {
     let name = Name::new(name.as_bytes());
     DRIVERS.iter().find_map(|row| match row {
         (driver, Laziness::Never(why)) if name.is(driver) => Some(*why),
+        (driver, Laziness::Reserved(why)) if overcommit && name.is(driver) => Some(*why),
         _ => None,
     })
 }
@@ -132,7 +138,7 @@ impl Owner {
         match self.laziness() {
             Some(Laziness::Always(..)) => true,
             Some(Laziness::Never(_)) => false,
-            None => named.any(|name| self.is(name)),
+            Some(Laziness::Reserved(_)) | None => named.any(|name| self.is(name)),
         }
     }
 

@@ -109,6 +109,9 @@ fn bad_settings_are_refused() {
     ] {
         refused("hook", setting, libc::EINVAL, cause);
     }
+    let hyper_v = "method=lazy overcommit=yes driver=mshv_vtl";
+    refused("hook", hyper_v, libc::EOPNOTSUPP, "page-table lock");
+    arm("driver=mshv_vtl");
     arm("overcommit=yes");
     for action in ["finish", "reclaim"] {
         refused("lazy", format!("{action} device=nil"), libc::ENODEV, "nil");

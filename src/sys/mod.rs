@@ -47,6 +47,7 @@ pub(crate) mod tables;
 pub(crate) mod takeover;
 pub(crate) mod topology;
 pub(crate) mod vmemmap;
+mod walkers;
 pub(crate) mod workers;
 
 // The two ways in which a call reaches its replacement.

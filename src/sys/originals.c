@@ -4,6 +4,7 @@
 
 #include <linux/export.h>
 #include <linux/fs.h>
+#include <linux/iommu.h>
 #include <linux/memcontrol.h>
 #include <linux/pageinit.h>
 
@@ -21,6 +22,8 @@ extern const struct pageinit_symbol pageinit_symbols[];
 
 /* The first row of a name counts. */
 const struct pageinit_symbol pageinit_symbols[] = {
+	{ "init_mm", &init_mm },
+	{ "iommu_sva_invalidate_kva_range", iommu_sva_invalidate_kva_range },
 	{ "iterate_supers", iterate_supers },
 	{ "__memcg_kmem_charge_page", __memcg_kmem_charge_page },
 	{ "devm_memremap_pages_release", pageinit_devm_release },

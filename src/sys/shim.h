@@ -108,6 +108,8 @@ HELPER(int, dax_break_layout, (struct inode *inode, long long first, long long l
 
 /* Address spaces. */
 HELPER(int, mmap_write_lock_killable, (struct mm_struct *mm), return mmap_write_lock_killable(mm))
+HELPER(void, mmap_read_lock, (struct mm_struct *mm), mmap_read_lock(mm))
+HELPER(void, mmap_read_unlock, (struct mm_struct *mm), mmap_read_unlock(mm))
 HELPER(void, mmap_write_unlock, (struct mm_struct *mm), mmap_write_unlock(mm))
 HELPER(struct vm_area_struct *, vma_after, (struct mm_struct *mm, struct vm_area_struct *vma), return find_vma(mm, vma ? vma->vm_end : 0))
 HELPER(void, lock_vma_if_dax, (struct vm_area_struct *vma), if (vma_is_dax(vma)) vma_start_write(vma))

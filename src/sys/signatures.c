@@ -9,6 +9,7 @@
 #include <linux/dax.h>
 #include <linux/fs.h>
 #include <linux/ftrace.h>
+#include <linux/iommu.h>
 #include <linux/kallsyms.h>
 #include <linux/memcontrol.h>
 #include <linux/memory_hotplug.h>

@@ -22,6 +22,7 @@ use crate::{
         pagemaps::Bound,
         planted::Planted,
         query, tables,
+        walkers::Walkers,
     },
 };
 use core::ops::Range;
@@ -199,6 +200,9 @@ impl Vmemmap {
 
     /// Frees the tables that map nothing. Returns how many those were.
     fn release_tables(&self) -> u64 {
+        let Ok(walkers) = Walkers::find() else {
+            return 0;
+        };
         let empty = self
             .each_section()
             .filter(|(_, it)| it.peek().is_some_and(|it| it.mapped == 0));
@@ -211,6 +215,7 @@ impl Vmemmap {
                 return freed;
             }
             wait_for_users();
+            walkers.wait();
             for &table in batch.iter().flatten() {
                 // SAFETY: It is the reference of the PMD entry, which no CPU knows any more.
                 freed += u64::from(self.put(unsafe { Reference::from_pfn(table) }));

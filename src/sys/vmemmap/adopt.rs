@@ -123,8 +123,9 @@ impl Vmemmap {
                 continue;
             };
             self.own_section(&pfns, (pfns.end - pfns.start) / PFNS_IN_PAGE, true);
+            let mut table = Some(table);
             // SAFETY: `frames` has checked a huge page.
-            let _ = self.hold(pfns.start, |held| unsafe { held.split(table) });
+            let _ = self.hold(pfns.start, |held| unsafe { held.split(&mut table) });
             self.ram_pages.fetch_add(frames + 1);
         }
         tables::flush_tlbs();

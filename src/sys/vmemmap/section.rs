@@ -389,13 +389,17 @@ impl<'a> Held<'a> {
     }
 
     /// Maps the frames of a huge page through `table`, so that each can go by itself. Gives them
-    /// all the oldest stamp.
+    /// all the oldest stamp. A table that is not needed stays with the caller, since freeing it
+    /// may sleep on PREEMPT_RT.
     ///
     /// # Safety
     ///
     /// A huge page came from the page allocator, is not compound, and has one reference.
-    pub(super) unsafe fn split(&mut self, table: Frame) {
-        if let Mapping::Huge(first) = self.pmd.get() {
+    pub(super) unsafe fn split(&mut self, table: &mut Option<Frame>) {
+        let Mapping::Huge(first) = self.pmd.get() else {
+            return self.reset_stamps();
+        };
+        if let Some(table) = table.take() {
             let table =
                 table.into_table(|index| crate::sys::tables::encode(Entry::Mapped(first + index)));
             // SAFETY: The caller vouches for the page, and the table maps it as before.

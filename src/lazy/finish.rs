@@ -86,6 +86,7 @@ pub(super) fn finish(
             .give_back(just_taken, false, &|it| core::ptr::eq(it, range));
         result?;
     }
+    range.account.refused_finishes.fetch_add(1);
     supply.refuse(range.name(), Some(&range.account), "finishing it");
     Err(refusal!(
         NoMemory,

@@ -26,6 +26,8 @@ pub(crate) struct Account {
     pub(super) peak_bytes: AtomicWord,
     pub(super) reclaimed_pages: AtomicWord,
     pub(super) refused: AtomicWord,
+    /// Those of the refusals that only left it lazy, which harms nothing.
+    pub(super) refused_finishes: AtomicWord,
     /// How many tasks are finishing it. Reclaim leaves it alone meanwhile.
     pub(super) finishers: AtomicWord,
     /// How many sections have been dealt out to the workers.
@@ -41,6 +43,7 @@ impl ranges::Account for Account {
             peak_bytes: AtomicWord::default(),
             reclaimed_pages: AtomicWord::default(),
             refused: AtomicWord::default(),
+            refused_finishes: AtomicWord::default(),
             finishers: AtomicWord::default(),
             dealt: AtomicWord::default(),
             workers <- new_mutex!(KVec::new()),
@@ -59,7 +62,7 @@ pub(super) fn show(range: &Range, out: &Output<'_>) {
     write!(
         out,
         "pfn={:#x} pages={pages} written={} faults={} ram_bytes={ram} fault_ns={} max_fault_ns={} \
-         device={} peak_bytes={} reclaimed_bytes={} refused={}",
+         device={} peak_bytes={} reclaimed_bytes={} refused={} refused_finishes={}",
         pfns.start,
         pages.saturating_sub(range.unwritten()),
         faults.count.load(),
@@ -68,7 +71,8 @@ pub(super) fn show(range: &Range, out: &Output<'_>) {
         range.name(),
         account.peak_bytes.load().max(ram),
         account.reclaimed_pages.load() * PAGE_SIZE,
-        account.refused.load()
+        account.refused.load(),
+        account.refused_finishes.load()
     );
     for (index, (caller, count)) in faults.callers().enumerate() {
         let separator = if index == 0 { " callers=" } else { "," };

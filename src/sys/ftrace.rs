@@ -160,7 +160,9 @@ mod ops {
     pub(in crate::sys) enum Attachment {}
 
     impl Attachment {
-        pub(in crate::sys) fn new<D: crate::sys::function::Dispatch>(_: &mut [usize]) -> Result<Self, Reason> {
+        pub(in crate::sys) fn new<D: crate::sys::function::Dispatch>(
+            _: &mut [usize],
+        ) -> Result<Self, Reason> {
             Err(Reason::NoFtrace)
         }
 

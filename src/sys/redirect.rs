@@ -135,7 +135,9 @@ impl<C: Table> Redirects<C> {
             let added = (self.count, attachment);
             (self.attachments.push_within_capacity(added)).map_err(|_| Reason::NoMemory)?;
         } else if count < self.count {
-            let kept = self.attachments.partition_point(|(first, _)| *first < count);
+            let kept = self
+                .attachments
+                .partition_point(|(first, _)| *first < count);
             let end = self.attachments.get(kept).map_or(self.count, |it| it.0);
             if let (Some((_, last)), true) = (self.attachments[..kept].last_mut(), count < end) {
                 last.remove(&mut sites::<C>(count..end)?)?;

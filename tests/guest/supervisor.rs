@@ -39,30 +39,23 @@ pub fn child(name: &str) -> Command {
     command
 }
 
-/// `log`, without the reports of cgroups that could not pay for the `struct page`s that they pin.
-/// A test that expects no such kill notices it by itself.
-fn without_kills_for_pins(mut log: Vec<String>) -> Vec<String> {
-    let mut is_report = false;
-    log.retain(|line| {
-        is_report = (is_report || line.starts_with("pageinit-reclai invoked oom-killer"))
-            && !line.starts_with("Memory cgroup out of memory: Killed")
-            && !line.starts_with("Out of memory");
-        !is_report
-    });
-    log
+/// How a test says, on its standard output, that it expects a report in the kernel's log.
+const EXPECTS: &str = "expects in the log: ";
+
+/// Lets the running test cause reports that have `text` in their first line.
+pub fn expect_report(text: &str) {
+    println!("{EXPECTS}{text}");
 }
 
-/// `log`, without the traces of two shortages that are the kernel's own. One of its binds may find
-/// no free huge page, and then takes small ones. And hibernation takes all the RAM that it can get
-/// for its image, after every lazy range has been finished.
-fn without_own_shortages(mut log: Vec<String>) -> Vec<String> {
-    let (mut is_report, mut takes_image) = (false, false);
+/// `log`, without the first line and the `Call Trace:` of each report that `output` expects.
+fn without_expected(mut log: Vec<String>, output: &str) -> Vec<String> {
+    let expected = Vec::from_iter(output.lines().filter_map(|it| it.strip_prefix(EXPECTS)));
+    let mut is_report = false;
     log.retain(|line| {
-        takes_image |= line.ends_with("Preallocating image memory");
-        takes_image &= !line.ends_with("hibernation exit");
-        is_report |= line.contains("vmemmap alloc failure: order:9,")
-            || takes_image && line.contains("page allocation failure:");
-        !(line.starts_with("Call Trace:") && std::mem::take(&mut is_report))
+        let begins = expected.iter().any(|text| line.contains(text));
+        is_report |= begins;
+        let is_its_trace = line.starts_with("Call Trace:") && std::mem::take(&mut is_report);
+        !begins && !is_its_trace
     });
     log
 }
@@ -84,8 +77,10 @@ pub fn run(test: Test) -> Outcome {
     HUNG.store(end.status.is_none(), Ordering::Relaxed);
 
     println!("\n# took {:.1?}", start.elapsed());
-    end.stdout.lines().for_each(|line| println!("# {line}"));
-    let log = without_own_shortages(without_kills_for_pins(log.take()));
+    for line in end.stdout.lines().filter(|it| !it.starts_with(EXPECTS)) {
+        println!("# {line}");
+    }
+    let log = without_expected(log.take(), &end.stdout);
     let complaint = log.iter().position(|line| is_complaint(line));
     let reason = end.stderr.lines().last().unwrap_or_default();
     let details = match (end.status, complaint) {

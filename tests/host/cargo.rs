@@ -25,7 +25,9 @@ pub fn run() -> Vec<Trial> {
             _ if verdict.starts_with("ignored") => Ok(Completion::ignored_with(verdict)),
             _ => Err(details.unwrap_or(verdict).into()),
         };
-        trials.push(Trial::ignorable_test(format!("{NAME}/{name}"), || outcome));
+        let name = format!("{NAME}/{name}");
+        let outcome = crate::skips::check(&name, outcome);
+        trials.push(Trial::ignorable_test(name, || outcome));
     }
     if end.status != Some(0) && !end.stdout.contains(" ... FAILED") {
         trials.push(Trial::test(NAME, move || Err(end.summary().into())));

@@ -6,6 +6,7 @@ mod cargo;
 mod guests;
 mod machines;
 mod project;
+mod skips;
 mod suites;
 mod watched;
 
@@ -83,7 +84,11 @@ fn main() -> ExitCode {
     // One boot serves many tests, so a trial only waits for the job that settles it.
     let mut expect = |name: String| {
         let (sender, receiver) = mpsc::channel::<Outcome>();
-        let wait = move || receiver.recv().map_err(|_| "its guest stopped before it")?;
+        let own_name = name.clone();
+        let wait = move || {
+            let outcome = receiver.recv().map_err(|_| "its guest stopped before it")?;
+            skips::check(&own_name, outcome)
+        };
         trials.push(Trial::ignorable_test(name, wait));
         sender
     };

@@ -71,7 +71,9 @@ fn a_parameter_without_effect_is_named() {
         module::reload(&format!("hook={hook} {ALL}"));
         let lines = log.take();
         let unused = lines.iter().filter_map(|line| {
-            let (name, _) = line.strip_prefix("pageinit: ")?.split_once(" has no effect")?;
+            let (name, _) = line
+                .strip_prefix("pageinit: ")?
+                .split_once(" has no effect")?;
             Some(name)
         });
         assert_eq!(Vec::from_iter(unused).join(" "), expected, "hook={hook}");

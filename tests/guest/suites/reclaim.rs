@@ -18,6 +18,7 @@ use crate::fixtures::module;
 use crate::fixtures::nvdimm::{mount_at, open, Region};
 use crate::fixtures::system::{self, sh, wait_until, write};
 use crate::fixtures::view::{reflink, View};
+use crate::supervisor::expect_report;
 use crate::OPTIONS;
 
 suite![
@@ -154,6 +155,7 @@ fn a_cgroup_starves_nobody_else() {
 /// The greedy job's pins keep three times as much in `struct page`s as its limit allows.
 fn a_job_that_pins_pays_for_it() {
     const MODEST: u64 = GIB / 2;
+    expect_report("pageinit-reclai invoked oom-killer");
     arm("overcommit=yes");
     let image = Image::new(&Region::nvdimm(), MODEST + 3 * GIB);
     let (_hog, idle) = (take_all_but(104 * MIB), ram(&image.device));

@@ -19,6 +19,7 @@ use crate::fixtures::memory::{free_now, take_all_but};
 use crate::fixtures::module;
 use crate::fixtures::nvdimm::Region;
 use crate::fixtures::system::{self, sh};
+use crate::supervisor::expect_report;
 use crate::OPTIONS;
 
 suite![
@@ -105,6 +106,7 @@ fn beside_memory_that_can_be_swapped() {
     system::afterwards(&format!("swapoff {swap}"));
     sh(&format!("mkswap {swap}; swapon {swap}"));
     // The kernel's own image need not fit. The ranges are finished before that is tried.
+    expect_report("page allocation failure:");
     let hibernate = || drop(system::rehearse_sleep("freezer", "disk"));
     works_beside(|_| take_all_but(4 * MIB), hibernate);
 }

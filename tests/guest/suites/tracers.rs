@@ -85,7 +85,10 @@ fn graphs_and_probes_before_and_after_each_change() {
     let image = Image::new(&Region::nvdimm(), 256 * MIB);
     let functions = hooked();
     around_each_change(&image, || {
-        write(&format!("{TRACING}/set_ftrace_filter"), &functions.join(" "));
+        write(
+            &format!("{TRACING}/set_ftrace_filter"),
+            &functions.join(" "),
+        );
         write(&format!("{TRACING}/current_tracer"), "function_graph");
         let probes = "p dax_iomap_fault\nr dax_direct_access\nr memremap_pages\n";
         write(&format!("{TRACING}/kprobe_events"), probes);

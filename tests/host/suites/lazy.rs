@@ -148,7 +148,8 @@ fn compare(guest: &mut Watched, device: &str, driver: &str, work: &str) {
 }
 
 fn overcommitted_bytes_equal_the_kernels() {
-    let options = "--pmem 1G --module-args fault=0 --append nokaslr --append no5lvl --append pti=off";
+    let options =
+        "--pmem 1G --module-args fault=0 --append nokaslr --append no5lvl --append pti=off";
     let mut guest = Watched::boot(scratch("bytes"), options);
     let names = guest.sh(
         "ndctl create-namespace -m fsdax -M mem -s 384M | jq -r .dev

@@ -2,8 +2,8 @@
 
 # scripts/add-to-kernel puts this file into a kernel's tree too.
 obj-$(if $(KBUILD_EXTMOD),m,$(CONFIG_PAGEINIT)) := pageinit.o
-pageinit-y := src/pageinit.o src/sys/shim.o src/sys/enter.o src/sys/custom.o src/sys/parameters.o
-pageinit-y += $(if $(KBUILD_EXTMOD),,src/sys/originals.o)
+pageinit-y := src/pageinit.o src/sys/c/shim.o src/sys/redirect/enter.o src/methods/custom.o src/control/parameters.o
+pageinit-y += $(if $(KBUILD_EXTMOD),,src/sys/redirect/originals.o)
 
 # All that only measures is left out by HOOK_ONLY=1, without debugfs, and in a kernel's tree.
 ifeq ($(filter 1,$(HOOK_ONLY))$(CONFIG_DEBUG_FS)$(if $(KBUILD_EXTMOD),m),ym)
@@ -20,7 +20,7 @@ endif
 ccflags-remove-y := $(CC_FLAGS_FTRACE)
 
 # PAGEINIT_CUSTOM= is the absolute path of a C file that defines pageinit_copy().
-CFLAGS_src/sys/custom.o := $(if $(PAGEINIT_CUSTOM),-DHAS_CUSTOM=1 -DCUSTOM='"$(PAGEINIT_CUSTOM)"')
+CFLAGS_src/methods/custom.o := $(if $(PAGEINIT_CUSTOM),-DHAS_CUSTOM=1 -DCUSTOM='"$(PAGEINIT_CUSTOM)"')
 
 # Where the Rust sources find the files generated below.
 export PAGEINIT_GENERATED := $(abspath $(obj))/src/sys
@@ -37,19 +37,19 @@ bindgen = $(BINDGEN) $< --use-core --ctypes-prefix kernel::ffi --no-doc-comments
 quiet_cmd_shim = BINDGEN $@
       cmd_shim = mkdir -p $(@D); $(bindgen) > $@
 
-$(obj)/src/sys/shim_generated.rs: $(src)/src/sys/shim.h $(src)/src/sys/compat.h $(autoconf) FORCE
+$(obj)/src/sys/shim_generated.rs: $(src)/src/sys/c/shim.h $(src)/src/sys/compat/functions.h $(autoconf) FORCE
 	$(call if_changed,shim)
 
 quiet_cmd_queries = BINDGEN $@
       cmd_queries = $(cmd_shim); sed -i -E 's/(unsafe )?extern "C"/unsafe extern "C"/g; s/pub fn/pub safe fn/g' $@
 
-$(obj)/src/sys/queries_generated.rs: $(src)/src/sys/queries.h $(autoconf) FORCE
+$(obj)/src/sys/queries_generated.rs: $(src)/src/sys/c/queries.h $(autoconf) FORCE
 	$(call if_changed,queries)
 
 quiet_cmd_signatures = CHECK   $@
       cmd_signatures = mkdir -p $(@D); $(CONFIG_SHELL) $< $(abspath $@) $(CC) $(filter-out -Wp%,$(c_flags))
 
-$(obj)/src/sys/signatures_generated.rs: $(addprefix $(src)/src/sys/,signatures.sh signatures.c compat.h) \
+$(obj)/src/sys/signatures_generated.rs: $(addprefix $(src)/src/sys/compat/,signatures.sh signatures.c functions.h) \
 		$(autoconf) $(obj)/src/sys/constants.s FORCE
 	$(call if_changed,signatures)
 
@@ -58,7 +58,7 @@ quiet_cmd_fields = CC      $@
       cmd_fields = mkdir -p $(@D); $(call compile_constants) || $(call compile_constants,-DWITHOUT_FIELDS)
 compile_constants = $(CC) $(filter-out $(DEBUG_CFLAGS) $(CC_FLAGS_LTO),$(c_flags)) $1 -S -o $@ $<
 
-$(obj)/src/sys/constants.s: $(src)/src/sys/constants.c FORCE
+$(obj)/src/sys/constants.s: $(src)/src/sys/c/constants.c FORCE
 	$(call if_changed_dep,fields)
 
 # The compiler evaluates each DEFINE() against this kernel's headers and leaves

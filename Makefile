@@ -11,7 +11,7 @@ RELEASE_DIR := $(or $(CARGO_TARGET_DIR),build/cargo)/$(shell uname -m)-unknown-l
 KBUILD_ARGS := $(foreach v,CC LLVM CROSS_COMPILE RUSTC BINDGEN KCFLAGS KRUSTFLAGS CLIPPY V W PAGEINIT_CUSTOM HOOK_ONLY PLANT_FAULTS,\
 	$(if $(filter command,$(origin $v)),'$v=$($v)'))
 SHELL_SOURCES := $(filter-out scripts/lib,$(wildcard scripts/* scripts/lib/*)) qemu/init .ci/run tests/standin/build \
-	$(wildcard src/sys/*.sh packaging/*.sh packaging/deb/p* benchmarks/*.sh tests/packaging/*.sh)
+	$(wildcard src/sys/compat/*.sh packaging/*.sh packaging/deb/p* benchmarks/*.sh tests/packaging/*.sh)
 LOOSE_RUST := $(wildcard src/*.rs) tools/pageinit/rdma/main.rs
 
 .PHONY: all module command programs run native test test-debug test-install test-dkms lint \

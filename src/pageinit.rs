@@ -2,32 +2,31 @@
 
 //! Measures and speeds up the initialization of `struct page`.
 //!
-//! `hook` serves binds, `lazy` puts their work off, and `bench` measures. All three are safe code
-//! over `sys`. `docs/debugfs.md` has the interface.
+//! Each folder is a feature, and uses only those after it: `bench`, `control`, `hook`, `lazy`,
+//! `methods`. `docs/architecture.md` shows the paths through them.
 
-mod auto_cache;
+mod base;
 #[cfg(pageinit_bench)]
 mod bench;
-mod files;
-mod hook;
-mod info;
-mod lazy;
-// User space builds this source as a library, and uses a little more of it.
+mod control;
+// User space builds these three as a library, and uses a little more of them.
 #[allow(dead_code, unreachable_pub, unused_imports)]
-mod memmap;
-mod message;
-mod output;
-mod policy;
-mod reason;
-#[cfg_attr(not(CONFIG_DEBUG_FS), allow(dead_code))]
-mod requests;
+mod fill;
+mod hook;
+mod lazy;
+mod methods;
+mod planted;
+mod report;
+#[allow(dead_code, unreachable_pub, unused_imports)]
+mod request;
 mod sys;
+#[allow(dead_code, unreachable_pub, unused_imports)]
+mod text;
 
-use files::HookFiles;
+use control::{hook_files::HookFiles, numbers, parameters, writer::LastError};
 use kernel::{prelude::*, sync::Arc};
-use message::Message;
-use requests::LastError;
-use sys::{atomic_word::AtomicWord, compat, machine, parameters, sysfs, workers::WorkerPool};
+use methods::workers::WorkerPool;
+use sys::{compat, fs::sysfs, machine};
 
 module! {
     type: PageInit,
@@ -41,12 +40,12 @@ struct PageInit {
     _parameter: parameters::Connection,
     _sysfs: sysfs::Directory<HookFiles>,
     #[cfg(CONFIG_DEBUG_FS)]
-    _debugfs: sys::debugfs::Directory,
+    _debugfs: sys::fs::debugfs::Directory,
 }
 
 impl kernel::Module for PageInit {
     fn init(_: &'static ThisModule) -> Result<Self> {
-        let setting = hook::Hook::setting_at_load().map_err(|refusal| {
+        let setting = numbers::setting_at_load().map_err(|refusal| {
             pr_err!("{}", format_args!("{refusal}\n"));
             machine::errno(refusal.cause())
         })?;
@@ -55,7 +54,7 @@ impl kernel::Module for PageInit {
         #[cfg(pageinit_bench)]
         let bench = bench::BenchFiles::new(pool.clone(), error.clone())?;
         #[cfg(pageinit_bench)]
-        let more: Option<Arc<dyn info::MoreInfo>> = Some(bench.clone());
+        let more: Option<Arc<dyn control::info::MoreInfo>> = Some(bench.clone());
         #[cfg(not(pageinit_bench))]
         let more = None;
         let files = HookFiles::new(
@@ -66,7 +65,7 @@ impl kernel::Module for PageInit {
         )?;
         let parameter = parameters::Connection::new(files.clone())?;
         #[cfg(CONFIG_DEBUG_FS)]
-        let mut debugfs = sys::debugfs::Directory::new(c"pageinit");
+        let mut debugfs = sys::fs::debugfs::Directory::new(c"pageinit");
         #[cfg(CONFIG_DEBUG_FS)]
         let of_hook = debugfs.prepare(files.clone())?;
         #[cfg(pageinit_bench)]

@@ -2,9 +2,11 @@
 
 //! What `auto` and `floor` have chosen on the test namespace.
 
-use crate::memmap::{
-    auto::Rules,
-    round::{Before, Cache},
+use crate::fill::{
+    calibration::{
+        auto::Rules,
+        round::{Before, Cache},
+    },
     Choice, Method,
 };
 use kernel::{alloc::AllocError, prelude::*};

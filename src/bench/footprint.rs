@@ -2,9 +2,12 @@
 
 //! Counts the distinct pages under the namespace's vmemmap.
 
+use super::raw::extents::Extent;
 use crate::{
-    memmap::{Refusal, Runtime, Stopped},
-    sys::{bench::extents::Extent, layout::PAGE_SIZE, runtime::Kernel},
+    fill::{Runtime, Stopped},
+    methods::in_kernel::Kernel,
+    sys::mm::layout::PAGE_SIZE,
+    text::refusal::Refusal,
 };
 use core::{fmt, ops::Range};
 use kernel::{alloc::AllocError, prelude::*, rbtree::RBTree};

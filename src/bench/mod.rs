@@ -4,15 +4,16 @@
 //!
 //! Nothing else depends on it, and `make HOOK_ONLY=1` leaves it out.
 
+mod bench_files;
 mod calibrations;
-mod files;
 mod footprint;
 mod namespace;
 mod pin;
+mod raw;
 mod run;
 mod sample;
 mod samples;
 mod summary;
 mod trial;
 
-pub(crate) use files::BenchFiles;
+pub(crate) use bench_files::BenchFiles;

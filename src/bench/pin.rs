@@ -2,17 +2,18 @@
 
 //! Times long-term pins of the writer's memory, and their release.
 
+use super::{
+    raw::{gup::Pins, memory::available_memory},
+    samples::Samples,
+};
 use crate::{
-    bench::samples::Samples,
-    memmap::{
-        refusal::refusal,
-        request::{PinMethod, PinRequest},
-        Cause, Named, Refusal, Runtime, Stopped,
-    },
-    sys::{
-        bench::{gup::Pins, memory::available_memory},
-        layout::PAGE_SIZE,
-        runtime::Kernel,
+    fill::{Runtime, Stopped},
+    methods::in_kernel::Kernel,
+    request::{PinMethod, PinRequest},
+    sys::mm::layout::PAGE_SIZE,
+    text::{
+        refusal::{refusal, Cause, Refusal},
+        Named,
     },
 };
 use core::fmt;

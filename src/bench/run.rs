@@ -3,28 +3,31 @@
 //! Runs methods over the namespace, in interleaved rounds.
 
 use super::{
+    namespace::Namespace,
     sample::RunSample,
+    samples::Samples,
     summary,
     trial::{Candidate, Trial},
 };
 use crate::{
-    auto_cache::{AutoCache, Target},
-    bench::namespace::Namespace,
-    bench::samples::Samples,
-    memmap::{
-        auto,
-        refusal::{ensure, refusal},
-        request::RunRequest,
-        round::Check,
+    fill::{
+        calibration::{auto, round::Check},
         verify::Mismatch,
-        Cause, Method, Refusal,
+        Method,
     },
-    output::Output,
-    policy::{self, Ran},
-    sys::{
-        bind, layout::STRUCT_PAGE_SIZE, machine, runtime::Kernel, topology::Placement,
+    hook::bind,
+    methods::{
+        self,
+        auto_cache::{AutoCache, Target},
+        in_kernel::Kernel,
+        placement::Placement,
         workers::WorkerPool,
+        Ran,
     },
+    report::output::Output,
+    request::RunRequest,
+    sys::{machine, mm::layout::STRUCT_PAGE_SIZE},
+    text::refusal::{ensure, refusal, Cause, Refusal},
 };
 use kernel::{
     new_mutex,
@@ -151,7 +154,7 @@ fn mismatch(ran: Ran, at: Mismatch) -> Refusal {
 /// Refuses a method that cannot initialize `namespace`.
 fn check_method(method: Method, namespace: &Namespace) -> Result<(), Refusal> {
     if method != Method::Kernel {
-        return policy::check_method(method);
+        return methods::check_method(method);
     }
     let mode = namespace.geometry().mode;
     ensure!(
@@ -160,14 +163,14 @@ fn check_method(method: Method, namespace: &Namespace) -> Result<(), Refusal> {
         "method kernel does not apply to mode={mode}: the kernel's routine for it cannot be called after boot"
     );
     if let Some(reason) = bind::obstacle() {
-        return Err(policy::needs_ftrace("method kernel", reason));
+        return Err(methods::needs_ftrace("method kernel", reason));
     }
     Ok(())
 }
 
 /// Refuses options that do not suit this machine, or `bytes` of `struct page`s.
 fn check(request: &RunRequest, bytes: u64) -> Result<(), Refusal> {
-    policy::check_store(request.store)?;
+    methods::check_store(request.store)?;
     ensure!(
         request.corrupt.is_none_or(|offset| offset < bytes),
         Range,
@@ -190,7 +193,7 @@ fn candidates(namespace: &Namespace, request: &RunRequest) -> Result<KVec<Candid
             result => result?,
         }
         let mut add = |threads| {
-            let rules = policy::rules(threads, request.force);
+            let rules = methods::rules(threads, request.force);
             candidates.push(Candidate { method, rules }, GFP_KERNEL)
         };
         match (method, request.threads) {

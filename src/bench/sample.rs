@@ -3,12 +3,13 @@
 //! One line of `results`.
 
 use crate::{
-    memmap::{
-        round::{Before, Cache, Check, Measurement},
-        Geometry, Method,
+    fill::{
+        calibration::round::{Before, Cache, Check, Measurement},
+        Method,
     },
-    policy::Ran,
-    reason::{Reason, ReasonSuffix},
+    methods::Ran,
+    report::reason::{Reason, ReasonSuffix},
+    request::geometry::Geometry,
 };
 use core::fmt;
 

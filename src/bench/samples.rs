@@ -3,8 +3,8 @@
 //! A bounded list of samples, shown a line each.
 
 use crate::{
-    memmap::{refusal::ensure, Cause, Refusal},
-    output::Output,
+    report::output::Output,
+    text::refusal::{ensure, Cause, Refusal},
 };
 use core::fmt::Display;
 use kernel::{new_mutex, prelude::*, sync::Mutex};

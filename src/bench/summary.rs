@@ -4,8 +4,12 @@
 
 use super::sample::RunSample;
 use crate::{
-    memmap::{round::Check, sort, Method, Named},
-    output::Output,
+    fill::{
+        calibration::{round::Check, sort},
+        Method,
+    },
+    report::output::Output,
+    text::Named,
 };
 use core::fmt;
 use kernel::prelude::*;

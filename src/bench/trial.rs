@@ -2,18 +2,19 @@
 
 //! The rounds of one request.
 
-use super::sample::Outcome;
+use super::{namespace::Namespace, sample::Outcome};
 use crate::{
-    bench::namespace::Namespace,
-    memmap::{
-        auto::Rules,
-        request::RunRequest,
-        round::{Check, Controls, Measurement},
-        Choice, Method, Plan, Refusal, Runtime, Stopped, Store,
+    fill::{
+        calibration::{
+            auto::Rules,
+            round::{Check, Controls, Measurement},
+        },
+        Choice, Method, Plan, Runtime, Stopped, Store,
     },
-    policy::{self, Ran},
-    reason::Reason,
-    sys::runtime::Kernel,
+    methods::{self, in_kernel::Kernel, Ran},
+    report::reason::Reason,
+    request::RunRequest,
+    text::refusal::Refusal,
 };
 
 /// A method at one thread count.
@@ -47,7 +48,7 @@ impl<'a> Trial<'a> {
             controls: Controls {
                 before: Some(request.before),
                 cache: request.cache,
-                store: policy::untimed_store(bytes),
+                store: methods::untimed_store(bytes),
                 reader: request.reader,
                 corrupt: request.corrupt,
             },
@@ -62,8 +63,8 @@ impl<'a> Trial<'a> {
         &mut self,
         &Candidate { method, rules }: &Candidate,
     ) -> Result<(Choice, Option<Reason>), Refusal> {
-        if let Some(reason) = policy::stand_down(method, self.store, self.request.force) {
-            policy::check_method(Method::Slow)?;
+        if let Some(reason) = methods::stand_down(method, self.store, self.request.force) {
+            methods::check_method(Method::Slow)?;
             let threads = if method == Method::Auto {
                 1
             } else {

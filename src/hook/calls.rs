@@ -2,7 +2,7 @@
 
 //! What the outer calls of a bind know, kept for the inner ones that initialize its ranges.
 
-use crate::{memmap::setting::Setting, reason::Reason, sys::drivers::Owner};
+use crate::{report::reason::Reason, request::setting::Setting, sys::mm::owner::Owner};
 use kernel::{
     new_mutex,
     prelude::*,

@@ -3,17 +3,19 @@
 //! Ranges that were bound before the hook was there: adopts them, or says that they were missed.
 
 use super::{
-    binds::{BindOutcome, BindRecord},
+    bind::Pace,
     handler::Shared,
+    log::{BindOutcome, BindRecord},
 };
 use crate::{
-    memmap::{setting::Setting, Method, Refusal},
-    policy::Ran,
+    fill::Method,
+    methods::Ran,
+    request::setting::Setting,
     sys::{
-        bind::Pace,
         machine,
-        pagemaps::{self, BoundRange},
+        mm::pagemaps::{self, BoundRange},
     },
+    text::refusal::Refusal,
 };
 use kernel::prelude::*;
 

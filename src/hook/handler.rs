@@ -3,24 +3,23 @@
 //! Decides who serves each bind, and records it.
 
 use super::{
-    binds::{BindOutcome, BindRecord, Binds},
+    bind::Bind,
     calls::{Call, Calls},
-    deferred,
-    eager::{self, Means},
+    eager_bind::{self, Means},
+    lazy_bind,
+    log::{BindOutcome, BindRecord, Binds},
+    memremap::Memremap,
     proofs::Proofs,
+    replacements::Handler,
+    takeover,
 };
 use crate::{
-    auto_cache::AutoCache,
+    fill::Method,
     lazy::Lazy,
-    memmap::{
-        setting::{HookRequest, Replacement, Setting},
-        Method,
-    },
-    reason::Reason,
-    sys::{
-        bind::Bind, drivers::Owner, hooks::Handler, machine, memremap::Memremap, takeover,
-        workers::WorkerPool,
-    },
+    methods::{auto_cache::AutoCache, workers::WorkerPool},
+    report::reason::Reason,
+    request::setting::{HookRequest, Replacement, Setting},
+    sys::{machine, mm::owner::Owner},
 };
 use kernel::{
     new_mutex,
@@ -34,6 +33,8 @@ pub(super) struct Current {
     pub(super) setting: Option<Arc<Setting>>,
     /// Why it is not what was asked for.
     pub(super) disarmed: Option<Reason>,
+    /// Why no bind can be lazy, if the setting is and none can.
+    pub(super) obstacle: Option<Reason>,
 }
 
 /// What binds in progress share with the files.
@@ -73,6 +74,7 @@ impl Shared {
         *self.current.lock() = Current {
             setting: None,
             disarmed: Some(Reason::Mismatch),
+            obstacle: None,
         };
         self.proofs.forget();
         pr_notice!("hook: off reason=mismatch\n");
@@ -80,12 +82,41 @@ impl Shared {
 
     /// The call in progress for `pgmap`, or else a new one. A bind keeps the setting that it began with.
     fn call(&self, pgmap: usize) -> Call {
-        self.calls.find(pgmap).unwrap_or_else(|| Call {
+        if let Some(call) = self.calls.find(pgmap) {
+            return call;
+        }
+        let current = self.current.lock();
+        Call {
             pgmap,
             owner: Owner::NONE,
-            setting: self.current.lock().setting.clone(),
-            not_lazy: Some(self.lazy.obstacle().unwrap_or(Reason::Driver)),
-        })
+            setting: current.setting.clone(),
+            not_lazy: Some(current.obstacle.unwrap_or(Reason::Driver)),
+        }
+    }
+
+    /// Makes `call` lazily, or says why it is still to be made.
+    fn map_lazily(
+        &self,
+        call: &mut Memremap<'_>,
+        owner: &Owner,
+        setting: &Setting,
+    ) -> Result<(), Reason> {
+        let style = self.lazy.style_for(owner, setting)?;
+        let ranges = match call.run_lazily(self.lazy.ranges(), owner, style) {
+            // The kernel's own way would need far more memory.
+            Err(Reason::NoMemory) if style.overcommit && !call.has_altmap() => {
+                self.lazy.refuse_bind(owner);
+                call.refuse();
+                return Ok(());
+            }
+            result => result?,
+        };
+        if let Some(how) = setting.lazy() {
+            for range in &ranges {
+                self.lazy.start_workers(range, how);
+            }
+        }
+        Ok(())
     }
 
     /// Writes the range now, or has the kernel do so. `not_lazy` is why a lazy bind is not.
@@ -103,7 +134,7 @@ impl Shared {
         let attempt = match how.method {
             _ if not_lazy == Some(Reason::Mismatch) => Err(not_lazy),
             Method::Kernel => Err(None),
-            Method::Lazy => eager::serve(
+            Method::Lazy => eager_bind::serve(
                 means,
                 bind,
                 &Replacement {
@@ -112,7 +143,7 @@ impl Shared {
                 },
             )
             .map_err(Some),
-            _ => eager::serve(means, bind, &how).map_err(Some),
+            _ => eager_bind::serve(means, bind, &how).map_err(Some),
         };
         let mut outcome = attempt.unwrap_or_else(|reason| by_kernel(bind, reason));
         if outcome.reason == Some(Reason::Mismatch) {
@@ -125,8 +156,11 @@ impl Shared {
 
     /// Returns `None` if the bind is undone. It is made again then, and that is the one to record.
     fn serve_lazily(&self, bind: &mut Bind, how: &Replacement) -> Option<BindOutcome> {
-        let range = self.lazy.range_of(bind)?;
-        let outcome = deferred::serve(&self.proofs, bind, &range, how);
+        let range = self.lazy.ranges().find(bind.asked().all.start)?;
+        if !range.is_binding_for(bind.pgmap()) {
+            return None;
+        }
+        let outcome = lazy_bind::serve(&self.proofs, bind, &range, how);
         outcome
             .inspect_err(|&why| takeover::abandon(bind, &range, why))
             .ok()
@@ -159,7 +193,7 @@ impl Handler for Shared {
         }
         call.not_lazy = None;
         let result = self.calls.during(call.clone(), || {
-            self.lazy.map(memremap, &call.owner, &setting)
+            self.map_lazily(memremap, &call.owner, &setting)
         });
         if let Err(reason) = result.unwrap_or(Err(Reason::NoMemory)) {
             call.not_lazy = Some(reason);

@@ -2,32 +2,32 @@
 
 //! Observes or replaces `memmap_init_zone_device()` on a running kernel.
 
-mod binds;
+pub(crate) mod bind;
 mod calls;
-mod deferred;
-mod eager;
+mod eager_bind;
 mod earlier;
 mod handler;
-mod numbers;
+mod lazy_bind;
+mod log;
+mod memremap;
 mod proofs;
+pub(crate) mod replacements;
 mod schedule;
+mod takeover;
 
-pub(crate) use binds::MAX_BINDS;
+pub(crate) use log::MAX_BINDS;
 
 use crate::{
-    auto_cache::AutoCache,
-    lazy::{Lazy, Supply},
-    memmap::{
-        refusal::{ensure, refusal},
-        setting::{HookRequest, Setting},
-        Cause, Refusal,
+    lazy::{drivers, ranges::Level, Lazy, Supply},
+    methods::{self, auto_cache::AutoCache, workers::WorkerPool},
+    report::{
+        output::Output,
+        reason::{Reason, ReasonSuffix},
     },
-    output::Output,
-    policy,
-    reason::{Reason, ReasonSuffix},
-    sys::{drivers, hooks::Hooks, machine, parameters, ranges::Level, workers::WorkerPool},
+    request::setting::{HookRequest, Setting},
+    sys::machine,
+    text::refusal::{ensure, refusal, Cause, Refusal},
 };
-use binds::Binds;
 use handler::{Current, Shared};
 use kernel::{
     new_mutex,
@@ -37,6 +37,8 @@ use kernel::{
         Arc, Mutex,
     },
 };
+use log::Binds;
+use replacements::Hooks;
 
 /// The `hook` and `binds` files.
 #[pin_data(PinnedDrop)]
@@ -50,10 +52,10 @@ pub(crate) struct Hook {
 }
 
 /// Refuses a setting that this system cannot have.
-fn check(setting: &Setting) -> Result<(), Refusal> {
+pub(crate) fn check(setting: &Setting) -> Result<(), Refusal> {
     if let HookRequest::Replace(how) = setting.request {
-        policy::check_store(how.store)?;
-        policy::check_method(how.method)?;
+        methods::check_store(how.store)?;
+        methods::check_method(how.method)?;
         ensure!(
             how.corrupt.is_none() || !machine::is_locked_down(),
             Forbidden,
@@ -112,7 +114,7 @@ impl Hook {
         let result = lazy.start(level).and_then(|()| {
             hooks
                 .set(level)
-                .map_err(|why| policy::needs_ftrace("the hook", why))
+                .map_err(|why| methods::needs_ftrace("the hook", why))
         });
         if hooks.level() < Level::Lazy {
             lazy.stop();
@@ -121,6 +123,7 @@ impl Hook {
         let current = Current {
             setting: Some(setting.clone()).filter(|_| level != Level::Off),
             disarmed: None,
+            obstacle: setting.lazy().and_then(|_| self.obstacle_to(Level::Lazy)),
         };
         let old = core::mem::replace(&mut *self.shared.current.lock(), current)
             .setting
@@ -141,20 +144,9 @@ impl Hook {
         Ok(old)
     }
 
-    /// What the module's parameters ask for. A wrong value fails the load.
-    pub(crate) fn setting_at_load() -> Result<Setting, Refusal> {
-        // Values that only a later `hook=5` would use are checked now too.
-        numbers::setting(5)?;
-        check(&numbers::setting(4)?)?;
-        let setting = numbers::setting(parameters::hook_at_load())?;
-        check(&setting)?;
-        numbers::log_unused(parameters::hook_at_load());
-        Ok(setting)
-    }
-
     /// Applies the setting that a parameter asks for. Nobody may be watching, and a new series of
     /// Linux may have changed what a bind does, so there it only observes.
-    fn set_by_parameter(&self, mut setting: Setting) -> Result<(), Refusal> {
+    pub(crate) fn set_by_parameter(&self, mut setting: Setting) -> Result<(), Refusal> {
         let is_untried =
             !self.shared.lazy.is_tried && matches!(setting.request, HookRequest::Replace(_));
         if is_untried {
@@ -182,27 +174,24 @@ impl Hook {
         }
     }
 
-    /// Applies `hook=number`.
-    pub(crate) fn set_number(&self, number: u32) -> Result<(), Refusal> {
-        self.set_by_parameter(numbers::setting(number)?)?;
-        if number != 0 {
-            numbers::log_unused(number);
-        }
-        Ok(())
+    /// Why the hooks of `level`, which serve lazy ranges, cannot be had.
+    pub(crate) fn obstacle_to(&self, level: Level) -> Option<Reason> {
+        let untried = (!self.shared.lazy.is_tried).then_some(Reason::UntriedKernel);
+        replacements::obstacle::<Supply>(level).or(untried)
     }
 
-    /// The number that comes closest to its setting.
-    pub(crate) fn number(&self) -> u32 {
+    /// What it does now.
+    pub(crate) fn request(&self) -> HookRequest {
         let current = self.shared.current.lock();
-        current
-            .setting
-            .as_ref()
-            .map_or(0, |it| numbers::number(it.request))
+        let setting = current.setting.as_ref();
+        setting.map_or(HookRequest::Off, |setting| setting.request)
     }
 
     /// Prints the `hook` file.
     pub(crate) fn show(&self, out: &Output<'_>) {
-        let Current { setting, disarmed } = self.shared.current.lock().clone();
+        let Current {
+            setting, disarmed, ..
+        } = self.shared.current.lock().clone();
         match setting {
             Some(setting) => writeln!(out, "{}{}", *setting, ReasonSuffix(disarmed)),
             None => writeln!(out, "off{}", ReasonSuffix(disarmed)),

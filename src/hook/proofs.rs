@@ -2,10 +2,8 @@
 
 //! Which kinds of bind the hook has shown that it gets right on this kernel.
 
-use crate::{
-    memmap::setting::Replacement,
-    sys::takeover::{Case, Proof},
-};
+use super::takeover::{Case, Proof};
+use crate::request::setting::Replacement;
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 
 /// Proofs that are remembered. A forgotten case is simply proved again.

@@ -11,24 +11,31 @@
 //! the kernel then writes it again; both must equal the recipe. `auto` races its
 //! candidates over the *trials*, which is useful work too.
 
+use super::{
+    bind::Bind,
+    proofs::Proofs,
+    takeover::{Case, Proof, Writer},
+};
 use crate::{
-    auto_cache::{AutoCache, Target},
-    hook::proofs::Proofs,
-    memmap::{
-        auto::{self, Rules},
-        setting::Replacement,
+    fill::{
+        calibration::auto::{self, Rules},
         span::{Shape, BATCH},
         Choice, Method, Plan, Store,
     },
-    policy::{self, Ran},
-    reason::Reason,
+    methods::{
+        self,
+        auto_cache::{AutoCache, Target},
+        in_kernel::Kernel,
+        Ran,
+    },
+    report::reason::Reason,
+    request::setting::Replacement,
     sys::{
-        bind::Bind,
-        layout::{BLOCK_PAGES, MAX_FOLIO_ORDER, SECTION_PAGES, STRUCT_PAGE_SIZE},
         machine,
-        pagemaps::Geometry,
-        runtime::Kernel,
-        takeover::{Case, Proof, Writer},
+        mm::{
+            layout::{BLOCK_PAGES, MAX_FOLIO_ORDER, SECTION_PAGES, STRUCT_PAGE_SIZE},
+            pagemaps::Geometry,
+        },
         topology,
     },
 };
@@ -85,7 +92,7 @@ impl Schedule {
         let bytes = struct_pages * STRUCT_PAGE_SIZE;
 
         let is_auto = how.method == Method::Auto;
-        let rules = policy::rules(how.threads.or((!is_auto).then_some(1)), how.force);
+        let rules = methods::rules(how.threads.or((!is_auto).then_some(1)), how.force);
         let target = Target {
             class: auto::class(bytes),
             node: asked.node.id(),
@@ -166,7 +173,7 @@ fn choose(
     };
     // Even `slow` gives way here, since the seed and the proof would be traced twice.
     let tracing = machine::tracing().then_some(Reason::Tracepoint);
-    if let Some(reason) = tracing.or(policy::stand_down(how.method, store, how.force)) {
+    if let Some(reason) = tracing.or(methods::stand_down(how.method, store, how.force)) {
         return Err(reason);
     }
     if let Some(plan) = how.method.plan(store) {

@@ -6,10 +6,10 @@
 //! and none can, each is charged to the cgroup that last asked for it. A job that has pinned more
 //! than its limit then meets its own cgroup's OOM killer, and not that of the whole machine.
 
-use super::range::Range;
+use super::account::Range;
 use crate::{
-    sys::{frames::Effort, machine},
-    AtomicWord,
+    base::AtomicWord,
+    sys::{machine, mm::frames::Effort},
 };
 use kernel::{prelude::*, sync::Arc};
 

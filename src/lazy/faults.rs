@@ -2,7 +2,7 @@
 
 //! Counts the first touches of a lazy range.
 
-use crate::{sys::symbols::Symbol, AtomicWord};
+use crate::{base::AtomicWord, sys::symbols::Symbol};
 
 /// What the first touches of a range have cost, and who made them.
 #[derive(Default)]

@@ -2,17 +2,19 @@
 
 //! Writes all that is unwritten of a range: on request, or by workers at idle priority.
 
-use super::{range::Range, supply::Supply};
+use super::{account::Range, supply::Supply, vmemmap::Sweep};
 use crate::{
-    memmap::{placement, refusal::refusal, Cause, Refusal, Stopped},
+    fill::{calibration::placement, Stopped},
+    methods::placement::Placement,
     sys::{
-        frames::{Effort, Frame},
         kthread::{self, Thread},
-        layout::{PFNS_IN_PAGE, SECTION_PAGES},
         machine,
-        topology::Placement,
-        vmemmap::Sweep,
+        mm::{
+            frames::{Effort, Frame},
+            layout::{PFNS_IN_PAGE, SECTION_PAGES},
+        },
     },
+    text::refusal::{refusal, Cause, Refusal},
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -92,7 +94,7 @@ pub(super) fn finish(
         NoMemory,
         "the unwritten struct pages of {} will not fit in free memory: {} MiB are needed; unbind the device or free memory",
         range.name(),
-        (needed * crate::sys::layout::PAGE_SIZE) >> 20
+        (needed * crate::sys::mm::layout::PAGE_SIZE) >> 20
     ))
 }
 

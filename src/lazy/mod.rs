@@ -4,44 +4,47 @@
 //!
 //! This is all policy, and has no `unsafe` code. `sys::vmemmap` has the mechanism.
 
+mod account;
 mod charge;
+pub(crate) mod dax;
+pub(crate) mod drivers;
 mod faults;
 mod finish;
-mod range;
+pub(crate) mod ranges;
 mod reclaim;
 mod services;
+#[expect(unreachable_pub)]
+pub(crate) mod states;
 mod supply;
+pub(crate) mod vmemmap;
 
-pub(crate) use supply::Supply;
+pub(crate) use supply::{Fault, Purpose, Supplier, Supply};
 
 use crate::{
-    memmap::{
-        refusal::{ensure, refusal},
-        setting::{LazyAction, Names, Replacement, Setting},
-        Cause, Refusal, Runtime, Store,
-    },
-    output::Output,
-    reason::Reason,
+    fill::{Runtime, Store},
+    methods::in_kernel::Kernel,
+    report::{output::Output, reason::Reason},
+    request::setting::{LazyAction, Names, Replacement, Setting},
     sys::{
-        bind::Bind,
-        drivers::Owner,
-        hooks, machine,
-        memremap::Memremap,
-        notifiers::Notifier,
-        pagemaps::{self, BoundRange},
-        ranges::Level,
-        runtime::Kernel,
-        vmemmap::Style,
+        machine,
+        mm::{
+            notifiers::Notifier,
+            owner::Owner,
+            pagemaps::{self, BoundRange},
+        },
     },
+    text::refusal::{ensure, refusal, Cause, Refusal},
 };
+use account::{Range, Ranges};
 use kernel::{
     new_mutex,
     prelude::*,
     sync::{Arc, Mutex},
 };
-use range::{Range, Ranges};
+use ranges::Level;
 use reclaim::Reclaimer;
 use services::Overcommit;
+use vmemmap::Style;
 
 fn style(how: &Replacement) -> Style {
     let streams = !machine::SANITIZED || how.force;
@@ -128,16 +131,6 @@ impl Lazy {
         self.supply.reclaimer.set_cap(bytes);
     }
 
-    /// Why no bind can be lazy on this kernel, if none can.
-    pub(crate) fn obstacle(&self) -> Option<Reason> {
-        self.obstacle_to(Level::Lazy)
-    }
-
-    /// Why the hooks of `level` cannot be had, if they cannot.
-    pub(crate) fn obstacle_to(&self, level: Level) -> Option<Reason> {
-        hooks::obstacle::<Supply>(level).or(Some(Reason::UntriedKernel).filter(|_| !self.is_tried))
-    }
-
     /// How the ranges of `owner` are lazy under `setting`, or why they are not.
     fn admit<'a>(&self, owner: &Owner, setting: &'a Setting) -> Result<&'a Replacement, Reason> {
         if !self.is_tried {
@@ -153,37 +146,22 @@ impl Lazy {
         }
     }
 
-    /// Makes `call` lazily, or says why it is still to be made.
-    pub(crate) fn map(
-        &self,
-        call: &mut Memremap<'_>,
-        owner: &Owner,
-        setting: &Setting,
-    ) -> Result<(), Reason> {
-        let how = self.admit(owner, setting)?;
-        let ranges = match call.run_lazily(self.ranges(), owner, style(how)) {
-            // The kernel's own way would need far more memory.
-            Err(Reason::NoMemory) if how.overcommit && !call.has_altmap() => {
-                self.supply.refuse(&owner.name(), None, "its bind");
-                call.refuse();
-                return Ok(());
-            }
-            result => result?,
-        };
-        for range in ranges
-            .iter()
-            .filter(|it| how.background && it.is_unfinished() && !it.is_overcommitted())
-        {
+    /// How the bind of `owner` is lazy under `setting`, or why it is not.
+    pub(crate) fn style_for(&self, owner: &Owner, setting: &Setting) -> Result<Style, Reason> {
+        self.admit(owner, setting).map(style)
+    }
+
+    /// Counts and logs that the bind of `owner` got no memory.
+    pub(crate) fn refuse_bind(&self, owner: &Owner) {
+        self.supply.refuse(&owner.name(), None, "its bind");
+    }
+
+    /// Starts the workers of a range that has been bound, if it is to have any.
+    pub(crate) fn start_workers(&self, range: &Arc<Range>, how: &Replacement) {
+        if how.background && range.is_unfinished() && !range.is_overcommitted() {
             // Without a worker the range is still written as it is touched.
             let _ = finish::start_workers(range, how.threads);
         }
-        Ok(())
-    }
-
-    /// The range that [`Lazy::map`] has begun for `bind`, if it has.
-    pub(crate) fn range_of(&self, bind: &Bind) -> Option<Arc<Range>> {
-        let range = self.ranges().find(bind.asked().all.start);
-        range.filter(|range| range.is_binding_for(bind.pgmap()))
     }
 
     /// Whether `bound` is lazy already.
@@ -271,6 +249,6 @@ impl Lazy {
     /// Prints the file.
     pub(crate) fn show(&self, out: &Output<'_>) {
         self.selected(&Names::default())
-            .for_each(|range| range::show(&range, out));
+            .for_each(|range| account::show(&range, out));
     }
 }

@@ -9,20 +9,19 @@
 //! thread does the work, and whoever asks waits for it only so long.
 
 use super::{
+    account::{Range, Ranges},
     charge::Charger,
-    range::{Range, Ranges},
+    drivers::Users,
+    states::ages::Ages,
+    vmemmap::{Sweep, KEPT},
 };
 use crate::{
-    memmap::ages::Ages,
+    base::AtomicWord,
     sys::{
-        drivers::Users,
         kthread::Bell,
-        layout::PAGE_SIZE,
         machine,
-        notifiers::Shrinkable,
-        vmemmap::{Sweep, KEPT},
+        mm::{layout::PAGE_SIZE, notifiers::Shrinkable},
     },
-    AtomicWord,
 };
 use core::mem::take;
 use kernel::{

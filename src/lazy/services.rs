@@ -4,14 +4,14 @@
 
 use super::{finish::finish, reclaim::Reclaimer, supply::Supply};
 use crate::{
-    memmap::Runtime,
+    base::AtomicWord,
+    fill::Runtime,
+    methods::in_kernel::Kernel,
     sys::{
         kthread::Thread,
-        notifiers::{Notifier, Shrinker},
-        runtime::Kernel,
+        mm::notifiers::{Notifier, Shrinker},
         topology::Node,
     },
-    AtomicWord,
 };
 use kernel::{prelude::*, sync::Arc};
 

@@ -12,22 +12,25 @@
 //! The caller's locks may forbid the OOM killer. So a thread refills the reserve, and calls that.
 
 use super::{
-    range::{Account, Range},
+    account::{Account, Range},
+    drivers::Users,
+    ranges::{self, LazyRange},
     reclaim::Reclaimer,
+    states::section::Lack,
+    vmemmap::KEPT,
 };
 use crate::{
-    memmap::lazy::Lack,
+    base::AtomicWord,
+    planted::Planted,
     sys::{
-        drivers::{Name, Users},
-        frames::{Effort, Frame, Stock},
-        hooks::{Fault, Purpose, Supplier},
         kthread::Bell,
         machine,
-        planted::Planted,
+        mm::{
+            frames::{Effort, Frame, Stock},
+            owner::Name,
+        },
         topology::Node,
-        vmemmap::KEPT,
     },
-    AtomicWord,
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -37,6 +40,52 @@ const RESERVED: usize = 64;
 /// The log gets at most `LOG_BURST` refusals in this time.
 const LOG_PERIOD_NS: u64 = 5_000_000_000;
 const LOG_BURST: u64 = 5;
+
+/// An access to a `struct page` that has faulted.
+#[derive(Clone, Copy)]
+pub(crate) struct Fault {
+    /// Whose `struct page` it is.
+    pub(crate) pfn: u64,
+    /// Whether it is a write.
+    pub(crate) is_write: bool,
+    /// The address of the instruction.
+    pub(crate) caller: usize,
+}
+
+/// Who asks for `struct page`s before using them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// A DAX fault, which keeps reclaim away until it ends.
+    Fault,
+    /// Somebody else, who may keep the pages without a trace in them.
+    Other,
+}
+
+/// Finds the memory for lazy ranges.
+pub(crate) trait Supplier: Send + Sync + 'static {
+    /// What it keeps with each range.
+    type Account: ranges::Account;
+
+    /// Serves `fault` in any context, without sleeping. If it returns `false`, the kernel oopses.
+    fn serve_at_once(&self, range: &LazyRange<Self::Account>, fault: Fault) -> bool;
+
+    /// The same for a task that may sleep, and whose locks are not known.
+    fn serve(&self, range: &LazyRange<Self::Account>, fault: Fault) -> bool;
+
+    /// The stamp of what a DAX fault asks for now.
+    fn stamp(&self) -> u64;
+
+    /// Maps `pfns` for a task. Returns `false` if there is no memory for it.
+    fn prepare(
+        &self,
+        range: &LazyRange<Self::Account>,
+        pfns: core::ops::Range<u64>,
+        purpose: Purpose,
+    ) -> bool;
+
+    /// A DAX file system has lost all of its inodes, since it is being unmounted.
+    fn unmounted(&self);
+}
 
 /// The memory of all lazy ranges.
 #[pin_data]

@@ -13,20 +13,20 @@ impl<T> Live<T> {
     ///
     /// `raw` points to such an object for as long as the result is used.
     #[inline]
-    pub(super) unsafe fn from_raw<'a>(raw: *mut T) -> &'a Self {
+    pub(crate) unsafe fn from_raw<'a>(raw: *mut T) -> &'a Self {
         // SAFETY: The types have the same layout, and `Opaque` assumes nothing of the contents.
         unsafe { &*raw.cast() }
     }
 
     #[inline]
-    pub(super) fn as_ptr(&self) -> *mut T {
+    pub(crate) fn as_ptr(&self) -> *mut T {
         self.0.get()
     }
 }
 
 /// What Rust makes of the types that `queries.h` declares.
 #[allow(dead_code)] // Some are used in one configuration only.
-pub(super) mod types {
+pub(crate) mod types {
     use super::Live;
     use kernel::{bindings::*, ffi::c_ulong, task::Task};
 

@@ -3,7 +3,7 @@
 //! The running system: its CPUs, tasks, memory and clock.
 
 use super::{compat, query, shim};
-use crate::memmap::{lazy, runtime::Feature, Cause};
+use crate::{fill::runtime::Feature, lazy::states::section, text::refusal::Cause};
 use kernel::{bindings, prelude::*, task::Task, types::NotThreadSafe};
 
 /// The architecture, as the command names it.
@@ -28,7 +28,7 @@ pub(crate) use query::{
 
 /// Whether the CPU has `feature`, and the kernel has enabled it.
 #[cfg(CONFIG_X86_64)]
-pub(super) fn has(feature: Feature) -> bool {
+pub(crate) fn has(feature: Feature) -> bool {
     use super::constants;
     let (bit, state) = match feature {
         Feature::Avx2 => (constants::FEATURE_AVX2, constants::XFEATURES_AVX2),
@@ -42,7 +42,7 @@ pub(super) fn has(feature: Feature) -> bool {
 
 /// Whether the CPU has `feature`, and the kernel has enabled it.
 #[cfg(CONFIG_ARM64)]
-pub(super) fn has(feature: Feature) -> bool {
+pub(crate) fn has(feature: Feature) -> bool {
     feature == Feature::Neon && query::pageinit_kernel_fpu_available()
 }
 
@@ -52,11 +52,11 @@ pub(crate) fn pause(microseconds: i64) {
 }
 
 /// This CPU, while its interrupts are off.
-pub(super) struct IrqsOff(c_ulong, NotThreadSafe);
+pub(crate) struct IrqsOff(c_ulong, NotThreadSafe);
 
 impl IrqsOff {
     /// Runs `work`, which must not sleep, with interrupts off.
-    pub(super) fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
+    pub(crate) fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
         // SAFETY: It nests, and is undone below.
         let off = Self(unsafe { shim::pageinit_local_irq_save() }, NotThreadSafe);
         let result = work(&off);
@@ -66,7 +66,7 @@ impl IrqsOff {
     }
 }
 
-impl lazy::Cpu for IrqsOff {
+impl section::Cpu for IrqsOff {
     fn id(&self) -> u32 {
         kernel::cpu::CpuId::current().as_u32()
     }
@@ -87,7 +87,7 @@ pub(crate) fn without_preemption<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// Whether `task` has a signal that asks it to end, even one that it handles.
-pub(super) fn is_told_to_end(task: &Task) -> bool {
+pub(crate) fn is_told_to_end(task: &Task) -> bool {
     use bindings::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
     let pending = query::pageinit_pending_signals(task);
     [SIGKILL, SIGINT, SIGTERM, SIGHUP]

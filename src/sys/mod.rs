@@ -1,64 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Safe types over the kernel's raw interfaces. All of the module's bindings are
-//! used here, and with the stores in `memmap`, so is all of its `unsafe` code.
+//! Safe types over the kernel's raw interfaces. Nothing here knows of the module's features.
 
-mod address_spaces;
-pub(crate) mod atomic_word;
-#[cfg(pageinit_bench)]
-pub(crate) mod bench;
-pub(crate) mod bind;
 pub(crate) mod compat;
-pub(crate) mod dax;
-#[cfg(CONFIG_DEBUG_FS)]
-pub(crate) mod debugfs;
-#[cfg(not(MODULE))]
-mod direct;
-pub(crate) mod drivers;
-pub(crate) mod files;
-pub(crate) mod frames;
-#[cfg(MODULE)]
-mod ftrace;
-#[cfg_attr(not(CONFIG_DYNAMIC_FTRACE_WITH_ARGS), allow(dead_code))]
-mod function;
-pub(crate) mod hooks;
-mod inodes;
-#[cfg(MODULE)]
-mod kallsyms;
+pub(crate) mod fs;
 pub(crate) mod kthread;
-pub(crate) mod layout;
-mod live;
+pub(crate) mod live;
 pub(crate) mod machine;
-pub(crate) mod memory_type;
-pub(crate) mod memremap;
-pub(crate) mod notifiers;
-pub(crate) mod pageblock;
-pub(crate) mod pagemaps;
-pub(crate) mod parameters;
-pub(crate) mod planted;
-mod present;
-pub(crate) mod ranges;
+pub(crate) mod mm;
 #[cfg_attr(not(CONFIG_DYNAMIC_FTRACE_WITH_ARGS), allow(dead_code))]
-mod redirect;
-pub(crate) mod runtime;
+pub(crate) mod redirect;
 pub(crate) mod symbols;
-pub(crate) mod sysfs;
-pub(crate) mod tables;
-pub(crate) mod takeover;
 pub(crate) mod topology;
-pub(crate) mod vmemmap;
-mod walkers;
-pub(crate) mod workers;
 
-// The two ways in which a call reaches its replacement.
-#[cfg(not(MODULE))]
-use direct as attach;
-#[cfg(MODULE)]
-use ftrace as attach;
-
-/// The helpers of `shim.h`, and the signatures of `compat.h`. Some are used in one configuration only.
+/// The helpers of `shim.h`, and the signatures of `functions.h`. Some are used in one configuration only.
 #[allow(dead_code, improper_ctypes, non_camel_case_types, unreachable_pub)]
-mod shim {
+pub(crate) mod shim {
     use kernel::bindings::*;
 
     // The kernel crate lacks these, and only pointers to them are passed on.
@@ -71,7 +28,7 @@ mod shim {
 
 /// The helpers of `queries.h`, which are safe to call. Some are used in one configuration only.
 #[allow(dead_code, elided_lifetimes_in_paths, improper_ctypes, unreachable_pub)]
-mod query {
+pub(crate) mod query {
     use super::live::types::*;
     use kernel::bindings::{mem_cgroup, mm_struct, page, shrinker, workqueue_struct};
 
@@ -80,7 +37,7 @@ mod query {
 
 /// The values of `constants.c`. Some are used in one configuration only.
 #[allow(dead_code)]
-mod constants {
+pub(crate) mod constants {
     /// Compilers print every value as signed.
     const fn bits(value: i64) -> u64 {
         value as u64

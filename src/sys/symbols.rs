@@ -23,20 +23,20 @@ impl Symbol {
         text.to_str().unwrap_or_default()
     }
 
-    pub(super) fn name(&self) -> Option<&str> {
+    pub(crate) fn name(&self) -> Option<&str> {
         Some(self.text().split_once('+')?.0)
     }
 
     /// How far into it the address lies, and its size.
     #[cfg(MODULE)]
-    pub(super) fn extent(&self) -> Option<(usize, usize)> {
+    pub(crate) fn extent(&self) -> Option<(usize, usize)> {
         let mut numbers = self.text().split(['+', '/', ' ']).skip(1);
         let mut next = || usize::from_str_radix(numbers.next()?.strip_prefix("0x")?, 16).ok();
         Some((next()?, next()?))
     }
 
     /// The module that it is in.
-    pub(super) fn module(&self) -> Option<&str> {
+    pub(crate) fn module(&self) -> Option<&str> {
         self.text().split_once(" [")?.1.split([' ', ']']).next()
     }
 }

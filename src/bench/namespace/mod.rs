@@ -9,25 +9,34 @@ mod slot;
 
 pub(crate) use {plan::no_shared_layout, slot::Slot};
 
-use crate::{
-    bench::calibrations::Calibrations,
-    memmap::{
-        fill,
-        refusal::{ensure, refusal},
-        request::{NamespaceRequest, Side},
-        round::{Controls, Round},
-        text::yes_no,
-        verify::{self, Mismatch},
-        Cause, Geometry, Mode, Plan, Refusal, Sharing,
+use super::{
+    calibrations::Calibrations,
+    raw::{
+        claim::Claim,
+        pagemap::{Pagemap, Pgmap},
     },
-    policy,
+};
+use crate::{
+    fill::{
+        calibration::round::{Controls, Round},
+        verify::{self, Mismatch},
+        write, Plan,
+    },
+    methods::{self, in_kernel::Kernel},
+    request::{
+        geometry::{Geometry, Mode, Sharing},
+        NamespaceRequest, Side,
+    },
     sys::{
-        bench::claim::Claim,
-        bench::pagemap::{Pagemap, Pgmap},
-        layout::{Recipe, Span, PAGE_SIZE},
-        memory_type::MemoryType,
-        runtime::Kernel,
+        mm::{
+            layout::{Recipe, Span, PAGE_SIZE},
+            memory_type::MemoryType,
+        },
         topology::Node,
+    },
+    text::{
+        refusal::{ensure, refusal, Cause, Refusal},
+        yes_no,
     },
 };
 use core::fmt;
@@ -212,9 +221,9 @@ impl Namespace {
     pub(crate) fn restore(&mut self) {
         let identity = self.pagemap.identity(Pgmap::Real);
         if let Some(mut span) = self.pagemap.span() {
-            let choice = Plan::Stream(policy::untimed_store(span.bytes())).on(1);
+            let choice = Plan::Stream(methods::untimed_store(span.bytes())).on(1);
             // An uninterruptible runtime never stops.
-            let _ = fill::write(
+            let _ = write::write(
                 &Kernel::uninterruptible(),
                 &mut span,
                 &identity,

@@ -3,22 +3,27 @@
 //! Decides how a request is mapped, and refuses it while nothing has changed.
 
 use crate::{
-    memmap::{
-        geometry::SUBSECTION,
-        refusal::{ensure, refusal},
-        request::NamespaceRequest,
-        text::Size,
-        Cause, Map, Mode, Refusal, Sharing,
+    bench::raw::{
+        claim::{Claim, EXCLUSIVE, SECTION},
+        pagemap::{Spec, HAS_PRIVATE},
+    },
+    request::{
+        geometry::{Map, Mode, Sharing, SUBSECTION},
+        NamespaceRequest,
     },
     sys::{
-        bench::claim::{Claim, EXCLUSIVE, SECTION},
-        bench::pagemap::{Spec, HAS_PRIVATE},
-        layout::{
-            MAX_FOLIO_ORDER, OFFSETS, PAGE_SIZE, SECTIONS, SHARES_TAILS, STRUCT_PAGE_SIZE,
-            TABLE_ENTRIES,
-        },
         machine,
-        memory_type::MemoryType,
+        mm::{
+            layout::{
+                MAX_FOLIO_ORDER, OFFSETS, PAGE_SIZE, SECTIONS, SHARES_TAILS, STRUCT_PAGE_SIZE,
+                TABLE_ENTRIES,
+            },
+            memory_type::MemoryType,
+        },
+    },
+    text::{
+        refusal::{ensure, refusal, Cause, Refusal},
+        Size,
     },
 };
 use core::ops::Range;
@@ -142,7 +147,7 @@ impl Mapping {
     /// kernel warns when it runs out of memory half-way.
     pub(super) fn check_memory(&self, released: u64) -> Result<(), Refusal> {
         let needed = self.ram() + self.ram() / 16 + RESERVE;
-        let available = crate::sys::bench::memory::available_memory() + released;
+        let available = crate::bench::raw::memory::available_memory() + released;
         ensure!(
             needed <= available,
             NoMemory,

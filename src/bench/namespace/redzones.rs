@@ -4,17 +4,14 @@
 
 use super::plan::{not_mapped, Mapping};
 use crate::{
-    memmap::{
-        refusal::ensure,
-        request::Side,
-        verify::{self, Mismatch},
-        Cause, Refusal,
+    bench::raw::{
+        claim::Claim,
+        pagemap::{Pagemap, Spec},
     },
-    sys::{
-        bench::claim::Claim,
-        bench::pagemap::{Pagemap, Spec},
-        layout::{RawPage, SECTIONS},
-    },
+    fill::verify::{self, Mismatch},
+    request::Side,
+    sys::mm::layout::{RawPage, SECTIONS},
+    text::refusal::{ensure, Cause, Refusal},
 };
 use kernel::{
     alloc::{flags::GFP_KERNEL, KVec},

@@ -4,13 +4,19 @@
 
 use super::{unknown_sharing, Namespace};
 use crate::{
-    memmap::{refusal::refusal, text::named, verify, Cause, Identity, Kind, Mode, Named, Refusal},
-    sys::{
-        bench::boot_pages,
-        bench::pagemap::{Pagemap, Pgmap},
-        bind,
-        layout::{Recipe, Span, OFFSETS, PAGE_SIZE, ZONE_NORMAL},
-        runtime::Kernel,
+    bench::raw::{
+        boot_pages,
+        pagemap::{Pagemap, Pgmap},
+    },
+    fill::{verify, Identity, Kind},
+    hook::bind,
+    methods::in_kernel::Kernel,
+    request::geometry::Mode,
+    sys::mm::layout::{Recipe, Span, OFFSETS, PAGE_SIZE, ZONE_NORMAL},
+    text::{
+        named,
+        refusal::{refusal, Cause, Refusal},
+        Named,
     },
 };
 use kernel::prelude::*;

@@ -4,10 +4,13 @@
 
 use super::{plan::Mapping, Namespace, Summary};
 use crate::{
-    bench::footprint::Footprint,
-    memmap::{refusal::refusal, request::NamespaceRequest, Cause, Map, Refusal},
-    output::Output,
-    sys::bench::claim::{Claim, EXCLUSIVE},
+    bench::{
+        footprint::Footprint,
+        raw::claim::{Claim, EXCLUSIVE},
+    },
+    report::output::Output,
+    request::{geometry::Map, NamespaceRequest},
+    text::refusal::{refusal, Cause, Refusal},
 };
 use kernel::{
     new_mutex,

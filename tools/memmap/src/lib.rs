@@ -1,20 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's `src/memmap/`, built for user space.
+//! The parts of the module that are free of the kernel crate, built for user space.
 
 #![no_std]
 
 extern crate alloc;
 
-#[path = "../../../src/memmap/mod.rs"]
-mod memmap;
+#[path = "../../../src/fill/mod.rs"]
+pub mod fill;
 pub mod option;
+#[path = "../../../src/request/mod.rs"]
+pub mod request;
+#[path = "../../../src/lazy/states/mod.rs"]
+pub mod states;
+#[path = "../../../src/text/mod.rs"]
+pub mod text;
 
-use alloc::string::String as Message;
-use core::sync::atomic::{AtomicU64, Ordering};
-pub use memmap::*;
+/// What stands in for the module's `src/base/`.
+mod base {
+    pub use alloc::string::String as Message;
+    use core::sync::atomic::{AtomicU64, Ordering};
 
-include!("atomic_word.rs");
+    include!("atomic_word.rs");
+}
+
+pub use fill::{calibration::*, *};
+pub use request::geometry::{self, Geometry, Map, Mode, Sharing};
+pub use request::{pieces, sections, setting};
+pub use text::refusal::{self, Cause, Refusal};
+pub use text::Named;
 
 impl From<Refusal> for pageinit_failure::Failure {
     fn from(refusal: Refusal) -> Self {

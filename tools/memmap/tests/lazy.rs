@@ -10,13 +10,17 @@ use loom::sync::atomic::{AtomicU64, Ordering};
 use loom::sync::{Arc, Mutex};
 use loom::thread;
 
-include!("../src/atomic_word.rs");
+mod base {
+    use super::{AtomicU64, Ordering};
+
+    include!("../src/atomic_word.rs");
+}
 
 #[allow(dead_code)]
-#[path = "../../../src/memmap/lazy.rs"]
+#[path = "../../../src/lazy/states/section.rs"]
 mod lazy;
 #[allow(dead_code)]
-#[path = "../../../src/memmap/traffic.rs"]
+#[path = "../../../src/lazy/states/traffic.rs"]
 mod traffic;
 
 use lazy::{Entry, Lack, Section, Slot, State};

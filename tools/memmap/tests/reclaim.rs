@@ -2,10 +2,10 @@
 
 //! What reclaim takes for idle and for old, and the requests that steer it.
 
-use pageinit_memmap::ages::Ages;
-use pageinit_memmap::idle::Significant;
 use pageinit_memmap::setting::{parse_lazy, LazyAction, Setting};
 use pageinit_memmap::span::Shape;
+use pageinit_memmap::states::ages::Ages;
+use pageinit_memmap::states::idle::Significant;
 use pageinit_memmap::Recipe;
 
 type Page = [u64; 8];

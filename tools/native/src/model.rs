@@ -3,7 +3,7 @@
 //! `struct page`s to write where there are no kernel headers to ask.
 
 use pageinit_memmap::{
-    layout::{Bits, Folio},
+    offsets::{Bits, Folio},
     span::Shape,
     Geometry, Identity, Kind, Map, Mode, PageOffsets,
 };

@@ -11,9 +11,8 @@ use crate::{
 };
 use pageinit_memmap::{
     auto::Rules,
-    fill,
     round::{Before, Check, Controls, Round},
-    verify, Cause, Choice, Geometry, Identity, Method, Plan, Recipe, Refusal, Store,
+    verify, write, Cause, Choice, Geometry, Identity, Method, Plan, Recipe, Refusal, Store,
 };
 use pageinit_results::{Row, Run, Verify, Word};
 
@@ -92,7 +91,7 @@ impl<'a> Bench<'a> {
                 format_args!("--corrupt lies beyond the {bytes} bytes of struct pages"),
             ));
         }
-        fill::initialize(&runtime, &mut span, &identity, Plan::Slow.on(cpus()))?;
+        write::initialize(&runtime, &mut span, &identity, Plan::Slow.on(cpus()))?;
         let reference = Recipe::learn(&span);
         if let Some(at) = verify::written(&runtime, &span, &reference)? {
             return Err(Refusal::new(

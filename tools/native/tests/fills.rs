@@ -3,11 +3,10 @@
 //! Seeded properties of the module's fills, for `struct page`s of 56 to 96 bytes.
 
 use pageinit_memmap::{
-    fill,
     round::{Before, Cache, Controls, Round},
     runtime::RawPage,
     span::Shape,
-    verify, Filler, Identity, Mode, Named, Plan, Recipe, Runtime, Span, Store,
+    verify, write, Filler, Identity, Mode, Named, Plan, Recipe, Runtime, Span, Store,
 };
 use pageinit_native::{model, runtime::User};
 use proptest::{
@@ -109,7 +108,7 @@ impl Memory {
     fn after<H: Runtime>(&mut self, runtime: &H, plan: Plan, threads: u32) -> Vec<u64> {
         self.words.fill(UNTOUCHED);
         let identity = self.case.identity;
-        fill::initialize(runtime, &mut self.span(), &identity, plan.on(threads)).unwrap();
+        write::initialize(runtime, &mut self.span(), &identity, plan.on(threads)).unwrap();
         self.words.clone()
     }
 
@@ -281,7 +280,7 @@ fn a_recipe_follows_any_word_that_steps_with_the_pfn() {
             // SAFETY: A `struct page` is an array of words.
             let pages = &mut unsafe { words[aligned..].align_to_mut::<[u64; 8]>() }.1[..256];
             let mut span = Span::over(pages, 64, Shape::whole(order)).unwrap();
-            fill::write(&runtime, &mut span, &identity, &recipe, plan.on(1)).unwrap();
+            write::write(&runtime, &mut span, &identity, &recipe, plan.on(1)).unwrap();
             assert_eq!(pages, &wanted[..], "{plan} at order {order}");
         }
     }

@@ -23,7 +23,7 @@ use crate::units::MIB;
 const OVERCOMMIT: &str = "method=lazy overcommit=yes adopt=yes";
 /// The only size of `struct page` with which a range can be lazy.
 const STRUCT_PAGE: u64 = 64;
-/// The drivers of device-private memory that the module refuses, in `src/sys/drivers.rs`.
+/// The drivers of device-private memory that the module refuses, in `src/lazy/drivers.rs`.
 const NEVER_LAZY: [&str; 2] = ["nouveau", "test_hmm"];
 
 /// A device of the running system that has, or could have, ZONE_DEVICE memory.

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the hook's files show, and where their requests go.
+
+use super::{
+    info::{self, MoreInfo},
+    numbers,
+    parameters::Switch,
+    writer::{LastError, Writer},
+};
+use crate::{
+    hook::Hook,
+    methods::workers::WorkerPool,
+    report::output::Output,
+    request::setting::{parse_clear, parse_lazy, Setting},
+    sys::fs::{sysfs::WholeRequests, Files},
+    text::{
+        named,
+        refusal::{refusal, Cause, Refusal},
+        Named,
+    },
+};
+use kernel::{prelude::*, sync::Arc, uaccess::UserSliceReader};
+
+named! {
+    /// The files.
+    pub(crate) enum File {
+        Info = "info",
+        Hook = "hook",
+        Binds = "binds",
+        Lazy = "lazy",
+        Error = "error",
+    }
+}
+
+/// The state behind them.
+#[pin_data]
+pub(crate) struct HookFiles {
+    /// The hook.
+    #[pin]
+    pub(crate) hook: Hook,
+    error: Arc<LastError>,
+    more: Option<Arc<dyn MoreInfo>>,
+}
+
+impl HookFiles {
+    /// With the hook off.
+    pub(crate) fn new(
+        pool: Arc<WorkerPool>,
+        is_tried: bool,
+        error: Arc<LastError>,
+        more: Option<Arc<dyn MoreInfo>>,
+    ) -> Result<Arc<Self>> {
+        let hook = Hook::new(pool, is_tried)?;
+        Arc::pin_init(pin_init!(Self { hook <- hook, error, more }), GFP_KERNEL)
+    }
+
+    /// Carries out a request. The first setting that it replaces goes to `replaced`.
+    fn carry_out(
+        &self,
+        file: File,
+        text: &[u8],
+        replaced: &mut Option<Arc<Setting>>,
+    ) -> Result<(), Refusal> {
+        match file {
+            File::Hook => {
+                let old = self
+                    .hook
+                    .set(Arc::new(Setting::parse(text)?, GFP_KERNEL)?)?;
+                replaced.get_or_insert(old);
+                Ok(())
+            }
+            File::Lazy => parse_lazy(text)
+                .and_then(|(action, devices)| self.hook.lazy().serve(action, &devices)),
+            File::Binds => parse_clear(text).map(|()| self.hook.binds().clear()),
+            File::Info | File::Error => Err(refusal!(Invalid, "this file is read-only")),
+        }
+    }
+}
+
+impl Files for HookFiles {
+    type File = File;
+    type Writer = Writer<Option<Arc<Setting>>>;
+
+    fn is_writable(file: File) -> bool {
+        !matches!(file, File::Info | File::Error)
+    }
+
+    fn records(&self, file: File) -> usize {
+        match file {
+            File::Binds => self.hook.binds().records(),
+            _ => 1,
+        }
+    }
+
+    fn show(&self, file: File, record: usize, out: &Output<'_>) -> Result {
+        match file {
+            File::Info => info::show(&self.hook, self.more.as_deref(), out),
+            File::Hook => self.hook.show(out),
+            File::Binds => self.hook.binds().show(record, out),
+            File::Lazy => self.hook.lazy().show(out),
+            File::Error => self.error.show(out),
+        }
+        Ok(())
+    }
+
+    fn write(&self, file: File, writer: &mut Self::Writer, piece: UserSliceReader) -> Result {
+        // The refusal of the whole is the one to report.
+        let undo = |replaced: Option<_>| _ = replaced.map(|old| self.hook.set(old));
+        let result = writer.write(
+            piece,
+            |text, replaced| self.carry_out(file, text, replaced),
+            undo,
+        );
+        result.map_err(|refusal| self.error.report(file, refusal))
+    }
+}
+
+impl WholeRequests for HookFiles {
+    fn serve(&self, file: File, text: &[u8]) -> Result {
+        (self.carry_out(file, text, &mut None)).map_err(|refusal| self.error.report(file, refusal))
+    }
+}
+
+impl Switch for HookFiles {
+    fn number(&self) -> u32 {
+        numbers::number(self.hook.request())
+    }
+
+    fn set_number(&self, number: u32) -> Result {
+        let result = numbers::setting(number).and_then(|it| self.hook.set_by_parameter(it));
+        result.map_err(|refusal| self.error.report(File::Hook, refusal))?;
+        if number != 0 {
+            numbers::log_unused(number);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's parameters, which `parameters.c` declares.
+
+use crate::sys::{query, shim};
+use core::ptr::null_mut;
+use kernel::{
+    bindings,
+    error::from_result,
+    prelude::*,
+    str::{parse_int::ParseInt, BStr},
+    sync::{
+        atomic::{Atomic, Relaxed},
+        Arc,
+    },
+};
+
+pub(crate) use query::{
+    pageinit_adopt as adopt, pageinit_bare_metal as bare_metal,
+    pageinit_hook_threads as hook_threads, pageinit_untried as untried,
+};
+
+/// `max_ram`, `device` and `driver`, each with its name. One that is not given is empty.
+pub(crate) fn texts() -> [(&'static str, &'static BStr); 3] {
+    // SAFETY: They are C strings that are set before the module starts, and are read-only.
+    let [max_ram, device, driver] = unsafe {
+        [
+            shim::pageinit_max_ram,
+            shim::pageinit_device,
+            shim::pageinit_driver,
+        ]
+        .map(|it| CStr::from_char_ptr(it))
+    };
+    [("max_ram", max_ram), ("device", device), ("driver", driver)]
+        .map(|(name, it)| (name, it.as_ref()))
+}
+
+/// What stands behind `hook` once the module has started.
+pub(crate) trait Switch: Send + Sync {
+    /// The number of the present setting.
+    fn number(&self) -> u32;
+    /// Changes to the setting of that number.
+    fn set_number(&self, number: u32) -> Result;
+}
+
+/// The last value that `hook` was given before that.
+static AT_LOAD: Atomic<u32> = Atomic::new(0);
+
+/// Null, or the box of the one [`Connection`]. The lock of the parameters protects it.
+static SWITCH: Atomic<*mut Arc<dyn Switch>> = Atomic::new(null_mut());
+
+/// # Safety
+///
+/// The lock of the parameters is held for `'a`.
+unsafe fn switch<'a>() -> Option<&'a dyn Switch> {
+    // SAFETY: A connection takes its pointer away under the lock.
+    unsafe { SWITCH.load(Relaxed).as_ref() }.map(|it| &**it)
+}
+
+/// # Safety
+///
+/// The kernel calls it with the lock of the parameters held, and with a C string.
+unsafe extern "C" fn set_hook(text: *const c_char, _: *const bindings::kernel_param) -> c_int {
+    // SAFETY: As the caller promises.
+    let (text, switch) = unsafe { (CStr::from_char_ptr(text), switch()) };
+    from_result(|| {
+        let number = u32::from_str(BStr::from_bytes(text.to_bytes().trim_ascii()))?;
+        match switch {
+            Some(switch) => switch.set_number(number)?,
+            None => AT_LOAD.store(number, Relaxed),
+        }
+        Ok(0)
+    })
+}
+
+/// # Safety
+///
+/// The kernel calls it with the lock of the parameters held, and with a page to write.
+unsafe extern "C" fn get_hook(page: *mut c_char, _: *const bindings::kernel_param) -> c_int {
+    // SAFETY: The lock is held.
+    let number = unsafe { switch() }.map_or(hook_at_load(), Switch::number);
+    // SAFETY: The page has room, and the format takes one such number.
+    unsafe { bindings::scnprintf(page, 16, c"%u\n".as_char_ptr(), number) }
+}
+
+#[allow(non_upper_case_globals)] // It is a C name.
+#[no_mangle]
+static pageinit_hook_operations: bindings::kernel_param_ops = bindings::kernel_param_ops {
+    set: Some(set_hook),
+    get: Some(get_hook),
+    ..pin_init::zeroed()
+};
+
+/// The value of `hook` that the module was loaded with.
+pub(crate) fn hook_at_load() -> u32 {
+    AT_LOAD.load(Relaxed)
+}
+
+/// Runs `work` while no parameter is being read or written.
+fn locked(work: impl FnOnce()) {
+    // SAFETY: It is released below.
+    unsafe { shim::pageinit_lock_parameters() };
+    work();
+    // SAFETY: It was taken above.
+    unsafe { shim::pageinit_unlock_parameters() };
+}
+
+/// Sends reads and writes of `hook` to a [`Switch`], once it is connected and until it is dropped.
+pub(crate) struct Connection(KBox<Arc<dyn Switch>>);
+
+impl Connection {
+    /// One that is not connected yet.
+    pub(crate) fn new(switch: Arc<dyn Switch>) -> Result<Self> {
+        Ok(Self(KBox::new(switch, GFP_KERNEL)?))
+    }
+
+    /// Connects it.
+    pub(crate) fn connect(&self) {
+        locked(|| SWITCH.store(core::ptr::from_ref(&*self.0).cast_mut(), Relaxed));
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        locked(|| SWITCH.store(null_mut(), Relaxed));
+    }
+}

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What `auto` may choose from, and its race over the `struct page`s of a benchmark.
+
+use super::{
+    race::{Course, Race, TRIES},
+    round::{Check, Controls, Measurement, Round},
+};
+use crate::{
+    fill::{
+        method::{Choice, Method, Plan},
+        runtime::{Runtime, Stopped},
+        span::BATCH,
+        store::{Filler, Store},
+    },
+    text::Named,
+};
+
+/// A calibration covers at most this many `struct page`s: more than most caches hold.
+const CALIBRATION: u64 = 128 * BATCH;
+
+/// The size class of a fill of `bytes`: the power of two at or below it.
+pub fn class(bytes: u64) -> u32 {
+    bytes.max(1).ilog2()
+}
+
+/// What may enter a race.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rules {
+    /// The most threads.
+    pub threads: u32,
+    /// Whether only stores that a sanitizer sees are allowed.
+    pub instrumented: bool,
+}
+
+impl Rules {
+    fn allow<H: Runtime>(&self, plan: Plan, bytes: u64) -> bool {
+        (plan.is_instrumented() || !self.instrumented)
+            && (bytes >= H::VECTOR_THRESHOLD || !plan.uses_vectors())
+    }
+
+    /// The kinds of `stream` that may fill `bytes`.
+    pub fn streams<'a, H: Runtime>(
+        &'a self,
+        runtime: &'a H,
+        bytes: u64,
+    ) -> impl Iterator<Item = Plan> + Clone + 'a {
+        let available = Store::ALL
+            .iter()
+            .filter(|store| store.is_available(runtime));
+        (available.map(|&store| Plan::Stream(store))).filter(move |&it| self.allow::<H>(it, bytes))
+    }
+}
+
+/// The cost of a trial: nanoseconds for a batch of `struct page`s.
+pub fn cost(ns: u64, struct_pages: u64) -> u64 {
+    let scaled = ns.saturating_mul(BATCH);
+    scaled.checked_div(struct_pages).unwrap_or(scaled)
+}
+
+impl<H: Runtime> Round<'_, H> {
+    /// What is to do the work of `method`. For `auto` and the floors, that is found by
+    /// rounds over the start of the span, which are not reported.
+    #[inline(never)]
+    pub fn choose(
+        &mut self,
+        method: Method,
+        store: Store,
+        rules: &Rules,
+    ) -> Result<Choice, Stopped> {
+        if let Some(plan) = method.plan(store) {
+            return Ok(plan.on(rules.threads));
+        }
+        let (runtime, bytes) = (self.runtime, self.span.bytes());
+        // Short fills are noisy and cheap, so they get more tries.
+        let affordable = (2 * CALIBRATION).checked_div(self.span.struct_pages());
+        let tries = affordable.unwrap_or(0).clamp(5, TRIES as u64) as usize;
+        // Every trial covers the same `struct page`s, as many as a round or more than caches hold.
+        let course = Course {
+            bytes,
+            room: u64::MAX,
+            unit: 0,
+            threads: rules.threads,
+            tries,
+            caches: &|_| 0,
+        };
+        let mut trial = |choice, _| self.trial(choice);
+        let mut race = Race::new(course, &mut trial);
+        let Some(byte) = method.floor() else {
+            let slow = H::OFFSETS.known.then_some(Plan::Slow);
+            let plans = rules
+                .streams(runtime, bytes)
+                .chain([Plan::Template])
+                .chain(slow);
+            let winner = race.run(plans)?;
+            return Ok(winner.map_or(Plan::Slow.on(1), |winner| winner.choice));
+        };
+        let mut candidates = Filler::all()
+            .filter(|filler| filler.can_write(byte, runtime))
+            .map(|filler| Plan::Floor(filler, byte))
+            .filter(|plan| plan.is_instrumented() || !rules.instrumented)
+            .map(|plan| plan.on(rules.threads));
+        let plain = Plan::Floor(Filler::Store(Store::CachedGeneral), byte).on(rules.threads);
+        Ok(race
+            .heat(&mut candidates)?
+            .map_or(plain, |winner| winner.choice))
+    }
+
+    fn trial(&mut self, choice: Choice) -> Result<Option<u64>, Stopped> {
+        let first = self.span.pfns().start;
+        let pfns = first..first + self.span.shape().pages_for(CALIBRATION);
+        let Some(span) = self.span.part(pfns) else {
+            return Ok(None);
+        };
+        let controls = Controls {
+            reader: false,
+            corrupt: None,
+            ..self.controls
+        };
+        let (struct_pages, identity) = (span.struct_pages(), self.identity);
+        let mut round = Round {
+            runtime: self.runtime,
+            span,
+            identity,
+            reference: self.reference,
+            controls,
+        };
+        let Measurement { ns, check, .. } = round.run(choice)?;
+        Ok((!matches!(check, Check::Fail(_))).then_some(cost(ns, struct_pages)))
+    }
+}

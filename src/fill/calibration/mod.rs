@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Times fills, and finds the fastest for a machine.
+
+pub mod auto;
+pub mod placement;
+pub mod race;
+pub mod round;
+pub mod sort;

@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Does the part of a lazy bind that cannot wait: the seed, the recipe and the proof.
+
+use super::{
+    bind::Bind,
+    log::{BindOutcome, Proved},
+    proofs::Proofs,
+    takeover::{Case, Takeover, Writer},
+};
+use crate::{
+    lazy::vmemmap::Vmemmap,
+    methods::{self, in_kernel::Kernel, Ran},
+    report::reason::Reason,
+    request::setting::Replacement,
+    sys::mm::{
+        frames::{Effort, Frame},
+        layout::{BLOCK_PAGES, PFNS_IN_PAGE},
+    },
+};
+
+/// Serves the bind of `vmemmap`. After an error it must be abandoned.
+#[inline(never)]
+pub(super) fn serve(
+    proofs: &Proofs,
+    bind: &mut Bind,
+    vmemmap: &Vmemmap,
+    how: &Replacement,
+) -> Result<BindOutcome, Reason> {
+    let (asked, writer) = (bind.asked().clone(), Writer::Lazily(vmemmap));
+    let cut = |pfn: u64| {
+        pfn.next_multiple_of(PFNS_IN_PAGE.max(1 << asked.order))
+            .min(asked.pfns.end)
+    };
+    // The seed includes the start of a pageblock.
+    let seeded = cut(asked.pfns.start.next_multiple_of(BLOCK_PAGES) + 2);
+    if !vmemmap.populate(asked.pfns.start..seeded, 0, &mut || {
+        Frame::new(asked.node, Effort::Kill)
+    }) {
+        return Err(Reason::NoMemory);
+    }
+    let earlier = proofs.find(how, Case::new(&asked, writer), 0);
+    let runtime = Kernel::uninterruptible();
+    let mut takeover = Takeover::seed(&runtime, bind, seeded)?;
+    takeover.arm(vmemmap, earlier.is_none())?;
+    let proof = match earlier {
+        Some(proof) => proof,
+        None => {
+            // A sample goes on into a part that is written before it is mapped.
+            let unwritten = vmemmap.first_unwritten(seeded).filter(|_| !how.verify);
+            let end = unwritten.map_or(asked.pfns.end, |pfn| cut(pfn + BLOCK_PAGES + 2));
+            let proof = takeover.prove(end, writer, methods::untimed_store(0), how.corrupt)?;
+            proofs.add(proof);
+            proof
+        }
+    };
+    Ok(BindOutcome {
+        threads: takeover.finish(writer, &proof)?,
+        ran: Ran::Lazy,
+        verified: how.verify,
+        proof: if earlier.is_some() {
+            Proved::Earlier
+        } else {
+            Proved::This
+        },
+        reason: None,
+    })
+}

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One intercepted call of `memremap_pages()`, which can be made with its ranges lazy.
+
+use crate::{
+    lazy::{
+        ranges::{Account, LazyRange, Ranges},
+        vmemmap::Style,
+    },
+    report::reason::Reason,
+    sys::{
+        compat::MemremapPages,
+        mm::{
+            owner::{Name, Owner},
+            pagemaps::Pgmap,
+        },
+        redirect::function::{Call, Original},
+        topology::Node,
+    },
+};
+use kernel::{bindings, error::from_err_ptr, prelude::*, sync::Arc};
+
+/// A call in progress.
+///
+/// # Invariants
+///
+/// `pgmap` and `node` are its arguments. `result` is the function's while the pagemap is mapped,
+/// and otherwise an error or nothing.
+pub(crate) struct Memremap<'a> {
+    original: Original<MemremapPages>,
+    pgmap: Pgmap<'a>,
+    node: Node,
+    result: Option<*mut c_void>,
+}
+
+impl Memremap<'_> {
+    /// Lends the call to `handle`, and makes it afterwards unless `handle` has.
+    pub(crate) fn lend(
+        call: Call<'_, MemremapPages>,
+        handle: impl FnOnce(&mut Memremap<'_>),
+    ) -> *mut c_void {
+        let mut call = Memremap {
+            original: call.original(),
+            pgmap: Pgmap(call.subject()),
+            node: Node(call.arguments().1),
+            result: None,
+        };
+        handle(&mut call);
+        call.run();
+        call.result.unwrap_or(EINVAL.to_ptr())
+    }
+
+    /// Makes the call, unless it has been made. Returns whether the pagemap is mapped.
+    pub(crate) fn run(&mut self) -> bool {
+        // SAFETY: It is the intercepted call, and the pagemap is not mapped.
+        let call = || unsafe { self.original.call((self.pgmap.raw(), self.node.0)) };
+        from_err_ptr(*self.result.get_or_insert_with(call)).is_ok()
+    }
+
+    /// Fails the call with `ENOMEM`, unless it has been made.
+    pub(crate) fn refuse(&mut self) {
+        self.result.get_or_insert(ENOMEM.to_ptr());
+    }
+
+    /// What tells it from other calls, as [`Bind::pgmap`](super::bind::Bind::pgmap) does.
+    pub(crate) fn id(&self) -> usize {
+        self.pgmap.id()
+    }
+
+    /// Whether the range holds its own `struct page`s.
+    pub(crate) fn has_altmap(&self) -> bool {
+        self.pgmap.geometry(0..0, self.node).altmap
+    }
+
+    /// `owner`, with the module that makes the call.
+    pub(crate) fn with_module(&self, owner: Owner) -> Owner {
+        let module: Name = self.pgmap.calling_module();
+        Owner { module, ..owner }
+    }
+
+    /// Makes the call with its ranges lazy, and returns them. There are none if the kernel has
+    /// failed it. After an error the call has not been made, or has been undone.
+    pub(crate) fn run_lazily<A: Account>(
+        &mut self,
+        ranges: &Ranges<A>,
+        owner: &Owner,
+        style: Style,
+    ) -> Result<KVec<Arc<LazyRange<A>>>, Reason> {
+        if self.result.is_some() {
+            return Err(Reason::Busy);
+        }
+        let mut made = KVec::with_capacity(self.pgmap.ranges().count(), GFP_KERNEL)?;
+        let mut result = self.pgmap.ranges().try_for_each(|pfns| {
+            let range = ranges.insert(
+                self.pgmap.geometry(pfns, self.node),
+                self.id(),
+                owner,
+                style,
+            )?;
+            made.push_within_capacity(range)
+                .map_err(|_| Reason::NoMemory)
+        });
+        let mut is_mapped = result.is_ok() && self.run();
+        if is_mapped {
+            result = made.iter().try_for_each(|range| range.outcome());
+        }
+        if is_mapped && result.is_err() {
+            // SAFETY: It has been mapped, and no page has been handed out.
+            unsafe { bindings::memunmap_pages(self.pgmap.raw()) };
+            (self.result, is_mapped) = (None, false);
+        }
+        for range in &made {
+            range.end_bind(!is_mapped);
+            if !is_mapped {
+                ranges.remove(range);
+            }
+        }
+        if !is_mapped {
+            made.clear();
+        }
+        result.map(|()| made)
+    }
+}

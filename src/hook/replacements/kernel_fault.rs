@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The replacement that serves a fault on the vmemmap, which would have been an oops.
+
+use super::context::Context;
+use crate::{
+    lazy::{Fault, Supplier},
+    sys::{
+        compat::KernelFault,
+        constants::FAULT_IS_WRITE,
+        live::types::LiveRegs,
+        mm::layout::page_to_pfn,
+        query,
+        redirect::{
+            self,
+            function::{Arguments, Call},
+            Target,
+        },
+        shim,
+    },
+};
+
+/// A kernel data access that has faulted.
+struct Access {
+    pfn: u64,
+    is_write: bool,
+    /// Whether the page was there, but did not allow it.
+    is_forbidden: bool,
+}
+
+#[cfg(CONFIG_X86_64)]
+fn decode((_, code, address): Arguments<KernelFault>) -> Option<Access> {
+    use crate::sys::constants::{FAULT_IS_FORBIDDEN, NOT_KERNEL_DATA};
+    if code as u64 & NOT_KERNEL_DATA != 0 {
+        return None;
+    }
+    Some(Access {
+        pfn: page_to_pfn(address),
+        is_write: code as u64 & FAULT_IS_WRITE != 0,
+        is_forbidden: code as u64 & FAULT_IS_FORBIDDEN != 0,
+    })
+}
+
+#[cfg(CONFIG_ARM64)]
+fn decode((address, syndrome, _): Arguments<KernelFault>) -> Option<Access> {
+    let is_forbidden = query::pageinit_esr_is_forbidden(syndrome);
+    if !is_forbidden && !query::pageinit_esr_is_missing_page(syndrome) {
+        return None;
+    }
+    Some(Access {
+        pfn: page_to_pfn(address),
+        is_write: syndrome as u64 & FAULT_IS_WRITE != 0,
+        is_forbidden,
+    })
+}
+
+fn serve<S: Supplier>(context: &Context<S>, access: &Access, regs: LiveRegs<'_>) -> Option<bool> {
+    let Access { pfn, is_write, .. } = *access;
+    let fault = Fault {
+        pfn,
+        is_write,
+        caller: query::pageinit_instruction_pointer(regs),
+    };
+    let ranges = &context.ranges;
+    if query::pageinit_regs_irqs_disabled(regs)
+        || query::pageinit_is_atomic()
+        || ranges.with(pfn, |it| !it.is_overcommitted())?
+    {
+        return ranges.with(pfn, |range| context.supplier.serve_at_once(range, fault));
+    }
+    // SAFETY: The code that faulted had interrupts on, and this runs on its task's stack.
+    let flags = unsafe { shim::pageinit_local_irq_allow() };
+    let is_served = ranges
+        .find(pfn)
+        .map(|range| context.supplier.serve(&range, fault));
+    // SAFETY: These are the flags from above.
+    unsafe { shim::pageinit_local_irq_put_back(flags) };
+    is_served
+}
+
+// SAFETY: The function returns for a fault that has been dealt with, and the access is retried.
+// On arm64 it comes before the warning about a spurious fault, which the loser of a race would get.
+unsafe impl<S: Supplier> Target<Context<S>> for KernelFault {
+    fn wants(context: &Context<S>, arguments: impl FnOnce() -> Arguments<Self>) -> bool {
+        // Only the page that an overcommitted range lends is read-only.
+        decode(arguments()).is_some_and(|access| {
+            let is_expected =
+                |is_overcommitted| !access.is_forbidden || (access.is_write && is_overcommitted);
+            context
+                .ranges
+                .with(access.pfn, |range| is_expected(range.is_overcommitted()))
+                == Some(true)
+        })
+    }
+
+    fn replace(context: &Context<S>, call: Call<'_, Self>) {
+        let access = decode(call.arguments());
+        if access.and_then(|access| serve(context, &access, call.subject())) != Some(true) {
+            // An oops ends the task, and nothing may wait for that.
+            redirect::uncounted::<Self>(|| call.proceed());
+        }
+    }
+}

@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Puts the replacements in place, as many as a setting needs.
+
+mod binds;
+mod context;
+#[cfg_attr(
+    not(all(CONFIG_DAX = "y", CONFIG_FS_DAX, CONFIG_MEMORY_FAILURE)),
+    allow(dead_code)
+)]
+mod dax;
+mod kernel_fault;
+
+pub(crate) use context::Handler;
+
+use crate::{
+    lazy::{
+        ranges::{Level, Ranges},
+        Supplier,
+    },
+    planted::Planted,
+    report::reason::Reason,
+    sys::{
+        compat, query,
+        redirect::{
+            self,
+            attach::{self, MISSES_INLINED_CALLS},
+            function::{Function, Known, Words},
+            Redirects, Table,
+        },
+    },
+};
+use context::Context;
+use kernel::{prelude::*, sync::Arc};
+
+/// Runs the last block first.
+macro_rules! backwards {
+    () => {};
+    ($first:block $($rest:block)*) => {
+        backwards! { $($rest)* }
+        $first
+    };
+}
+
+/// Lists the hooked functions, each under the first level that needs it. Those of DAX faults are
+/// called most and come last, so a call is looked for from the end.
+macro_rules! hooks {
+    ($($(#[$condition:meta])? $level:ident: $function:ident,)+) => {
+        const LEVELS: &[Level] = &[$($(#[$condition])? Level::$level,)+];
+
+        impl<S: Supplier> Table for Context<S> {
+            const FUNCTIONS: &'static [fn() -> &'static Function] = &[$($(#[$condition])? compat::$function::function,)+];
+
+            #[inline]
+            unsafe fn divert(&self, site: usize, arguments: impl Fn() -> Words) -> Option<usize> {
+                backwards! {$({
+                    $(#[$condition])?
+                    if site == compat::$function::function().site.get() {
+                        // SAFETY: It is a call of that function.
+                        return unsafe { redirect::catch::<Self, compat::$function>(self, arguments) };
+                    }
+                })+}
+                None
+            }
+        }
+    };
+}
+
+hooks! {
+    Init: InitZoneDevice,
+    Named: DevmMemremap,
+    Lazy: MemremapPages,
+    Lazy: MoveToZone,
+    Lazy: RemoveSection,
+    #[cfg(CONFIG_DEBUG_VM)]
+    Lazy: InitPoison,
+    Lazy: KernelFault,
+    Lazy: PopulateSection,
+    #[cfg(CONFIG_DAX = "y")]
+    Entries: PgoffToPhys,
+    #[cfg(CONFIG_MEMORY_FAILURE)]
+    Cache: MemoryFailure,
+    #[cfg(CONFIG_FS_DAX)]
+    Cache: EvictInodes,
+    #[cfg(CONFIG_FS_DAX)]
+    Cache: SyncFault,
+    #[cfg(CONFIG_FS_DAX)]
+    Cache: FileFault,
+    #[cfg(CONFIG_FS_DAX)]
+    Cache: DirectAccess,
+    #[cfg(CONFIG_DAX = "y")]
+    Cache: DaxReadUnlock,
+}
+
+/// How many functions `level` hooks.
+fn count(level: Level) -> usize {
+    LEVELS.iter().take_while(|&&it| it <= level).count()
+}
+
+/// Each function that can be hooked, and what stands in the way of that.
+pub(crate) fn functions<S: Supplier>() -> impl Iterator<Item = (&'static str, Option<Reason>)> {
+    let functions = Context::<S>::FUNCTIONS.iter().map(|function| function());
+    functions.map(|it| (it.name.to_str().unwrap_or_default(), attach::site(it).err()))
+}
+
+/// What stands in the way of `level`, if anything does.
+pub(crate) fn obstacle<S: Supplier>(level: Level) -> Option<Reason> {
+    // An inlined call escapes its hook, and Xen must be told of each new page table.
+    // As a module, DAX could be unloaded under its hooks.
+    if level >= Level::Lazy && (MISSES_INLINED_CALLS || Planted::Lto.is_on()) {
+        Some(Reason::Lto)
+    } else if level >= Level::Lazy && (query::pageinit_is_xen_pv() || Planted::XenPv.is_on()) {
+        Some(Reason::XenPv)
+    } else if level >= Level::Entries && !cfg!(CONFIG_DAX = "y") {
+        Some(Reason::NotTraceable)
+    } else {
+        functions::<S>()
+            .take(count(level))
+            .find_map(|(_, obstacle)| obstacle)
+    }
+}
+
+/// The hooks that are in place. Dropping it waits for every replacement.
+///
+/// # Invariants
+///
+/// The functions of `level` are redirected. It is dropped only when no range is unfinished, since
+/// such a range holds the module.
+pub(crate) struct Hooks<S: Supplier> {
+    redirects: Redirects<Context<S>>,
+    level: Level,
+}
+
+impl<S: Supplier> Hooks<S> {
+    /// With nothing hooked.
+    pub(crate) fn new(
+        handler: Arc<dyn Handler>,
+        supplier: Arc<S>,
+        ranges: Arc<Ranges<S::Account>>,
+    ) -> Result<Self> {
+        let context = Context {
+            handler,
+            supplier,
+            ranges,
+        };
+        Ok(Self {
+            redirects: Redirects::new(Arc::new(context, GFP_KERNEL)?)?,
+            level: Level::Off,
+        })
+    }
+
+    /// How much is hooked.
+    pub(crate) fn level(&self) -> Level {
+        self.level
+    }
+
+    /// Hooks as much of `wanted` as this kernel allows, and fails only if that is nothing.
+    /// Hooks that an unfinished range needs stay, and so do the others beside them.
+    pub(crate) fn set(&mut self, wanted: Level) -> Result<(), Reason> {
+        if wanted < self.level.min(Level::Lazy) {
+            self.lower(wanted);
+        }
+        let mut lack = Reason::Busy;
+        for level in [
+            Level::Cache,
+            Level::Entries,
+            Level::Lazy,
+            Level::Named,
+            Level::Init,
+        ] {
+            if self.level < level && level <= wanted {
+                match obstacle::<S>(level).map_or_else(|| self.redirects.set(count(level)), Err) {
+                    Ok(()) => self.level = level,
+                    Err(reason) => lack = reason,
+                }
+            }
+        }
+        if self.level == Level::Off && wanted != Level::Off {
+            return Err(lack);
+        }
+        if wanted >= Level::Lazy {
+            // SAFETY: By the invariant, and only `lower` takes hooks away.
+            unsafe { self.redirects.context().ranges.admit(self.level, lack) };
+        }
+        Ok(())
+    }
+
+    fn lower(&mut self, level: Level) {
+        let ranges = self.redirects.context().ranges.clone();
+        if !ranges.retire() {
+            return;
+        }
+        if ranges.all().next().is_some() {
+            // A task that faulted before the end may have been switched out on its way to the handler.
+            query::pageinit_synchronize_rcu_tasks();
+        }
+        if self.redirects.set(count(level)).is_ok() {
+            self.level = level;
+            ranges.dax.reset();
+        }
+        ranges.all().for_each(|range| ranges.remove(&range));
+    }
+}
+
+impl<S: Supplier> Drop for Hooks<S> {
+    fn drop(&mut self) {
+        self.lower(Level::Off);
+    }
+}

@@ -1,0 +1,340 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Adds, arms and removes the sections of a lazy range.
+
+use super::{
+    held::{Held, Loan},
+    Backing, Recipes, Vmemmap, CACHE,
+};
+use crate::{
+    fill::Run,
+    lazy::states::section::{Entry, State},
+    report::reason::Reason,
+    sys::{
+        machine::{self, IrqsOff},
+        mm::{
+            frames::{self, Effort, Frame},
+            layout::{
+                pfn_to_page, RawPage, Recipe, OFFSETS, PFNS_IN_PAGE, SECTION_PAGES,
+                SUBSECTION_PAGES, TABLE_ENTRIES,
+            },
+            pageblock::MigrateType,
+            present::Present,
+            tables::{self, vmemmap_address, Mapping, Pmd},
+        },
+        query,
+    },
+};
+use core::ops::Range;
+use kernel::{bindings::vmem_altmap, prelude::*};
+
+/// A call that adds one section, or a part of one.
+///
+/// # Invariants
+///
+/// It is in progress, under the hotplug lock. `pfns` lie in one section of the range, and follow
+/// those of the call before. `altmap` is the range's.
+pub(crate) struct Addition<'a> {
+    pfns: Range<u64>,
+    altmap: Option<&'a mut vmem_altmap>,
+}
+
+impl Addition<'_> {
+    /// # Safety
+    ///
+    /// These are the arguments of `__populate_section_memmap()`, which has not returned, and the
+    /// result is given only to a range of its pagemap.
+    pub(crate) unsafe fn new(pfns: Range<u64>, altmap: *mut vmem_altmap) -> Self {
+        // SAFETY: It is null or the caller's to change.
+        let altmap = unsafe { altmap.as_mut() };
+        Self { pfns, altmap }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.pfns.end - self.pfns.start == SECTION_PAGES
+    }
+
+    /// Takes the next huge page of the altmap as the kernel would, if it is aligned and fits.
+    fn take_from_altmap(&mut self) -> Option<u64> {
+        let altmap = self.altmap.as_mut()?;
+        let used = altmap.alloc + altmap.align;
+        let next = (altmap.base_pfn + altmap.reserve + used) as u64;
+        if next % TABLE_ENTRIES != 0 || used + TABLE_ENTRIES as c_ulong > altmap.free {
+            return None;
+        }
+        altmap.alloc += TABLE_ENTRIES as c_ulong;
+        Some(next)
+    }
+}
+
+impl Vmemmap {
+    /// Whether it is being bound for the pagemap `pgmap`.
+    pub(crate) fn is_binding_for(&self, pgmap: usize) -> bool {
+        self.pgmap == pgmap && self.is_binding() && self.outcome.as_ref().is_none()
+    }
+
+    /// Makes the absent section of `pfns` ours, with `mapped` pages that have a frame.
+    pub(super) fn own_section(&self, pfns: &Range<u64>, mapped: u64, is_armed: bool) {
+        if let Some((_, section)) = self.section(pfns.start) {
+            self.outstanding
+                .fetch_add((pfns.end - pfns.start) / PFNS_IN_PAGE - mapped);
+            section.add(State {
+                is_armed,
+                mapped,
+                ..State::default()
+            });
+        }
+    }
+
+    /// Adds a whole section with nothing mapped, if `pmd` is free and there is `mapping` for it.
+    #[inline]
+    fn mark(
+        &self,
+        addition: &mut Addition<'_>,
+        pmd: Pmd,
+        mapping: impl FnOnce(&mut Addition<'_>) -> Option<Mapping>,
+    ) -> bool {
+        if pmd.get() != Mapping::None {
+            return false;
+        }
+        let Some(mapping) = mapping(addition) else {
+            return false;
+        };
+        // SAFETY: The entry is this section's, and stays not valid.
+        unsafe { pmd.set(mapping) };
+        self.latest_pmd.store(pmd.address());
+        self.own_section(&addition.pfns, 0, false);
+        true
+    }
+
+    /// Does the work of `addition` if that needs no allocation. It does not sleep.
+    #[inline]
+    pub(crate) fn add_quickly(&self, addition: &mut Addition<'_>) -> bool {
+        // SAFETY: Sections are added in order, so the table is that of the section before.
+        let Some(pmd) = (unsafe { Pmd::after(self.latest_pmd.load()) }) else {
+            return false;
+        };
+        addition.is_whole()
+            && self.mark(addition, pmd, |addition| match self.backing {
+                Backing::Huge => addition.take_from_altmap().map(Mapping::Reserved),
+                _ => Some(Mapping::Vacant),
+            })
+    }
+
+    /// Does the work of `addition`. `by_kernel` has the kernel map some of its PFNs, and says whether
+    /// that worked, as this does. It gets no PFN twice: Linux 7.4 fails for a tail that is mapped.
+    pub(crate) fn add(
+        &self,
+        addition: &mut Addition<'_>,
+        by_kernel: impl Fn(Range<u64>) -> bool,
+    ) -> bool {
+        let pfns = addition.pfns.clone();
+        let address = vmemmap_address(pfns.start);
+        if !addition.is_whole() && !self.is_overcommitted() {
+            return by_kernel(pfns);
+        }
+        // The kernel maps the first section, and any that needs higher tables.
+        if self.latest_pmd.load() != 0 && addition.is_whole() && self.add_unmapped(addition) {
+            return true;
+        }
+        let pages = if self.backing == Backing::Huge {
+            SECTION_PAGES
+        } else {
+            SUBSECTION_PAGES
+        };
+        // For a later part of a gigantic page, the kernel would read the section before.
+        if (self.geometry.shares_tails && self.units(pfns.clone()).start != pfns.start)
+            || !by_kernel(pfns.start..pfns.start + pages)
+        {
+            return false;
+        }
+        if self.latest_pmd.load() == 0 && !self.shares_tails_as_the_kernel_does(pfns.start) {
+            self.conclude(Err(Reason::Unsupported));
+            let rest = pfns.start + pages..pfns.end;
+            return rest.is_empty() || by_kernel(rest);
+        }
+        // SAFETY: The hotplug lock is held.
+        let Some(pmd) = (unsafe { Pmd::at(address) }) else {
+            return false;
+        };
+        self.latest_pmd.store(pmd.address());
+        let Some(ptes) = pmd.ptes().filter(|_| self.backing != Backing::Huge) else {
+            self.ram_pages
+                .fetch_add(u64::from(!self.geometry.altmap) * TABLE_ENTRIES);
+            self.own_section(&pfns, (pfns.end - pfns.start) / PFNS_IN_PAGE, false);
+            return true;
+        };
+        for pfn in (pfns.start + pages..pfns.end).step_by(PFNS_IN_PAGE as usize) {
+            // SAFETY: The entry is this range's, and stays not valid.
+            unsafe { ptes.at(vmemmap_address(pfn)).set(Some(Entry::Vacant)) };
+        }
+        let mapped = pages / PFNS_IN_PAGE;
+        self.ram_pages.fetch_add(
+            1 + if self.geometry.shares_tails {
+                2
+            } else {
+                mapped
+            },
+        );
+        self.own_section(&pfns, mapped, false);
+        if self.is_overcommitted() {
+            let _ = self.hold(pfns.start, |held| held.reset_stamps());
+        }
+        true
+    }
+
+    fn add_unmapped(&self, addition: &mut Addition<'_>) -> bool {
+        let node = self.geometry.node;
+        let table = || {
+            let table = Frame::new(node, Effort::Kill)?.into_table(|_| 0);
+            self.ram_pages.fetch_add(1);
+            Some(table.into_pfn())
+        };
+        // SAFETY: The hotplug lock is held, and the table is zeroed.
+        let Some(pmd) = (unsafe { Pmd::make(vmemmap_address(addition.pfns.start), table) }) else {
+            return false;
+        };
+        self.mark(addition, pmd, |addition| match self.backing {
+            Backing::Huge if self.geometry.altmap => {
+                addition.take_from_altmap().map(Mapping::Reserved)
+            }
+            Backing::Huge => {
+                let frame = frames::huge(node)?;
+                self.ram_pages.fetch_add(TABLE_ENTRIES);
+                Some(Mapping::Reserved(frame))
+            }
+            _ => Some(Mapping::Vacant),
+        })
+    }
+
+    /// Whether the subsection at `pfn`, which the kernel has mapped, has tails only of its own.
+    fn shares_tails_as_the_kernel_does(&self, pfn: u64) -> bool {
+        if !self.geometry.shares_tails {
+            return true;
+        }
+        // SAFETY: The kernel has just mapped it, and no section is removed during the bind.
+        let present = unsafe { Present::new(pfn..pfn + SUBSECTION_PAGES) };
+        let tails = present.walk(vmemmap_address(pfn + PFNS_IN_PAGE));
+        let references = tails.map(|it| tables::references(it.pfn));
+        references == (SUBSECTION_PAGES / PFNS_IN_PAGE).checked_sub(1)
+    }
+
+    /// Cuts `altmap` short, so that the kernel writes only a seed of its own `struct page`s.
+    pub(crate) fn seed_altmap(&self, altmap: &mut vmem_altmap, migrate_type: MigrateType) {
+        if !self.style.verify {
+            altmap.free = altmap.free.min(2 * PFNS_IN_PAGE as c_ulong);
+        }
+        let first = (altmap.base_pfn + altmap.reserve) as u64;
+        let seed = first..first + altmap.free as u64;
+        self.populate(seed.clone(), 0, &mut || None);
+        self.altmap_seed.populate((seed, migrate_type));
+    }
+
+    /// What [`Vmemmap::seed_altmap`] has had the kernel write.
+    pub(crate) fn altmap_seed(&self) -> Option<(Range<u64>, MigrateType)> {
+        self.altmap_seed.as_ref().cloned()
+    }
+
+    /// Whether what it writes during its bind is zeroed first.
+    pub(crate) fn is_proving(&self) -> bool {
+        self.zeros.as_ref().is_some()
+    }
+
+    /// The stores of a task.
+    pub(crate) fn store(&self) -> crate::fill::Store {
+        self.style.bulk
+    }
+
+    /// Makes the page that is lent to readers, from the data's `recipe`. Compound pages differ
+    /// from one another, so there it shows single pages.
+    pub(super) fn prepare_loan(&self, recipe: &Recipe) -> Result<(), Reason> {
+        let new = || Frame::new(self.geometry.node, Effort::Kill).ok_or(Reason::NoMemory);
+        let mut idle = recipe.at(self.geometry.pfns.start);
+        idle[OFFSETS.flags / 8] &= !OFFSETS.head;
+        let words = size_of::<RawPage>() as u64 / 8;
+        let page = new()?.into_table(|index| idle[(index % words) as usize] as usize);
+        let table =
+            new()?.into_table(|_| query::pageinit_make_read_only_pte(page.pfn() as c_ulong));
+        self.loan.populate(Loan { page, table });
+        Ok(())
+    }
+
+    /// Writes all that is mapped, sections that are the kernel's included. From now on a page is
+    /// written before it is mapped. With `proves`, all that the bind writes is zeroed first.
+    ///
+    /// # Safety
+    ///
+    /// The caller is in the range's own call of `memmap_init_zone_device()`, and `recipes` are for
+    /// PFNs of the range.
+    pub(crate) unsafe fn arm(&self, recipes: Recipes, proves: bool) -> Result<(), Reason> {
+        if self.is_overcommitted() {
+            self.prepare_loan(&recipes.data.1)?;
+        }
+        if proves {
+            self.zeros
+                .populate(KBox::new(Recipe::constant(0), GFP_KERNEL)?);
+        }
+        self.recipes.populate(recipes);
+        for (pfns, section) in self
+            .each_section()
+            .filter(|(_, section)| !section.arm_if_unmapped())
+        {
+            self.with_bulk_stores(|stores| {
+                let Some(contents) = self.contents(stores) else {
+                    return;
+                };
+                // SAFETY: The bind's `struct page`s are the caller's, and the kernel has mapped a
+                // section that is absent.
+                unsafe {
+                    match section.peek() {
+                        Some(_) => _ = self.hold(pfns.start, |held| held.arm(contents)),
+                        None => contents.write(&mut Run::new(pfn_to_page(pfns.start), pfns)),
+                    }
+                }
+            });
+            machine::cond_resched();
+        }
+        Ok(())
+    }
+
+    /// Notes how its call of `memmap_init_zone_device()` went. Returns `false` if it had one before.
+    pub(crate) fn conclude(&self, outcome: Result<(), Reason>) -> bool {
+        self.outcome.populate(outcome)
+    }
+
+    /// What was noted there.
+    pub(crate) fn outcome(&self) -> Result<(), Reason> {
+        self.outcome.copy().unwrap_or(Err(Reason::Unsupported))
+    }
+
+    /// Hands the section of `pfn` back to the kernel, which is about to free what has a frame.
+    ///
+    /// # Safety
+    ///
+    /// The caller is in `sparse_remove_section()` for the range's part of that section.
+    pub(crate) unsafe fn remove(&self, pfn: u64) {
+        let Some((pfns, section)) = self.section(pfn) else {
+            return;
+        };
+        let last = IrqsOff::with(|cpu| {
+            section.remove(cpu, |state| {
+                // SAFETY: We hold the section, which was added as `Held` requires, and store nothing.
+                let held = unsafe { Held::new(pfns.clone(), state, None, self.loan.as_ref()) };
+                if let Some(mut held) = held {
+                    held.hand_back();
+                }
+                *state
+            })
+        });
+        if let Ok(last) = last {
+            if last.is_lent {
+                tables::flush_tlbs();
+            }
+            self.count_down((pfns.end - pfns.start) / PFNS_IN_PAGE - last.mapped);
+        }
+        if pfns.end == self.geometry.all.end && !self.is_binding() {
+            let _sweeping = self.sweeping.lock();
+            self.clear(CACHE);
+        }
+    }
+}

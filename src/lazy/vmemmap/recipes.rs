@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the `struct page`s of a lazy range hold.
+
+use crate::{
+    fill::{write, Run, Stores},
+    lazy::{drivers::Users, states::idle::Significant},
+    sys::{
+        compat,
+        constants::{INDEX, STALE_FLAGS},
+        mm::layout::{RawPage, Recipe, OFFSETS},
+    },
+};
+use core::ops::Range;
+use kernel::prelude::*;
+
+/// The recipes of a range, each with the PFNs that it is for.
+pub(crate) struct Recipes {
+    /// For the pages that hold an altmap. Those before them are never initialized.
+    pub(crate) altmap: Option<(Range<u64>, KBox<Recipe>)>,
+    /// For all later ones.
+    pub(crate) data: (Range<u64>, KBox<Recipe>),
+}
+
+impl Recipes {
+    /// Writes `run` by the recipes, or `instead` of each by that one.
+    pub(super) fn write(
+        &self,
+        run: &mut Run<'_, RawPage>,
+        stores: Stores<'_>,
+        instead: Option<&Recipe>,
+    ) {
+        for (pfns, recipe) in Iterator::chain(self.altmap.iter(), [&self.data]) {
+            write::stream_to(run.part(pfns.clone()), instead.unwrap_or(recipe), stores);
+        }
+    }
+}
+
+/// The bits in which an idle `struct page` must equal its recipe.
+///
+/// The others are left over from its last use. They are either written again before the next, or
+/// only hints. That was read in the source of the tested series, so elsewhere every bit counts.
+pub(super) fn significant(users: Users) -> Significant<RawPage> {
+    let all = RawPage::default().map(|_| u64::MAX);
+    let mut head = all;
+    if users != Users::Driver && compat::is_tried() {
+        head[OFFSETS.flags / 8] &= !STALE_FLAGS;
+        match users {
+            // Fields of a large folio's tails stay here when it is taken apart.
+            Users::Files => head[OFFSETS.zone_device_data / 8] = 0,
+            // Each fault sets both if `mapping` is null, and nothing clears them.
+            _ => (head[OFFSETS.mapping / 8], head[INDEX as usize / 8]) = (0, 0),
+        }
+    }
+    Significant { head, tail: all }
+}
+
+/// The few words that show whether a `struct page` is mapped, pinned or part of a large folio.
+pub(super) fn telling() -> Significant<RawPage> {
+    let mut head = RawPage::default();
+    (head[OFFSETS.refcount / 8], head[OFFSETS.compound_info / 8]) = (u64::MAX, u64::MAX);
+    Significant {
+        head,
+        tail: RawPage::default(),
+    }
+}

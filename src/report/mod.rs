@@ -1,0 +1,6 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What every file that the module shows is made of.
+
+pub(crate) mod output;
+pub(crate) mod reason;

@@ -1,0 +1,326 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What is written to the hook's files.
+
+use crate::{
+    base::Message,
+    fill::{method::Method, store::Store},
+    text::{
+        self, keys, named,
+        refusal::{ensure, refusal, Cause, Refusal},
+        Named, Words, MAX_NAME,
+    },
+};
+use core::fmt::{self, Write};
+
+/// The most threads on one range.
+pub const MAX_THREADS: u32 = 256;
+
+/// How the hook does the kernel's work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Replacement {
+    /// Any but a floor.
+    pub method: Method,
+    /// The thread count, if it is named.
+    pub threads: Option<u32>,
+    /// The stores of `stream`, if they are named.
+    pub store: Option<Store>,
+    /// Whether every bind is compared in full with the kernel's result.
+    pub verify: bool,
+    /// Whether stores may bypass a sanitizer.
+    pub force: bool,
+    /// The offset of a byte to flip in what is about to be compared.
+    pub corrupt: Option<u64>,
+    /// For `lazy`: whether a worker writes what nobody has touched.
+    pub background: bool,
+    /// For `lazy`: whether vmemmap in RAM is allocated only when it is used.
+    pub overcommit: bool,
+}
+
+impl Replacement {
+    /// `method`, with everything else left at its default.
+    pub fn new(method: Method) -> Self {
+        Self {
+            method,
+            threads: None,
+            store: None,
+            verify: false,
+            force: false,
+            corrupt: None,
+            background: true,
+            overcommit: false,
+        }
+    }
+}
+
+/// What the hook does. It displays as the request that makes it so.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HookRequest {
+    /// Nothing is hooked.
+    Off,
+    /// The kernel's routine is timed.
+    Observe,
+    /// The kernel's routine is replaced.
+    Replace(Replacement),
+}
+
+impl fmt::Display for HookRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let how = match self {
+            Self::Off => return f.write_str("off"),
+            Self::Observe => return f.write_str("observe"),
+            Self::Replace(how) => how,
+        };
+        write!(f, "method={}", how.method)?;
+        if let Some(threads) = how.threads {
+            write!(f, " threads={threads}")?;
+        }
+        if let Some(store) = how.store {
+            write!(f, " store={store}")?;
+        }
+        if !how.background {
+            f.write_str(" background=no")?;
+        }
+        if how.overcommit {
+            f.write_str(" overcommit=yes")?;
+        }
+        if how.verify {
+            f.write_str(" verify=yes")?;
+        }
+        if how.force {
+            f.write_str(" force=yes")?;
+        }
+        how.corrupt.map_or(Ok(()), |at| write!(f, " corrupt={at}"))
+    }
+}
+
+/// Names of devices or drivers, between commas.
+#[derive(Default)]
+pub struct Names(Message);
+
+impl Names {
+    fn parse(key: &str, value: &str) -> Result<Self, Refusal> {
+        for name in value.split(',') {
+            ensure!(
+                !name.is_empty(),
+                Invalid,
+                "the {key} list has an empty item; put no space after a comma"
+            );
+            ensure!(
+                name.len() <= MAX_NAME
+                    && name
+                        .bytes()
+                        .all(|it| it.is_ascii_graphic() && !b"/=\"'".contains(&it)),
+                Invalid,
+                "{key} '{name:.40}' is no name; write it as sysfs does, with no path and no quotes"
+            );
+        }
+        let mut names = Message::default();
+        (names.write_str(value)).map_err(|_| refusal!(NoMemory, "out of memory"))?;
+        Ok(Self(names))
+    }
+
+    /// Each of them.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.as_str().split_terminator(',')
+    }
+
+    /// Whether none is given.
+    pub fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
+    /// Whether `name` is one of them, or none is given.
+    pub fn select(&self, name: &str) -> bool {
+        self.is_empty() || self.iter().any(|it| it == name)
+    }
+}
+
+/// The hook's whole setting. It displays as the request that makes it.
+pub struct Setting {
+    /// What the hook does.
+    pub request: HookRequest,
+    /// The only devices that it does so for, if any are named.
+    pub devices: Names,
+    /// The drivers that are lazy, besides those that always are.
+    pub drivers: Names,
+    /// The most bytes that overcommitted ranges keep together, or 0 for no limit.
+    pub max_ram: u64,
+    /// Whether ranges that are bound already are taken over.
+    pub adopt: bool,
+}
+
+impl Setting {
+    /// `request`, for every device.
+    pub fn new(request: HookRequest) -> Self {
+        Self {
+            request,
+            devices: Names::default(),
+            drivers: Names::default(),
+            max_ram: 0,
+            adopt: false,
+        }
+    }
+
+    /// How it makes binds lazy, if it does.
+    pub fn lazy(&self) -> Option<&Replacement> {
+        match &self.request {
+            HookRequest::Replace(how) if how.method == Method::Lazy => Some(how),
+            _ => None,
+        }
+    }
+
+    /// Reads a request.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
+        let words = Words::new(bytes)?;
+        if words.is("off") {
+            return Ok(Self::new(HookRequest::Off));
+        }
+        if let Some(rest) = words.after("observe") {
+            return Ok(Self {
+                devices: devices(rest)?,
+                ..Self::new(HookRequest::Observe)
+            });
+        }
+        ensure!(
+            bytes.contains(&b'='),
+            Invalid,
+            "'{:.24}' is no setting; write off, observe or method=NAME, such as method=auto or method=lazy",
+            words.first()
+        );
+        let (setting, how) = Self::parse_keys(words)?;
+        ensure!(
+            how.method.floor().is_none(),
+            Invalid,
+            "method floor writes no struct pages, so it cannot serve a bind"
+        );
+        ensure!(
+            how.method == Method::Lazy
+                || (how.background && !how.overcommit && setting.drivers.is_empty()),
+            Invalid,
+            "background, overcommit and driver are options of method=lazy"
+        );
+        ensure!(
+            how.overcommit || (setting.max_ram == 0 && !setting.adopt),
+            Invalid,
+            "max_ram and adopt need method=lazy overcommit=yes"
+        );
+        Ok(setting)
+    }
+
+    fn parse_keys(words: Words<'_>) -> Result<(Self, Replacement), Refusal> {
+        keys! {
+            Method = "method", Threads = "threads", Store = "store", Verify = "verify",
+            Force = "force", Corrupt = "corrupt", Background = "background",
+            Overcommit = "overcommit", Device = "device", Driver = "driver",
+            MaxRam = "max_ram", Adopt = "adopt",
+        }
+        let mut method = None;
+        let (mut setting, mut how) = (Self::new(HookRequest::Off), Replacement::new(Method::Auto));
+        words.each(|key: Key, value| {
+            let name = key.name();
+            match key {
+                Key::Method => method = Some(Method::parse(name, value)?),
+                Key::Threads => how.threads = Some(text::count(name, value, MAX_THREADS)?),
+                Key::Store => how.store = Some(Store::parse(name, value)?),
+                Key::Verify => how.verify = text::switch(name, value)?,
+                Key::Force => how.force = text::switch(name, value)?,
+                Key::Corrupt => how.corrupt = Some(text::size(name, value)?),
+                Key::Background => how.background = text::switch(name, value)?,
+                Key::Overcommit => how.overcommit = text::switch(name, value)?,
+                Key::Device => setting.devices = Names::parse(name, value)?,
+                Key::Driver => setting.drivers = Names::parse(name, value)?,
+                Key::MaxRam => setting.max_ram = cap(value)?,
+                Key::Adopt => setting.adopt = text::switch(name, value)?,
+            }
+            Ok(())
+        })?;
+        how.method =
+            method.ok_or_else(|| refusal!(Invalid, "write off, observe or method=NAME"))?;
+        setting.request = HookRequest::Replace(how);
+        Ok((setting, how))
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.request)?;
+        if self.max_ram > 0 {
+            write!(f, " max_ram={}", self.max_ram)?;
+        }
+        for (key, names) in [("device", &self.devices), ("driver", &self.drivers)] {
+            if !names.is_empty() {
+                write!(f, " {key}={}", names.0.as_str())?;
+            }
+        }
+        if self.adopt {
+            f.write_str(" adopt=yes")?;
+        }
+        Ok(())
+    }
+}
+
+impl PartialEq for Setting {
+    fn eq(&self, other: &Self) -> bool {
+        (self.request, self.max_ram, self.adopt) == (other.request, other.max_ram, other.adopt)
+            && self.devices.iter().eq(other.devices.iter())
+            && self.drivers.iter().eq(other.drivers.iter())
+    }
+}
+
+/// Reads the value of `max_ram`. Less than a page can only be a number whose unit is missing.
+fn cap(value: &str) -> Result<u64, Refusal> {
+    let bytes = text::size("max_ram", value)?;
+    ensure!(
+        bytes == 0 || bytes >= 4096,
+        Invalid,
+        "max_ram={value} is {bytes} bytes, which is less than a page; give a unit, as in max_ram={bytes}M"
+    );
+    Ok(bytes)
+}
+
+/// Reads words that may only name devices.
+fn devices(words: Words<'_>) -> Result<Names, Refusal> {
+    keys! { Device = "device" }
+    let mut devices = Names::default();
+    words.each(|key: Key, value| {
+        devices = Names::parse(key.name(), value)?;
+        Ok(())
+    })?;
+    Ok(devices)
+}
+
+named! {
+    /// What can be done to lazy ranges.
+    pub enum LazyAction {
+        /// Write all that is unwritten.
+        Finish = "finish",
+        /// Give back all that can be.
+        Reclaim = "reclaim",
+        /// Read one unwritten `struct page` of each.
+        Touch = "touch",
+        /// The same on every CPU at once, in interrupt context.
+        Race = "race",
+    }
+}
+
+/// Reads a request to the `lazy` file: what to do, and to which devices.
+pub fn parse_lazy(bytes: &[u8]) -> Result<(LazyAction, Names), Refusal> {
+    let words = Words::new(bytes)?;
+    for &action in LazyAction::ALL {
+        if let Some(rest) = words.after(action.name()) {
+            return Ok((action, devices(rest)?));
+        }
+    }
+    Err(refusal!(Invalid, "write finish, reclaim, touch or race"))
+}
+
+/// Accepts only `clear`.
+pub fn parse_clear(bytes: &[u8]) -> Result<(), Refusal> {
+    ensure!(
+        Words::new(bytes)?.is("clear"),
+        Invalid,
+        "the only request here is 'clear'"
+    );
+    Ok(())
+}

@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Pages of RAM that hold a vmemmap, or its tables.
+
+use super::{
+    layout::{page_to_pfn, pfn_to_page, PAGE_SIZE, TABLE_ENTRIES},
+    tables,
+};
+use crate::{
+    base::AtomicWord,
+    fill::store,
+    sys::{
+        constants::{ALLOCATE_OR_FAIL, ALLOCATE_OR_KILL, ALLOCATE_WITHOUT_IO},
+        query, shim,
+        topology::Node,
+    },
+};
+use core::{mem::ManuallyDrop, slice};
+use kernel::{alloc::AllocError, bindings, prelude::*, transmute::FromBytes};
+
+/// How far an allocation goes.
+#[derive(Clone, Copy)]
+pub(crate) enum Effort {
+    /// It does not sleep, and only tries the allocator's locks, so any context may ask.
+    NoWaiting,
+    /// It reclaims without I/O, for a caller whose locks are not known.
+    NoIo,
+    /// It reclaims and swaps, but fails before anything is killed.
+    Reclaim,
+    /// It goes as far as the OOM killer.
+    Kill,
+}
+
+impl Effort {
+    /// Its GFP flags, if it may sleep.
+    pub(crate) fn flags(self) -> Option<u32> {
+        match self {
+            Self::NoWaiting => None,
+            Self::NoIo => Some(ALLOCATE_WITHOUT_IO as u32),
+            Self::Reclaim => Some(ALLOCATE_OR_FAIL as u32),
+            Self::Kill => Some(ALLOCATE_OR_KILL as u32),
+        }
+    }
+}
+
+/// A reference to a page of RAM.
+///
+/// # Invariants
+///
+/// We hold one to the page of this number, which came from the allocator. If it is the last, no
+/// TLB knows the page as part of the vmemmap.
+pub(crate) struct Reference(u64);
+
+/// A new page of RAM, with any contents.
+///
+/// # Invariants
+///
+/// Nobody else has the page.
+pub(crate) struct Frame(Reference);
+
+fn allocated(page: *mut bindings::page) -> Option<u64> {
+    if page.is_null() {
+        return None;
+    }
+    Some(page_to_pfn(page as usize))
+}
+
+/// Allocates the huge page of a section, for the kernel's teardown to free.
+pub(crate) fn huge(node: Node) -> Option<u64> {
+    allocated(query::pageinit_alloc_pages(
+        node.0,
+        ALLOCATE_OR_FAIL as u32,
+        TABLE_ENTRIES.ilog2(),
+    ))
+}
+
+impl Frame {
+    /// Allocates one, on `node` if it can.
+    pub(crate) fn new(node: Node, effort: Effort) -> Option<Self> {
+        let page = match effort.flags() {
+            Some(flags) => query::pageinit_alloc_pages(node.0, flags, 0),
+            None => query::pageinit_alloc_page_nolock(node.0),
+        };
+        allocated(page).map(Reference).map(Self)
+    }
+
+    /// Has `write` fill it, and orders that before whatever maps it.
+    pub(crate) fn fill<T: FromBytes>(self, write: impl FnOnce(&mut [T])) -> Reference {
+        let first = query::pageinit_pfn_to_virt(self.0 .0 as c_ulong).cast();
+        // SAFETY: The page is ours alone, and any bytes are a `T`.
+        write(unsafe { slice::from_raw_parts_mut(first, PAGE_SIZE as usize / size_of::<T>()) });
+        store::fence();
+        self.0
+    }
+
+    /// Makes a page table of it. `entry` gives the value at each index.
+    pub(crate) fn into_table(self, entry: impl Fn(u64) -> usize) -> Reference {
+        self.fill(|table: &mut [usize]| {
+            for (index, place) in (0..TABLE_ENTRIES).zip(table) {
+                *place = entry(index);
+            }
+        })
+    }
+}
+
+impl Reference {
+    /// # Safety
+    ///
+    /// The caller gives up a reference to the page. If that is the last, no TLB knows the page.
+    pub(crate) unsafe fn from_pfn(pfn: u64) -> Self {
+        Self(pfn)
+    }
+
+    pub(crate) fn pfn(&self) -> u64 {
+        self.0
+    }
+
+    /// Hands it to a page table.
+    pub(crate) fn into_pfn(self) -> u64 {
+        ManuallyDrop::new(self).0
+    }
+
+    /// Drops it, and returns whether it was the last.
+    pub(crate) fn put(self) -> bool {
+        tables::references(self.0) == 1
+    }
+}
+
+impl Clone for Reference {
+    fn clone(&self) -> Self {
+        // SAFETY: By the invariant the page has a reference.
+        unsafe { shim::pageinit_page_ref_add(pfn_to_page(self.0).cast(), 1) };
+        Self(self.0)
+    }
+}
+
+impl Drop for Reference {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::__free_pages(pfn_to_page(self.0).cast(), 0) };
+    }
+}
+
+/// Frames that are set aside, and that any context can take.
+///
+/// # Invariants
+///
+/// Each slot is 0, or the number of a [`Frame`] that it owns.
+#[derive(Default)]
+pub(crate) struct Stock {
+    slots: KVVec<AtomicWord>,
+    /// Where the next search starts.
+    turn: AtomicWord,
+}
+
+impl Stock {
+    /// An empty one with room for `count`.
+    pub(crate) fn new(count: usize) -> Result<Self, AllocError> {
+        let mut slots = KVVec::with_capacity(count, GFP_KERNEL)?;
+        for _ in 0..count {
+            slots.push(AtomicWord::default(), GFP_KERNEL)?;
+        }
+        Ok(Self {
+            slots,
+            turn: AtomicWord::default(),
+        })
+    }
+
+    /// Takes a frame, if there is one.
+    pub(crate) fn take(&self) -> Option<Frame> {
+        let turn = (self.turn.fetch_add(1) as usize).checked_rem(self.slots.len())?;
+        let (before, after) = self.slots.split_at(turn);
+        Iterator::chain(after.iter(), before).find_map(|slot| match slot.load() {
+            0 => None,
+            pfn => slot.cmpxchg(pfn, 0).ok().map(Reference).map(Frame),
+        })
+    }
+
+    /// Fills each empty slot from `allocate`, until that fails. Returns whether it is full.
+    pub(crate) fn fill(&self, mut allocate: impl FnMut() -> Option<Frame>) -> bool {
+        for slot in self.slots.iter().filter(|slot| slot.load() == 0) {
+            let Some(frame) = allocate() else {
+                return false;
+            };
+            if slot.cmpxchg(0, frame.0.pfn()).is_ok() {
+                // INVARIANT: The slot takes it over.
+                frame.0.into_pfn();
+            }
+        }
+        true
+    }
+
+    /// Frees all that it holds.
+    pub(crate) fn empty(&self) {
+        while self.take().is_some() {}
+    }
+}
+
+impl Drop for Stock {
+    fn drop(&mut self) {
+        self.empty();
+    }
+}
+
+#[kunit_tests(pageinit_stock)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_frame_is_given_once_and_then_replaced() -> Result {
+        let stock = Stock::new(64)?;
+        for taken in [64, 3, 64] {
+            assert!(stock.fill(|| Frame::new(Node::ANY, Effort::Kill)));
+            assert_eq!((0..taken).filter_map(|_| stock.take()).count(), taken);
+            assert_eq!(stock.take().is_none(), taken == 64);
+        }
+        Ok(())
+    }
+}

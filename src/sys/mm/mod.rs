@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Pages, page tables and pagemaps.
+
+pub(crate) mod frames;
+pub(crate) mod layout;
+pub(crate) mod memory_type;
+pub(crate) mod notifiers;
+pub(crate) mod owner;
+pub(crate) mod pageblock;
+pub(crate) mod pagemaps;
+pub(crate) mod present;
+pub(crate) mod tables;
+pub(crate) mod walkers;

@@ -6,7 +6,7 @@ use super::parameters;
 use crate::{
     fill::{Method, Store},
     hook::{bind, replacements, Hook, MAX_BINDS},
-    lazy::{ranges::Level, Supply},
+    lazy::ranges::Level,
     methods::in_kernel::Kernel,
     report::{output::Output, reason::ReasonSuffix},
     request::setting::MAX_THREADS,
@@ -95,7 +95,7 @@ pub(crate) fn show(hook: &Hook, more: Option<&dyn MoreInfo>, out: &Output<'_>) {
         more.show(out);
     }
     hook.auto_cache().show("hook", out);
-    for (name, lack) in replacements::functions::<Supply>() {
+    for (name, lack) in replacements::functions() {
         offer(out, "function", name, lack);
     }
     let (refused, (mismatches, missed)) = (hook.lazy().refused(), hook.binds().totals());

@@ -4,7 +4,7 @@
 
 use super::{
     bind::Pace,
-    handler::Shared,
+    handler::Handler,
     log::{BindOutcome, BindRecord},
 };
 use crate::{
@@ -25,20 +25,20 @@ fn is_meant(setting: &Setting, range: &BoundRange) -> bool {
 }
 
 /// Adopts the ranges that `setting` is meant for, and records what became of each.
-pub(super) fn adopt(shared: &Shared, setting: &Setting) -> Result<(), Refusal> {
+pub(super) fn adopt(handler: &Handler, setting: &Setting) -> Result<(), Refusal> {
     let visit = |range: BoundRange| {
-        if !is_meant(setting, &range) || shared.lazy.holds(&range) {
+        if !is_meant(setting, &range) || handler.lazy.holds(&range) {
             return;
         }
         let began = machine::now();
-        let work = match shared.lazy.adopt(&range, setting) {
+        let work = match handler.lazy.adopt(&range, setting) {
             Ok(()) => BindOutcome {
                 ran: Ran::Adopted,
                 ..BindOutcome::kernels(None)
             },
             Err(reason) => BindOutcome::kernels(Some(reason)),
         };
-        shared.binds.add(BindRecord {
+        handler.binds.add(BindRecord {
             asked: range.geometry().clone(),
             method: Some(Method::Lazy),
             work,
@@ -52,7 +52,7 @@ pub(super) fn adopt(shared: &Shared, setting: &Setting) -> Result<(), Refusal> {
 }
 
 /// Logs and counts the ranges that `setting` would have served, had it come sooner.
-pub(super) fn report(shared: &Shared, setting: &Setting) {
+pub(super) fn report(handler: &Handler, setting: &Setting) {
     // Without the memory for this there is only less to read.
     let _ = pagemaps::each_bound(|range| {
         if !is_meant(setting, &range) {
@@ -71,6 +71,6 @@ pub(super) fn report(shared: &Shared, setting: &Setting) {
                 geometry.pfns.start
             )
         );
-        shared.binds.miss(geometry);
+        handler.binds.miss(geometry);
     });
 }

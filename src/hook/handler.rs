@@ -10,7 +10,6 @@ use super::{
     log::{BindOutcome, BindRecord, Binds},
     memremap::Memremap,
     proofs::Proofs,
-    replacements::Handler,
     takeover,
 };
 use crate::{
@@ -39,7 +38,7 @@ pub(super) struct Current {
 
 /// What binds in progress share with the files.
 #[pin_data]
-pub(super) struct Shared {
+pub(super) struct Handler {
     #[pin]
     pub(super) current: Mutex<Current>,
     #[pin]
@@ -55,7 +54,7 @@ pub(super) struct Shared {
     pool: Arc<WorkerPool>,
 }
 
-impl Shared {
+impl Handler {
     pub(super) fn new(pool: Arc<WorkerPool>, is_tried: bool) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             current <- new_mutex!(Current::default()),
@@ -102,7 +101,7 @@ impl Shared {
         setting: &Setting,
     ) -> Result<(), Reason> {
         let style = self.lazy.style_for(owner, setting)?;
-        let ranges = match call.run_lazily(self.lazy.ranges(), owner, style) {
+        let ranges = match call.run_lazily(&self.lazy.ranges, owner, style) {
             // The kernel's own way would need far more memory.
             Err(Reason::NoMemory) if style.overcommit && !call.has_altmap() => {
                 self.lazy.refuse_bind(owner);
@@ -156,7 +155,7 @@ impl Shared {
 
     /// Returns `None` if the bind is undone. It is made again then, and that is the one to record.
     fn serve_lazily(&self, bind: &mut Bind, how: &Replacement) -> Option<BindOutcome> {
-        let range = self.lazy.ranges().find(bind.asked().all.start)?;
+        let range = self.lazy.ranges.find(bind.asked().all.start)?;
         if !range.is_binding_for(bind.pgmap()) {
             return None;
         }
@@ -165,15 +164,10 @@ impl Shared {
             .inspect_err(|&why| takeover::abandon(bind, &range, why))
             .ok()
     }
-}
 
-fn by_kernel(bind: &mut Bind, reason: Option<Reason>) -> BindOutcome {
-    bind.run_kernel();
-    BindOutcome::kernels(reason)
-}
-
-impl Handler for Shared {
-    fn name(&self, pgmap: usize, owner: Owner, map: &mut dyn FnMut()) {
+    /// A driver names the device of the pagemap `pgmap`. Unless this runs `map`, which maps it,
+    /// that is done afterwards.
+    pub(super) fn name(&self, pgmap: usize, owner: Owner, map: &mut dyn FnMut()) {
         self.calls.during(
             Call {
                 owner,
@@ -183,7 +177,8 @@ impl Handler for Shared {
         );
     }
 
-    fn map(&self, memremap: &mut Memremap<'_>) {
+    /// A pagemap is mapped. Unless this runs the call, that is done afterwards.
+    pub(super) fn map(&self, memremap: &mut Memremap<'_>) {
         let mut call = self.call(memremap.id());
         let Some(setting) = call.setting.clone().filter(|it| it.lazy().is_some()) else {
             return;
@@ -201,7 +196,8 @@ impl Handler for Shared {
         }
     }
 
-    fn initialize(&self, bind: &mut Bind) {
+    /// One of its ranges is initialized. Unless this completes the bind, the kernel does the work.
+    pub(super) fn initialize(&self, bind: &mut Bind) {
         let Call {
             owner,
             setting,
@@ -236,4 +232,9 @@ impl Handler for Shared {
             time: machine::unix_time(),
         });
     }
+}
+
+fn by_kernel(bind: &mut Bind, reason: Option<Reason>) -> BindOutcome {
+    bind.run_kernel();
+    BindOutcome::kernels(reason)
 }

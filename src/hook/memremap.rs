@@ -3,10 +3,7 @@
 //! One intercepted call of `memremap_pages()`, which can be made with its ranges lazy.
 
 use crate::{
-    lazy::{
-        ranges::{Account, LazyRange, Ranges},
-        vmemmap::Style,
-    },
+    lazy::{range::LazyRange, ranges::Ranges, vmemmap::Style},
     report::reason::Reason,
     sys::{
         compat::MemremapPages,
@@ -80,12 +77,12 @@ impl Memremap<'_> {
 
     /// Makes the call with its ranges lazy, and returns them. There are none if the kernel has
     /// failed it. After an error the call has not been made, or has been undone.
-    pub(crate) fn run_lazily<A: Account>(
+    pub(crate) fn run_lazily(
         &mut self,
-        ranges: &Ranges<A>,
+        ranges: &Ranges,
         owner: &Owner,
         style: Style,
-    ) -> Result<KVec<Arc<LazyRange<A>>>, Reason> {
+    ) -> Result<KVec<Arc<LazyRange>>, Reason> {
         if self.result.is_some() {
             return Err(Reason::Busy);
         }

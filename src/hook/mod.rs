@@ -18,7 +18,7 @@ mod takeover;
 pub(crate) use log::MAX_BINDS;
 
 use crate::{
-    lazy::{drivers, ranges::Level, Lazy, Supply},
+    lazy::{drivers, ranges::Level, Lazy},
     methods::{self, auto_cache::AutoCache, workers::WorkerPool},
     report::{
         output::Output,
@@ -28,7 +28,7 @@ use crate::{
     sys::machine,
     text::refusal::{ensure, refusal, Cause, Refusal},
 };
-use handler::{Current, Shared};
+use handler::{Current, Handler};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -45,8 +45,8 @@ use replacements::Hooks;
 pub(crate) struct Hook {
     /// Held across a change of setting. Binds never take it.
     #[pin]
-    hooks: Mutex<Hooks<Supply>>,
-    shared: Arc<Shared>,
+    hooks: Mutex<Hooks>,
+    handler: Arc<Handler>,
     /// How many settings have replaced the kernel's work. The first reports the binds before it.
     replacements: Atomic<u64>,
 }
@@ -77,13 +77,9 @@ pub(crate) fn check(setting: &Setting) -> Result<(), Refusal> {
 impl Hook {
     /// Off.
     pub(crate) fn new(pool: Arc<WorkerPool>, is_tried: bool) -> Result<impl PinInit<Self>> {
-        let shared = Arc::pin_init(Shared::new(pool, is_tried), GFP_KERNEL)?;
-        let hooks = Hooks::new(
-            shared.clone(),
-            shared.lazy.supply(),
-            shared.lazy.ranges().clone(),
-        )?;
-        Ok(pin_init!(Self { hooks <- new_mutex!(hooks), shared, replacements: Atomic::new(0) }))
+        let handler = Arc::pin_init(Handler::new(pool, is_tried), GFP_KERNEL)?;
+        let hooks = Hooks::new(handler.clone())?;
+        Ok(pin_init!(Self { hooks <- new_mutex!(hooks), handler, replacements: Atomic::new(0) }))
     }
 
     /// Changes the setting, and returns the old one. `off` waits for binds in progress. Any setting
@@ -92,7 +88,7 @@ impl Hook {
     pub(crate) fn set(&self, setting: Arc<Setting>) -> Result<Arc<Setting>, Refusal> {
         check(&setting)?;
         let (lazy, off) = (
-            &self.shared.lazy,
+            &self.handler.lazy,
             Arc::new(Setting::new(HookRequest::Off), GFP_KERNEL)?,
         );
         let mut hooks = self.hooks.lock();
@@ -103,7 +99,7 @@ impl Hook {
             _ => Level::Named,
         };
         if level != Level::Off {
-            self.shared.binds.allocate()?;
+            self.handler.binds.allocate()?;
         }
         // All that can fail comes while the setting is still the old one.
         let _pause = if level < Level::Lazy {
@@ -125,7 +121,7 @@ impl Hook {
             disarmed: None,
             obstacle: setting.lazy().and_then(|_| self.obstacle_to(Level::Lazy)),
         };
-        let old = core::mem::replace(&mut *self.shared.current.lock(), current)
+        let old = core::mem::replace(&mut *self.handler.current.lock(), current)
             .setting
             .unwrap_or(off);
         if *old != *setting {
@@ -137,9 +133,9 @@ impl Hook {
         let is_first = matches!(setting.request, HookRequest::Replace(_))
             && self.replacements.fetch_add(1, Relaxed) == 0;
         if setting.adopt {
-            earlier::adopt(&self.shared, &setting)?;
+            earlier::adopt(&self.handler, &setting)?;
         } else if is_first {
-            earlier::report(&self.shared, &setting);
+            earlier::report(&self.handler, &setting);
         }
         Ok(old)
     }
@@ -148,13 +144,13 @@ impl Hook {
     /// Linux may have changed what a bind does, so there it only observes.
     pub(crate) fn set_by_parameter(&self, mut setting: Setting) -> Result<(), Refusal> {
         let is_untried =
-            !self.shared.lazy.is_tried && matches!(setting.request, HookRequest::Replace(_));
+            !self.handler.lazy.is_tried && matches!(setting.request, HookRequest::Replace(_));
         if is_untried {
             setting = Setting::new(HookRequest::Observe);
         }
         self.set(Arc::new(setting, GFP_KERNEL)?)?;
         if is_untried {
-            self.shared.current.lock().disarmed = Some(Reason::UntriedKernel);
+            self.handler.current.lock().disarmed = Some(Reason::UntriedKernel);
             pr_notice!(
                 "hook: observe reason=untried-kernel: pageinit has not been tested on this series of Linux; \
                  to replace the kernel's work anyway, write a method to the hook file\n"
@@ -176,13 +172,13 @@ impl Hook {
 
     /// Why the hooks of `level`, which serve lazy ranges, cannot be had.
     pub(crate) fn obstacle_to(&self, level: Level) -> Option<Reason> {
-        let untried = (!self.shared.lazy.is_tried).then_some(Reason::UntriedKernel);
-        replacements::obstacle::<Supply>(level).or(untried)
+        let untried = (!self.handler.lazy.is_tried).then_some(Reason::UntriedKernel);
+        replacements::obstacle(level).or(untried)
     }
 
     /// What it does now.
     pub(crate) fn request(&self) -> HookRequest {
-        let current = self.shared.current.lock();
+        let current = self.handler.current.lock();
         let setting = current.setting.as_ref();
         setting.map_or(HookRequest::Off, |setting| setting.request)
     }
@@ -191,7 +187,7 @@ impl Hook {
     pub(crate) fn show(&self, out: &Output<'_>) {
         let Current {
             setting, disarmed, ..
-        } = self.shared.current.lock().clone();
+        } = self.handler.current.lock().clone();
         match setting {
             Some(setting) => writeln!(out, "{}{}", *setting, ReasonSuffix(disarmed)),
             None => writeln!(out, "off{}", ReasonSuffix(disarmed)),
@@ -200,17 +196,17 @@ impl Hook {
 
     /// The calls that it has seen.
     pub(crate) fn binds(&self) -> &Binds {
-        &self.shared.binds
+        &self.handler.binds
     }
 
     /// The ranges that it has left unwritten.
     pub(crate) fn lazy(&self) -> &Lazy {
-        &self.shared.lazy
+        &self.handler.lazy
     }
 
     /// What `auto` has chosen for them.
     pub(crate) fn auto_cache(&self) -> &AutoCache {
-        &self.shared.auto_cache
+        &self.handler.auto_cache
     }
 }
 
@@ -218,6 +214,6 @@ impl Hook {
 impl PinnedDrop for Hook {
     fn drop(self: Pin<&mut Self>) {
         // No range is unfinished, or the module would be held. Nor can one begin, since it is going.
-        self.shared.lazy.stop();
+        self.handler.lazy.stop();
     }
 }

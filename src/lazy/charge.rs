@@ -6,7 +6,7 @@
 //! and none can, each is charged to the cgroup that last asked for it. A job that has pinned more
 //! than its limit then meets its own cgroup's OOM killer, and not that of the whole machine.
 
-use super::account::Range;
+use super::range::LazyRange;
 use crate::{
     base::AtomicWord,
     sys::{machine, mm::frames::Effort},
@@ -50,7 +50,7 @@ impl Charger {
 
     /// Charges the frames of `range`, up to the first that fits only after a kill. Returns whether
     /// a job may have been killed.
-    fn charge(&self, range: &Range) -> bool {
+    fn charge(&self, range: &LazyRange) -> bool {
         let (mut hopeless, mut count) = ([0; MOST_HOPELESS], 0);
         for mut debt in range.debts() {
             self.step();
@@ -79,7 +79,7 @@ impl Charger {
     /// Charges what is left of `ranges`. After a kill it calls `shrink`, and returns what that freed.
     pub(super) fn collect(
         &self,
-        mut ranges: impl Iterator<Item = Arc<Range>>,
+        mut ranges: impl Iterator<Item = Arc<LazyRange>>,
         shrink: impl Fn() -> u64,
     ) -> u64 {
         let has_killed = ranges.any(|range| self.charge(&range));

@@ -2,7 +2,7 @@
 
 //! Writes all that is unwritten of a range: on request, or by workers at idle priority.
 
-use super::{account::Range, supply::Supply, vmemmap::Sweep};
+use super::{range::LazyRange, supply::Supply, vmemmap::Sweep};
 use crate::{
     fill::{calibration::placement, Stopped},
     methods::placement::Placement,
@@ -20,7 +20,7 @@ use kernel::{prelude::*, sync::Arc};
 
 /// Writes the section that is `index` after the first, if there is one.
 fn populate_section(
-    range: &Range,
+    range: &LazyRange,
     index: u64,
     allocate: &mut dyn FnMut() -> Option<Frame>,
 ) -> Option<bool> {
@@ -33,7 +33,7 @@ fn populate_section(
 }
 
 /// The frames that it takes to finish `range`.
-fn frames_to_finish(range: &Range) -> u64 {
+fn frames_to_finish(range: &LazyRange) -> u64 {
     match (range.is_overcommitted(), range.geometry().shares_tails) {
         (false, _) => 0,
         (true, true) => (2 * range.unwritten()) >> range.geometry().order,
@@ -42,7 +42,11 @@ fn frames_to_finish(range: &Range) -> u64 {
 }
 
 /// Returns whether there was enough memory.
-fn write_all(supply: &Supply, range: &Range, stopped: &dyn Fn() -> bool) -> Result<bool, Stopped> {
+fn write_all(
+    supply: &Supply,
+    range: &LazyRange,
+    stopped: &dyn Fn() -> bool,
+) -> Result<bool, Stopped> {
     let emergencies = supply.reclaimer.emergencies.load();
     let allocate = &mut || {
         let is_calm = supply.reclaimer.emergencies.load() == emergencies;
@@ -68,7 +72,7 @@ fn write_all(supply: &Supply, range: &Range, stopped: &dyn Fn() -> bool) -> Resu
 /// Finishes `range`. If its frames do not fit, it stays lazy, and those just taken are given back.
 pub(super) fn finish(
     supply: &Supply,
-    range: &Range,
+    range: &LazyRange,
     stopped: &dyn Fn() -> bool,
 ) -> Result<(), Refusal> {
     let needed = frames_to_finish(range);
@@ -100,7 +104,7 @@ pub(super) fn finish(
 
 /// The body of a worker. Each takes the next section that no other has, and then whatever one that
 /// lost its CPU has left. The range has its memory already.
-fn work(range: &Range) {
+fn work(range: &LazyRange) {
     /// Even an idle task gets a slice now and then, so it lets the probe end first.
     const DELAY_MS: u32 = 100;
     kthread::sleep(DELAY_MS);
@@ -115,7 +119,7 @@ fn work(range: &Range) {
 
 /// Starts `count` workers, or as many as suit the machine. Each gets the CPUs of one last-level
 /// cache, in the order in which a fill would.
-pub(super) fn start_workers(range: &Arc<Range>, count: Option<u32>) -> Result {
+pub(super) fn start_workers(range: &Arc<LazyRange>, count: Option<u32>) -> Result {
     /// An altmap may be persistent memory, which more writers slow down.
     const MOST_UNASKED: u32 = 4;
     let node = range.geometry().node;

@@ -4,12 +4,12 @@
 //!
 //! This is all policy, and has no `unsafe` code. `sys::vmemmap` has the mechanism.
 
-mod account;
 mod charge;
 pub(crate) mod dax;
 pub(crate) mod drivers;
 mod faults;
 mod finish;
+pub(crate) mod range;
 pub(crate) mod ranges;
 mod reclaim;
 mod services;
@@ -18,7 +18,7 @@ pub(crate) mod states;
 mod supply;
 pub(crate) mod vmemmap;
 
-pub(crate) use supply::{Fault, Purpose, Supplier, Supply};
+pub(crate) use supply::{Fault, Purpose, Supply};
 
 use crate::{
     fill::{Runtime, Store},
@@ -35,7 +35,6 @@ use crate::{
     },
     text::refusal::{ensure, refusal, Cause, Refusal},
 };
-use account::{Range, Ranges};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -45,6 +44,7 @@ use ranges::Level;
 use reclaim::Reclaimer;
 use services::Overcommit;
 use vmemmap::Style;
+use {range::LazyRange, ranges::Ranges};
 
 fn style(how: &Replacement) -> Style {
     let streams = !machine::SANITIZED || how.force;
@@ -75,7 +75,9 @@ impl Drop for Pause<'_> {
 /// The lazy ranges, and the `lazy` file.
 #[pin_data]
 pub(crate) struct Lazy {
-    supply: Arc<Supply>,
+    pub(crate) ranges: Arc<Ranges>,
+    /// What finds their memory.
+    pub(crate) supply: Arc<Supply>,
     #[pin]
     services: Mutex<(Option<Notifier>, Option<Overcommit>)>,
     /// Whether the module has been tested on this series of Linux.
@@ -85,27 +87,12 @@ pub(crate) struct Lazy {
 impl Lazy {
     /// With no range.
     pub(crate) fn new(is_tried: bool) -> impl PinInit<Self, Error> {
-        let supply = || {
-            Arc::pin_init(
-                Supply::new(Arc::pin_init(Reclaimer::new(Ranges::new()?), GFP_KERNEL)?),
-                GFP_KERNEL,
-            )
-        };
         try_pin_init!(Self {
-            supply: supply()?,
+            ranges: Ranges::new()?,
+            supply: Arc::pin_init(Supply::new(Arc::pin_init(Reclaimer::new(ranges.clone()), GFP_KERNEL)?), GFP_KERNEL)?,
             services <- new_mutex!((None, None)),
             is_tried,
         })
-    }
-
-    /// What finds their memory.
-    pub(crate) fn supply(&self) -> Arc<Supply> {
-        self.supply.clone()
-    }
-
-    /// The list of them.
-    pub(crate) fn ranges(&self) -> &Arc<Ranges> {
-        &self.supply.reclaimer.ranges
     }
 
     /// Starts what the ranges of `level` need, unless it is running.
@@ -157,7 +144,7 @@ impl Lazy {
     }
 
     /// Starts the workers of a range that has been bound, if it is to have any.
-    pub(crate) fn start_workers(&self, range: &Arc<Range>, how: &Replacement) {
+    pub(crate) fn start_workers(&self, range: &Arc<LazyRange>, how: &Replacement) {
         if how.background && range.is_unfinished() && !range.is_overcommitted() {
             // Without a worker the range is still written as it is touched.
             let _ = finish::start_workers(range, how.threads);
@@ -166,7 +153,7 @@ impl Lazy {
 
     /// Whether `bound` is lazy already.
     pub(crate) fn holds(&self, bound: &BoundRange) -> bool {
-        self.ranges()
+        self.ranges
             .with(bound.geometry().all.start, |range| range.is_unfinished())
             == Some(true)
     }
@@ -177,7 +164,7 @@ impl Lazy {
         if bound.geometry().altmap {
             return Err(Reason::MapDev);
         }
-        let range = self.ranges().adopt(bound, style(how))?;
+        let range = self.ranges.adopt(bound, style(how))?;
         self.supply
             .reclaimer
             .give_back_all(false, &|it| core::ptr::eq(it, &*range));
@@ -185,8 +172,8 @@ impl Lazy {
         Ok(())
     }
 
-    fn selected<'a>(&'a self, devices: &'a Names) -> impl Iterator<Item = Arc<Range>> + 'a {
-        self.ranges()
+    fn selected<'a>(&'a self, devices: &'a Names) -> impl Iterator<Item = Arc<LazyRange>> + 'a {
+        self.ranges
             .all()
             .filter(|range| range.holds_module() && devices.select(range.name().as_str()))
     }
@@ -199,8 +186,8 @@ impl Lazy {
 
     /// Finishes the ranges of `devices`, and keeps new ones from beginning.
     pub(crate) fn finish_for(&self, devices: &Names) -> Result<Pause<'_>, Refusal> {
-        self.ranges().pause(true);
-        let pause = Pause(self.ranges());
+        self.ranges.pause(true);
+        let pause = Pause(&self.ranges);
         self.finish(devices)?;
         Ok(pause)
     }
@@ -209,7 +196,7 @@ impl Lazy {
     fn check_devices(&self, devices: &Names) -> Result<(), Refusal> {
         for device in devices.iter() {
             let mut is_known = self
-                .ranges()
+                .ranges
                 .all()
                 .any(|range| range.name().as_str() == device);
             if !is_known {
@@ -249,6 +236,6 @@ impl Lazy {
     /// Prints the file.
     pub(crate) fn show(&self, out: &Output<'_>) {
         self.selected(&Names::default())
-            .for_each(|range| account::show(&range, out));
+            .for_each(|range| range::show(&range, out));
     }
 }

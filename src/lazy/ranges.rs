@@ -4,6 +4,7 @@
 
 use super::{
     dax::Dax,
+    range::LazyRange,
     vmemmap::{Style, Sweep, Vmemmap},
 };
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
         query,
     },
 };
-use core::{marker::PhantomData, mem::ManuallyDrop, ops::Deref, ptr};
+use core::{marker::PhantomData, mem::ManuallyDrop, ptr};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -44,43 +45,16 @@ pub(crate) enum Level {
     Cache,
 }
 
-/// What the owner of the ranges keeps with each.
-pub(crate) trait Account: Send + Sync + Sized + 'static {
-    /// That of a new range.
-    fn new() -> impl PinInit<Self>;
-
-    /// Its range is being taken off the list, by a task.
-    fn close(&self);
-}
-
-/// A vmemmap, and its account.
-#[pin_data]
-pub(crate) struct LazyRange<A> {
-    #[pin]
-    vmemmap: Vmemmap,
-    /// What its owner keeps.
-    #[pin]
-    pub(crate) account: A,
-}
-
-impl<A> Deref for LazyRange<A> {
-    type Target = Vmemmap;
-
-    fn deref(&self) -> &Vmemmap {
-        &self.vmemmap
-    }
-}
-
 /// Null, or a pointer to a range.
-struct Slot<A>(AtomicWord, PhantomData<Arc<LazyRange<A>>>);
+struct Slot(AtomicWord, PhantomData<Arc<LazyRange>>);
 
-impl<A> Slot<A> {
+impl Slot {
     #[inline]
-    fn get(&self) -> *mut LazyRange<A> {
-        self.0.load() as *mut LazyRange<A>
+    fn get(&self) -> *mut LazyRange {
+        self.0.load() as *mut LazyRange
     }
 
-    fn set(&self, range: *const LazyRange<A>) {
+    fn set(&self, range: *const LazyRange) {
         self.0.store(range as u64);
     }
 }
@@ -105,8 +79,8 @@ struct Admission {
 ///   taken out. Those from `used` on are null. They change only under the lock of `admission`.
 /// - The hooks of `admission.level` are in place, and every unfinished range has those it needs.
 #[pin_data]
-pub(crate) struct Ranges<A: Account> {
-    slots: [Slot<A>; MAX_RANGES],
+pub(crate) struct Ranges {
+    slots: [Slot; MAX_RANGES],
     used: AtomicWord,
     /// How many of them need the hooks of DAX faults.
     with_entries: AtomicWord,
@@ -116,7 +90,7 @@ pub(crate) struct Ranges<A: Account> {
     pub(crate) dax: Dax,
 }
 
-impl<A: Account> Ranges<A> {
+impl Ranges {
     /// None, and nothing hooked.
     pub(crate) fn new() -> Result<Arc<Self>> {
         let ranges = pin_init!(Self {
@@ -170,10 +144,10 @@ impl<A: Account> Ranges<A> {
         pgmap: usize,
         owner: &Owner,
         style: Style,
-    ) -> Result<Arc<LazyRange<A>>, Reason> {
+    ) -> Result<Arc<LazyRange>, Reason> {
         let vmemmap = Vmemmap::new(geometry, pgmap, owner, style)?;
-        let range = pin_init!(LazyRange { vmemmap <- vmemmap, account <- A::new() });
-        let range: Arc<LazyRange<A>> =
+        let range = LazyRange::new(vmemmap);
+        let range: Arc<LazyRange> =
             Arc::pin_init(range, GFP_KERNEL).map_err(|_| Reason::NoMemory)?;
         let needs = match (range.needs_entries(), range.is_overcommitted()) {
             (false, _) => Level::Lazy,
@@ -185,7 +159,7 @@ impl<A: Account> Ranges<A> {
             return Err(admission.lack);
         }
         let pfns = &range.geometry().all;
-        let overlaps = |it: &LazyRange<A>| {
+        let overlaps = |it: &LazyRange| {
             it.geometry().all.start < pfns.end && pfns.start < it.geometry().all.end
         };
         let index = self.slots.iter().position(|slot| slot.get().is_null());
@@ -204,7 +178,7 @@ impl<A: Account> Ranges<A> {
     }
 
     /// Takes `range` off the list, if it is finished and still there.
-    pub(crate) fn remove(&self, range: &LazyRange<A>) {
+    pub(crate) fn remove(&self, range: &LazyRange) {
         let pointer = ptr::from_ref(range).cast_mut();
         {
             let _admission = self.admission.lock();
@@ -221,7 +195,7 @@ impl<A: Account> Ranges<A> {
         drop(unsafe { Arc::from_raw(pointer) });
     }
 
-    fn borrow<'a>(&'a self, _: &'a rcu::Guard) -> impl Iterator<Item = &'a LazyRange<A>> {
+    fn borrow<'a>(&'a self, _: &'a rcu::Guard) -> impl Iterator<Item = &'a LazyRange> {
         let slots = self.slots[..self.used.load() as usize].iter();
         // SAFETY: By the invariant, a range outlives the read-side critical section.
         slots.filter_map(|slot| unsafe { slot.get().as_ref() })
@@ -234,7 +208,7 @@ impl<A: Account> Ranges<A> {
 
     /// Lends `work` the range that has `pfn`, in any context. It must not sleep.
     #[inline]
-    pub(crate) fn with<T>(&self, pfn: u64, work: impl FnOnce(&LazyRange<A>) -> T) -> Option<T> {
+    pub(crate) fn with<T>(&self, pfn: u64, work: impl FnOnce(&LazyRange) -> T) -> Option<T> {
         let guard = rcu::read_lock();
         let range = self
             .borrow(&guard)
@@ -243,26 +217,26 @@ impl<A: Account> Ranges<A> {
     }
 
     /// The sum of `measure` over all ranges, in any context. It must not sleep.
-    pub(crate) fn sum(&self, measure: impl Fn(&LazyRange<A>) -> u64) -> u64 {
+    pub(crate) fn sum(&self, measure: impl Fn(&LazyRange) -> u64) -> u64 {
         self.borrow(&rcu::read_lock()).map(measure).sum()
     }
 
     /// # Safety
     ///
     /// `range` is borrowed from a slot.
-    unsafe fn own(range: *const LazyRange<A>) -> Arc<LazyRange<A>> {
+    unsafe fn own(range: *const LazyRange) -> Arc<LazyRange> {
         // SAFETY: The slot's `Arc` is alive, and is not dropped here.
         Arc::clone(&ManuallyDrop::new(unsafe { Arc::from_raw(range) }))
     }
 
     /// The range that has `pfn`, for a task.
-    pub(crate) fn find(&self, pfn: u64) -> Option<Arc<LazyRange<A>>> {
+    pub(crate) fn find(&self, pfn: u64) -> Option<Arc<LazyRange>> {
         // SAFETY: `with` borrows from a slot.
         self.with(pfn, |range| unsafe { Self::own(range) })
     }
 
     /// Every range, for a task.
-    pub(crate) fn all(&self) -> impl Iterator<Item = Arc<LazyRange<A>>> + '_ {
+    pub(crate) fn all(&self) -> impl Iterator<Item = Arc<LazyRange>> + '_ {
         self.slots[..self.used.load() as usize]
             .iter()
             .filter_map(|slot| {
@@ -274,11 +248,7 @@ impl<A: Account> Ranges<A> {
     }
 
     /// Makes a cache of a range that the kernel has bound. It may be in use.
-    pub(crate) fn adopt(
-        &self,
-        bound: &BoundRange,
-        style: Style,
-    ) -> Result<Arc<LazyRange<A>>, Reason> {
+    pub(crate) fn adopt(&self, bound: &BoundRange, style: Style) -> Result<Arc<LazyRange>, Reason> {
         if let Some(finished) = self.find(bound.geometry.all.start) {
             self.remove(&finished);
         }
@@ -309,15 +279,15 @@ impl<A: Account> Ranges<A> {
 
     /// Removes the entries of DAX files whose frames have a stamp up to `up_to`, in the ranges that
     /// `select` accepts. Their pages are unmapped, and fault again.
-    pub(crate) fn evict(&self, up_to: u64, select: &dyn Fn(&LazyRange<A>) -> bool) {
-        let stamp = |range: &LazyRange<A>, pfn| range.stamp(pfn).filter(|_| select(range));
+    pub(crate) fn evict(&self, up_to: u64, select: &dyn Fn(&LazyRange) -> bool) {
+        let stamp = |range: &LazyRange, pfn| range.stamp(pfn).filter(|_| select(range));
         self.dax.evict(up_to, &|pfn| {
             self.with(pfn, |range| stamp(range, pfn)).flatten()
         });
     }
 
     /// Gives back idle frames of `range`. Returns how many.
-    pub(crate) fn sweep(&self, range: &LazyRange<A>, sweep: Sweep) -> u64 {
-        range.vmemmap.sweep(&self.dax.traffic, sweep)
+    pub(crate) fn sweep(&self, range: &LazyRange, sweep: Sweep) -> u64 {
+        range.sweep(&self.dax.traffic, sweep)
     }
 }

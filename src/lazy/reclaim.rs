@@ -9,9 +9,10 @@
 //! thread does the work, and whoever asks waits for it only so long.
 
 use super::{
-    account::{Range, Ranges},
     charge::Charger,
     drivers::Users,
+    range::LazyRange,
+    ranges::Ranges,
     states::ages::Ages,
     vmemmap::{Sweep, KEPT},
 };
@@ -80,7 +81,7 @@ pub(super) struct Reclaimer {
     bell: Bell,
 }
 
-fn is_reclaimable(range: &Range) -> bool {
+fn is_reclaimable(range: &LazyRange) -> bool {
     range.is_cache() && range.account.finishers.load() == 0
 }
 
@@ -118,9 +119,9 @@ impl Reclaimer {
         &self,
         sweep: Sweep,
         evicts: bool,
-        select: &dyn Fn(&Range) -> bool,
+        select: &dyn Fn(&LazyRange) -> bool,
     ) -> u64 {
-        let select = |range: &Range| is_reclaimable(range) && select(range);
+        let select = |range: &LazyRange| is_reclaimable(range) && select(range);
         if evicts
             && self
                 .ranges
@@ -140,7 +141,7 @@ impl Reclaimer {
     }
 
     /// The same for all frames, whatever their age.
-    pub(super) fn give_back_all(&self, evicts: bool, select: &dyn Fn(&Range) -> bool) {
+    pub(super) fn give_back_all(&self, evicts: bool, select: &dyn Fn(&LazyRange) -> bool) {
         self.give_back(
             Sweep {
                 up_to: KEPT,

@@ -12,9 +12,8 @@
 //! The caller's locks may forbid the OOM killer. So a thread refills the reserve, and calls that.
 
 use super::{
-    account::{Account, Range},
     drivers::Users,
-    ranges::{self, LazyRange},
+    range::{Account, LazyRange},
     reclaim::Reclaimer,
     states::section::Lack,
     vmemmap::KEPT,
@@ -59,32 +58,6 @@ pub(crate) enum Purpose {
     Fault,
     /// Somebody else, who may keep the pages without a trace in them.
     Other,
-}
-
-/// Finds the memory for lazy ranges.
-pub(crate) trait Supplier: Send + Sync + 'static {
-    /// What it keeps with each range.
-    type Account: ranges::Account;
-
-    /// Serves `fault` in any context, without sleeping. If it returns `false`, the kernel oopses.
-    fn serve_at_once(&self, range: &LazyRange<Self::Account>, fault: Fault) -> bool;
-
-    /// The same for a task that may sleep, and whose locks are not known.
-    fn serve(&self, range: &LazyRange<Self::Account>, fault: Fault) -> bool;
-
-    /// The stamp of what a DAX fault asks for now.
-    fn stamp(&self) -> u64;
-
-    /// Maps `pfns` for a task. Returns `false` if there is no memory for it.
-    fn prepare(
-        &self,
-        range: &LazyRange<Self::Account>,
-        pfns: core::ops::Range<u64>,
-        purpose: Purpose,
-    ) -> bool;
-
-    /// A DAX file system has lost all of its inodes, since it is being unmounted.
-    fn unmounted(&self);
 }
 
 /// The memory of all lazy ranges.
@@ -192,7 +165,7 @@ impl Supply {
     /// Serves `fault` by `map`, or else a read by the shared page, and counts it.
     fn serve_by(
         &self,
-        range: &Range,
+        range: &LazyRange,
         fault: Fault,
         map: impl FnOnce() -> Result<(), Lack>,
     ) -> bool {
@@ -218,19 +191,17 @@ impl Supply {
         );
         is_served
     }
-}
 
-impl Supplier for Supply {
-    type Account = Account;
-
-    fn serve_at_once(&self, range: &Range, fault: Fault) -> bool {
+    /// Serves `fault` in any context, without sleeping. If it returns `false`, the kernel oopses.
+    pub(crate) fn serve_at_once(&self, range: &LazyRange, fault: Fault) -> bool {
         let supply = &mut || self.allocate_at_once(range.geometry().node);
         self.serve_by(range, fault, || {
             range.touch(fault.pfn..fault.pfn + 1, self.stamp(), supply)
         })
     }
 
-    fn serve(&self, range: &Range, fault: Fault) -> bool {
+    /// The same for a task that may sleep, and whose locks are not known.
+    pub(crate) fn serve(&self, range: &LazyRange, fault: Fault) -> bool {
         let gives_up = if fault.is_write { || false } else { || true };
         let allocate = &mut || self.allocate(range.geometry().node, Effort::NoIo, gives_up);
         let page = fault.pfn..fault.pfn + 1;
@@ -247,12 +218,19 @@ impl Supplier for Supply {
         })
     }
 
+    /// The stamp of what a DAX fault asks for now.
     #[inline]
-    fn stamp(&self) -> u64 {
+    pub(crate) fn stamp(&self) -> u64 {
         self.reclaimer.now()
     }
 
-    fn prepare(&self, range: &Range, pfns: core::ops::Range<u64>, purpose: Purpose) -> bool {
+    /// Maps `pfns` for a task. Returns `false` if there is no memory for it.
+    pub(crate) fn prepare(
+        &self,
+        range: &LazyRange,
+        pfns: core::ops::Range<u64>,
+        purpose: Purpose,
+    ) -> bool {
         let (stamp, gives_up, what): (_, fn() -> bool, _) = match purpose {
             Purpose::Fault => (
                 self.stamp(),
@@ -272,7 +250,8 @@ impl Supplier for Supply {
         is_mapped
     }
 
-    fn unmounted(&self) {
+    /// A DAX file system has lost all of its inodes, since it is being unmounted.
+    pub(crate) fn unmounted(&self) {
         self.reclaimer
             .give_back_all(false, &|range| range.users() == Users::Files);
     }

@@ -2,10 +2,9 @@
 
 //! The replacements that a bind and an unbind go through.
 
-use super::context::Context;
 use crate::{
-    hook::{bind::Bind, memremap::Memremap},
-    lazy::{vmemmap::Addition, Supplier},
+    hook::{bind::Bind, handler::Handler, memremap::Memremap},
+    lazy::vmemmap::Addition,
     sys::{
         compat::{
             DevmMemremap, InitZoneDevice, MemremapPages, MoveToZone, PopulateSection, RemoveSection,
@@ -21,37 +20,37 @@ use core::{mem::offset_of, ops::Range, ptr::null_mut};
 use kernel::bindings::dev_pagemap;
 
 // SAFETY: Unless a `Takeover` has completed the bind, the function itself does.
-unsafe impl<S: Supplier> Target<Context<S>> for InitZoneDevice {
-    fn replace(context: &Context<S>, call: Call<'_, Self>) {
-        Bind::lend(call, |bind| context.handler.initialize(bind));
+unsafe impl Target<Handler> for InitZoneDevice {
+    fn replace(handler: &Handler, call: Call<'_, Self>) {
+        Bind::lend(call, |bind| handler.initialize(bind));
     }
 }
 
 // SAFETY: The function runs as it is, once.
-unsafe impl<S: Supplier> Target<Context<S>> for DevmMemremap {
-    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+unsafe impl Target<Handler> for DevmMemremap {
+    fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
         let (device, pgmap) = call.arguments();
         // SAFETY: The driver that makes the call holds its device.
         let owner = unsafe { pagemaps::owner(device) };
         let (mut call, mut result) = (Some(call), null_mut());
         let mut run = || result = call.take().map_or(result, Call::proceed);
-        context.handler.name(pgmap as usize, owner, &mut run);
+        handler.name(pgmap as usize, owner, &mut run);
         run();
         result
     }
 }
 
 // SAFETY: The function itself gives the result, or the call fails as it may.
-unsafe impl<S: Supplier> Target<Context<S>> for MemremapPages {
-    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
-        Memremap::lend(call, |call| context.handler.map(call))
+unsafe impl Target<Handler> for MemremapPages {
+    fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
+        Memremap::lend(call, |call| handler.map(call))
     }
 }
 
 // SAFETY: The section is mapped by the kernel, or else by a fault on any of its `struct page`s.
 // Its part of an altmap is accounted as the kernel accounts it.
-unsafe impl<S: Supplier> Target<Context<S>> for PopulateSection {
-    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+unsafe impl Target<Handler> for PopulateSection {
+    fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
         let (pfn, pages, node, altmap, pgmap) = call.arguments();
         let by_kernel = |part: Range<u64>| {
             let count = (part.end - part.start) as usize;
@@ -61,7 +60,7 @@ unsafe impl<S: Supplier> Target<Context<S>> for PopulateSection {
         };
         // SAFETY: These are its arguments, and only a range of `pgmap` gets the result.
         let addition = || unsafe { Addition::new(pfn as u64..(pfn + pages) as u64, altmap) };
-        let (ranges, pfn, pgmap) = (&context.ranges, pfn as u64, pgmap as usize);
+        let (ranges, pfn, pgmap) = (&handler.lazy.ranges, pfn as u64, pgmap as usize);
         let is_added = match ranges.with(pfn, |it| {
             it.is_binding_for(pgmap)
                 .then(|| it.add_quickly(&mut addition()))
@@ -82,13 +81,14 @@ unsafe impl<S: Supplier> Target<Context<S>> for PopulateSection {
 
 // SAFETY: With a shorter altmap the function only writes fewer `struct page`s. The others are
 // written when the range is armed, or else the bind is undone.
-unsafe impl<S: Supplier> Target<Context<S>> for MoveToZone {
-    fn replace(context: &Context<S>, call: Call<'_, Self>) {
+unsafe impl Target<Handler> for MoveToZone {
+    fn replace(handler: &Handler, call: Call<'_, Self>) {
         let mut arguments = call.arguments();
         let (_, pfn, _, altmap, migrate_type, _) = arguments;
         let pgmap = (altmap as usize).wrapping_sub(offset_of!(dev_pagemap, altmap));
         let mut shortened;
-        if let Some(range) = context
+        if let Some(range) = handler
+            .lazy
             .ranges
             .find(pfn as u64)
             .filter(|it| !altmap.is_null() && it.is_binding_for(pgmap))
@@ -104,14 +104,14 @@ unsafe impl<S: Supplier> Target<Context<S>> for MoveToZone {
 }
 
 // SAFETY: The range only hands its entries back, before the function runs as it is.
-unsafe impl<S: Supplier> Target<Context<S>> for RemoveSection {
-    fn replace(context: &Context<S>, call: Call<'_, Self>) {
+unsafe impl Target<Handler> for RemoveSection {
+    fn replace(handler: &Handler, call: Call<'_, Self>) {
         let (pfn, pages, ..) = call.arguments();
-        if let Some(range) = context.ranges.find(pfn as u64) {
+        if let Some(range) = handler.lazy.ranges.find(pfn as u64) {
             // SAFETY: The kernel removes a range by the same parts by which it added it.
             unsafe { range.remove(pfn as u64) };
             if (pfn + pages) as u64 == range.geometry().all.end {
-                context.ranges.remove(&range);
+                handler.lazy.ranges.remove(&range);
             }
         }
         call.proceed()
@@ -120,14 +120,14 @@ unsafe impl<S: Supplier> Target<Context<S>> for RemoveSection {
 
 #[cfg(CONFIG_DEBUG_VM)]
 // SAFETY: Poison is only a check, and what is not mapped cannot be read uninitialized.
-unsafe impl<S: Supplier> Target<Context<S>> for crate::sys::compat::InitPoison {
+unsafe impl Target<Handler> for crate::sys::compat::InitPoison {
     fn wants(
-        context: &Context<S>,
+        handler: &Handler,
         arguments: impl FnOnce() -> crate::sys::redirect::function::Arguments<Self>,
     ) -> bool {
         let pfn = crate::sys::mm::layout::page_to_pfn(arguments().0 as usize);
-        context.ranges.with(pfn, |range| range.is_unfinished()) == Some(true)
+        handler.lazy.ranges.with(pfn, |range| range.is_unfinished()) == Some(true)
     }
 
-    fn replace(_: &Context<S>, _: Call<'_, Self>) {}
+    fn replace(_: &Handler, _: Call<'_, Self>) {}
 }

@@ -2,9 +2,9 @@
 
 //! The replacements through which DAX gets its `struct page`s, and keeps reclaim away from them.
 
-use super::context::Context;
 use crate::{
-    lazy::{drivers::Users, states::traffic::Visit, Purpose, Supplier},
+    hook::handler::Handler,
+    lazy::{drivers::Users, states::traffic::Visit, Purpose},
     sys::{
         compat::{
             DaxReadUnlock, DirectAccess, EvictInodes, FileFault, MemoryFailure, PgoffToPhys,
@@ -25,11 +25,11 @@ use kernel::prelude::*;
 /// How long a task sleeps before it tries a closed gate again.
 const PAUSE_US: i64 = 50;
 
-impl<S: Supplier> Context<S> {
+impl Handler {
     /// The visit of the calling task.
     #[inline]
     fn visit(&self) -> Option<&Visit> {
-        self.ranges.dax.traffic.find(machine::task_id() as u64)
+        self.lazy.ranges.dax.traffic.find(machine::task_id() as u64)
     }
 
     /// Begins the visit of a fault on device-dax. `DaxReadUnlock` ends it.
@@ -37,6 +37,7 @@ impl<S: Supplier> Context<S> {
     fn begin_visit(&self) -> &Visit {
         loop {
             match self
+                .lazy
                 .ranges
                 .dax
                 .traffic
@@ -56,14 +57,14 @@ impl<S: Supplier> Context<S> {
     /// The caller holds `dax_read_lock()`, and a live device has given it `pfns`.
     #[inline]
     unsafe fn is_ready(&self, visit: &Visit, pfns: &Range<u64>) -> bool {
-        let is_ready = self.ranges.with(pfns.start, |range| {
+        let is_ready = self.lazy.ranges.with(pfns.start, |range| {
             let pfns = range.units(pfns.clone());
             let is_small = pfns.start / SUBSECTION_PAGES == (pfns.end - 1) / SUBSECTION_PAGES;
             range.is_cache()
                 && is_small
-                && self.ranges.dax.traffic.enter_chunk(visit, range.chunk(pfns.start))
+                && self.lazy.ranges.dax.traffic.enter_chunk(visit, range.chunk(pfns.start))
                 // SAFETY: `with` is such a critical section, and the rest has been checked.
-                && unsafe { range.restamp(pfns, self.supplier.stamp()) }
+                && unsafe { range.restamp(pfns, self.lazy.supply.stamp()) }
         });
         is_ready != Some(false)
     }
@@ -73,6 +74,7 @@ impl<S: Supplier> Context<S> {
     #[inline(never)]
     fn prepare(&self, visit: Option<&Visit>, pfns: Range<u64>) -> bool {
         let Some(range) = self
+            .lazy
             .ranges
             .find(pfns.start)
             .filter(|it| it.needs_entries() && it.is_unfinished())
@@ -81,6 +83,7 @@ impl<S: Supplier> Context<S> {
         };
         while visit.is_some_and(|visit| {
             !self
+                .lazy
                 .ranges
                 .dax
                 .traffic
@@ -93,18 +96,18 @@ impl<S: Supplier> Context<S> {
         } else {
             Purpose::Other
         };
-        self.supplier.prepare(&range, range.units(pfns), purpose)
+        self.lazy.supply.prepare(&range, range.units(pfns), purpose)
     }
 }
 
 // SAFETY: The function runs as it is, or the fault is retried as it may always be.
-unsafe impl<S: Supplier> Target<Context<S>> for FileFault {
-    fn wants(context: &Context<S>, _: impl FnOnce() -> Arguments<Self>) -> bool {
-        context.ranges.need_entries()
+unsafe impl Target<Handler> for FileFault {
+    fn wants(handler: &Handler, _: impl FnOnce() -> Arguments<Self>) -> bool {
+        handler.lazy.ranges.need_entries()
     }
 
-    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
-        let dax = &context.ranges.dax;
+    fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
+        let dax = &handler.lazy.ranges.dax;
         let Some(visit) = dax.enter(call.subject()) else {
             // The caller may hold a journal handle that reclaim is waiting for, so it must not wait here.
             machine::pause(PAUSE_US);
@@ -120,23 +123,23 @@ unsafe impl<S: Supplier> Target<Context<S>> for FileFault {
 }
 
 // SAFETY: The function runs as it is.
-unsafe impl<S: Supplier> Target<Context<S>> for SyncFault {
-    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+unsafe impl Target<Handler> for SyncFault {
+    fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
         let result = call.proceed();
-        context
+        handler
             .visit()
-            .inspect(|visit| context.ranges.dax.traffic.end(visit));
+            .inspect(|visit| handler.lazy.ranges.dax.traffic.end(visit));
         result
     }
 }
 
 // SAFETY: The function runs as it is, and may fail for its callers.
-unsafe impl<S: Supplier> Target<Context<S>> for DirectAccess {
-    fn wants(context: &Context<S>, arguments: impl FnOnce() -> Arguments<Self>) -> bool {
-        context.ranges.need_entries() && !arguments().5.is_null()
+unsafe impl Target<Handler> for DirectAccess {
+    fn wants(handler: &Handler, arguments: impl FnOnce() -> Arguments<Self>) -> bool {
+        handler.lazy.ranges.need_entries() && !arguments().5.is_null()
     }
 
-    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+    fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
         let arguments = call.arguments();
         let pages = call.proceed();
         if pages <= 0 {
@@ -144,14 +147,14 @@ unsafe impl<S: Supplier> Target<Context<S>> for DirectAccess {
         }
         // SAFETY: The function has stored the first PFN there.
         let (pfn, count) = (unsafe { *arguments.5 } as u64, pages as u64);
-        let visit = context.visit();
+        let visit = handler.visit();
         // A fault cannot use a huge page that is cut short or misaligned, and asks again for less.
         if visit.is_some() && (pages < arguments.2 || pfn % count != 0) {
             return pages;
         }
         // SAFETY: The function requires that lock, and has checked the device.
-        if visit.is_some_and(|visit| unsafe { context.is_ready(visit, &(pfn..pfn + count)) })
-            || context.prepare(visit, pfn..pfn + count)
+        if visit.is_some_and(|visit| unsafe { handler.is_ready(visit, &(pfn..pfn + count)) })
+            || handler.prepare(visit, pfn..pfn + count)
         {
             pages
         } else {
@@ -161,26 +164,26 @@ unsafe impl<S: Supplier> Target<Context<S>> for DirectAccess {
 }
 
 // SAFETY: The function runs as it is, and its callers answer -1 with SIGBUS.
-unsafe impl<S: Supplier> Target<Context<S>> for PgoffToPhys {
-    fn wants(context: &Context<S>, _: impl FnOnce() -> Arguments<Self>) -> bool {
-        context.ranges.need_entries()
+unsafe impl Target<Handler> for PgoffToPhys {
+    fn wants(handler: &Handler, _: impl FnOnce() -> Arguments<Self>) -> bool {
+        handler.lazy.ranges.need_entries()
     }
 
-    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+    fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
         let (_, _, bytes) = call.arguments();
         let address = call.proceed();
         let (pfn, pages) = (address / PAGE_SIZE, bytes as u64 / PAGE_SIZE);
-        let is_cache = context.ranges.with(pfn, |it| {
+        let is_cache = handler.lazy.ranges.with(pfn, |it| {
             (it.users() == Users::DeviceDax).then(|| it.is_overcommitted())
         });
         let visit = match is_cache.flatten() {
             None => return address,
-            Some(true) => Some(context.begin_visit()),
+            Some(true) => Some(handler.begin_visit()),
             Some(false) => None,
         };
         // SAFETY: A fault of device-dax holds that lock, and has checked the device.
-        if visit.is_some_and(|visit| unsafe { context.is_ready(visit, &(pfn..pfn + pages)) })
-            || context.prepare(visit, pfn..pfn + pages)
+        if visit.is_some_and(|visit| unsafe { handler.is_ready(visit, &(pfn..pfn + pages)) })
+            || handler.prepare(visit, pfn..pfn + pages)
         {
             address
         } else {
@@ -190,33 +193,33 @@ unsafe impl<S: Supplier> Target<Context<S>> for PgoffToPhys {
 }
 
 // SAFETY: The function is never replaced.
-unsafe impl<S: Supplier> Target<Context<S>> for DaxReadUnlock {
+unsafe impl Target<Handler> for DaxReadUnlock {
     /// A fault on device-dax ends here.
-    fn wants(context: &Context<S>, _: impl FnOnce() -> Arguments<Self>) -> bool {
-        if let Some(visit) = context.visit().filter(|visit| !visit.has_window()) {
-            context.ranges.dax.traffic.end(visit);
+    fn wants(handler: &Handler, _: impl FnOnce() -> Arguments<Self>) -> bool {
+        if let Some(visit) = handler.visit().filter(|visit| !visit.has_window()) {
+            handler.lazy.ranges.dax.traffic.end(visit);
         }
         false
     }
 
-    fn replace(_: &Context<S>, call: Call<'_, Self>) {
+    fn replace(_: &Handler, call: Call<'_, Self>) {
         call.proceed()
     }
 }
 
 // SAFETY: The function always runs as it is.
-unsafe impl<S: Supplier> Target<Context<S>> for MemoryFailure {
+unsafe impl Target<Handler> for MemoryFailure {
     /// The handler follows `mapping` more than once, so reclaim must not clear that in between.
-    fn replace(context: &Context<S>, call: Call<'_, Self>) -> Returned<Self> {
+    fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
         let pfn = call.arguments().0 as u64;
-        let gate = context.ranges.with(pfn, |range| {
-            context.ranges.dax.traffic.chunk(range.chunk(pfn))
+        let gate = handler.lazy.ranges.with(pfn, |range| {
+            handler.lazy.ranges.dax.traffic.chunk(range.chunk(pfn))
         });
         while gate.is_some_and(|gate| !gate.enter()) {
             machine::pause(PAUSE_US);
         }
         // A sweep that has frozen the page already finds it thawed.
-        context.ranges.with(pfn, |range| {
+        handler.lazy.ranges.with(pfn, |range| {
             range.touch(range.units(pfn..pfn + 1), 0, &mut || None)
         });
         let result = call.proceed();
@@ -226,13 +229,13 @@ unsafe impl<S: Supplier> Target<Context<S>> for MemoryFailure {
 }
 
 // SAFETY: The function runs as it is.
-unsafe impl<S: Supplier> Target<Context<S>> for EvictInodes {
-    fn replace(context: &Context<S>, call: Call<'_, Self>) {
+unsafe impl Target<Handler> for EvictInodes {
+    fn replace(handler: &Handler, call: Call<'_, Self>) {
         // The function passes over an inode that we hold.
-        let was_noted = context.ranges.dax.forget(call.subject());
+        let was_noted = handler.lazy.ranges.dax.forget(call.subject());
         call.proceed();
         if was_noted {
-            context.supplier.unmounted();
+            handler.lazy.supply.unmounted();
         }
     }
 }

@@ -2,9 +2,9 @@
 
 //! The replacement that serves a fault on the vmemmap, which would have been an oops.
 
-use super::context::Context;
 use crate::{
-    lazy::{Fault, Supplier},
+    hook::handler::Handler,
+    lazy::Fault,
     sys::{
         compat::KernelFault,
         constants::FAULT_IS_WRITE,
@@ -54,25 +54,25 @@ fn decode((address, syndrome, _): Arguments<KernelFault>) -> Option<Access> {
     })
 }
 
-fn serve<S: Supplier>(context: &Context<S>, access: &Access, regs: LiveRegs<'_>) -> Option<bool> {
+fn serve(handler: &Handler, access: &Access, regs: LiveRegs<'_>) -> Option<bool> {
     let Access { pfn, is_write, .. } = *access;
     let fault = Fault {
         pfn,
         is_write,
         caller: query::pageinit_instruction_pointer(regs),
     };
-    let ranges = &context.ranges;
+    let ranges = &handler.lazy.ranges;
     if query::pageinit_regs_irqs_disabled(regs)
         || query::pageinit_is_atomic()
         || ranges.with(pfn, |it| !it.is_overcommitted())?
     {
-        return ranges.with(pfn, |range| context.supplier.serve_at_once(range, fault));
+        return ranges.with(pfn, |range| handler.lazy.supply.serve_at_once(range, fault));
     }
     // SAFETY: The code that faulted had interrupts on, and this runs on its task's stack.
     let flags = unsafe { shim::pageinit_local_irq_allow() };
     let is_served = ranges
         .find(pfn)
-        .map(|range| context.supplier.serve(&range, fault));
+        .map(|range| handler.lazy.supply.serve(&range, fault));
     // SAFETY: These are the flags from above.
     unsafe { shim::pageinit_local_irq_put_back(flags) };
     is_served
@@ -80,22 +80,23 @@ fn serve<S: Supplier>(context: &Context<S>, access: &Access, regs: LiveRegs<'_>)
 
 // SAFETY: The function returns for a fault that has been dealt with, and the access is retried.
 // On arm64 it comes before the warning about a spurious fault, which the loser of a race would get.
-unsafe impl<S: Supplier> Target<Context<S>> for KernelFault {
-    fn wants(context: &Context<S>, arguments: impl FnOnce() -> Arguments<Self>) -> bool {
+unsafe impl Target<Handler> for KernelFault {
+    fn wants(handler: &Handler, arguments: impl FnOnce() -> Arguments<Self>) -> bool {
         // Only the page that an overcommitted range lends is read-only.
         decode(arguments()).is_some_and(|access| {
             let is_expected =
                 |is_overcommitted| !access.is_forbidden || (access.is_write && is_overcommitted);
-            context
+            handler
+                .lazy
                 .ranges
                 .with(access.pfn, |range| is_expected(range.is_overcommitted()))
                 == Some(true)
         })
     }
 
-    fn replace(context: &Context<S>, call: Call<'_, Self>) {
+    fn replace(handler: &Handler, call: Call<'_, Self>) {
         let access = decode(call.arguments());
-        if access.and_then(|access| serve(context, &access, call.subject())) != Some(true) {
+        if access.and_then(|access| serve(handler, &access, call.subject())) != Some(true) {
             // An oops ends the task, and nothing may wait for that.
             redirect::uncounted::<Self>(|| call.proceed());
         }

@@ -3,7 +3,6 @@
 //! Puts the replacements in place, as many as a setting needs.
 
 mod binds;
-mod context;
 #[cfg_attr(
     not(all(CONFIG_DAX = "y", CONFIG_FS_DAX, CONFIG_MEMORY_FAILURE)),
     allow(dead_code)
@@ -11,13 +10,9 @@ mod context;
 mod dax;
 mod kernel_fault;
 
-pub(crate) use context::Handler;
-
+use super::handler::Handler;
 use crate::{
-    lazy::{
-        ranges::{Level, Ranges},
-        Supplier,
-    },
+    lazy::ranges::Level,
     planted::Planted,
     report::reason::Reason,
     sys::{
@@ -30,7 +25,6 @@ use crate::{
         },
     },
 };
-use context::Context;
 use kernel::{prelude::*, sync::Arc};
 
 /// Runs the last block first.
@@ -48,7 +42,7 @@ macro_rules! hooks {
     ($($(#[$condition:meta])? $level:ident: $function:ident,)+) => {
         const LEVELS: &[Level] = &[$($(#[$condition])? Level::$level,)+];
 
-        impl<S: Supplier> Table for Context<S> {
+        impl Table for Handler {
             const FUNCTIONS: &'static [fn() -> &'static Function] = &[$($(#[$condition])? compat::$function::function,)+];
 
             #[inline]
@@ -98,13 +92,13 @@ fn count(level: Level) -> usize {
 }
 
 /// Each function that can be hooked, and what stands in the way of that.
-pub(crate) fn functions<S: Supplier>() -> impl Iterator<Item = (&'static str, Option<Reason>)> {
-    let functions = Context::<S>::FUNCTIONS.iter().map(|function| function());
+pub(crate) fn functions() -> impl Iterator<Item = (&'static str, Option<Reason>)> {
+    let functions = Handler::FUNCTIONS.iter().map(|function| function());
     functions.map(|it| (it.name.to_str().unwrap_or_default(), attach::site(it).err()))
 }
 
 /// What stands in the way of `level`, if anything does.
-pub(crate) fn obstacle<S: Supplier>(level: Level) -> Option<Reason> {
+pub(crate) fn obstacle(level: Level) -> Option<Reason> {
     // An inlined call escapes its hook, and Xen must be told of each new page table.
     // As a module, DAX could be unloaded under its hooks.
     if level >= Level::Lazy && (MISSES_INLINED_CALLS || Planted::Lto.is_on()) {
@@ -114,7 +108,7 @@ pub(crate) fn obstacle<S: Supplier>(level: Level) -> Option<Reason> {
     } else if level >= Level::Entries && !cfg!(CONFIG_DAX = "y") {
         Some(Reason::NotTraceable)
     } else {
-        functions::<S>()
+        functions()
             .take(count(level))
             .find_map(|(_, obstacle)| obstacle)
     }
@@ -126,25 +120,16 @@ pub(crate) fn obstacle<S: Supplier>(level: Level) -> Option<Reason> {
 ///
 /// The functions of `level` are redirected. It is dropped only when no range is unfinished, since
 /// such a range holds the module.
-pub(crate) struct Hooks<S: Supplier> {
-    redirects: Redirects<Context<S>>,
+pub(crate) struct Hooks {
+    redirects: Redirects<Handler>,
     level: Level,
 }
 
-impl<S: Supplier> Hooks<S> {
+impl Hooks {
     /// With nothing hooked.
-    pub(crate) fn new(
-        handler: Arc<dyn Handler>,
-        supplier: Arc<S>,
-        ranges: Arc<Ranges<S::Account>>,
-    ) -> Result<Self> {
-        let context = Context {
-            handler,
-            supplier,
-            ranges,
-        };
+    pub(super) fn new(handler: Arc<Handler>) -> Result<Self> {
         Ok(Self {
-            redirects: Redirects::new(Arc::new(context, GFP_KERNEL)?)?,
+            redirects: Redirects::new(handler)?,
             level: Level::Off,
         })
     }
@@ -169,7 +154,7 @@ impl<S: Supplier> Hooks<S> {
             Level::Init,
         ] {
             if self.level < level && level <= wanted {
-                match obstacle::<S>(level).map_or_else(|| self.redirects.set(count(level)), Err) {
+                match obstacle(level).map_or_else(|| self.redirects.set(count(level)), Err) {
                     Ok(()) => self.level = level,
                     Err(reason) => lack = reason,
                 }
@@ -180,13 +165,13 @@ impl<S: Supplier> Hooks<S> {
         }
         if wanted >= Level::Lazy {
             // SAFETY: By the invariant, and only `lower` takes hooks away.
-            unsafe { self.redirects.context().ranges.admit(self.level, lack) };
+            unsafe { self.redirects.context().lazy.ranges.admit(self.level, lack) };
         }
         Ok(())
     }
 
     fn lower(&mut self, level: Level) {
-        let ranges = self.redirects.context().ranges.clone();
+        let ranges = self.redirects.context().lazy.ranges.clone();
         if !ranges.retire() {
             return;
         }
@@ -202,7 +187,7 @@ impl<S: Supplier> Hooks<S> {
     }
 }
 
-impl<S: Supplier> Drop for Hooks<S> {
+impl Drop for Hooks {
     fn drop(&mut self) {
         self.lower(Level::Off);
     }

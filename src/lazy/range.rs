@@ -2,21 +2,37 @@
 
 //! What is counted for each lazy range, and its line in the `lazy` file.
 
-use super::{
-    faults::Faults,
-    ranges::{self, LazyRange},
-};
+use super::{faults::Faults, vmemmap::Vmemmap};
 use crate::{
     base::AtomicWord,
     report::output::Output,
     sys::{kthread::Thread, mm::layout::PAGE_SIZE},
 };
+use core::ops::Deref;
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 
-/// A lazy range.
-pub(crate) type Range = LazyRange<Account>;
-/// All of them.
-pub(crate) type Ranges = ranges::Ranges<Account>;
+/// A vmemmap, and what is counted for it.
+#[pin_data]
+pub(crate) struct LazyRange {
+    #[pin]
+    vmemmap: Vmemmap,
+    #[pin]
+    pub(super) account: Account,
+}
+
+impl LazyRange {
+    pub(super) fn new(vmemmap: impl PinInit<Vmemmap>) -> impl PinInit<Self> {
+        pin_init!(Self { vmemmap <- vmemmap, account <- Account::new() })
+    }
+}
+
+impl Deref for LazyRange {
+    type Target = Vmemmap;
+
+    fn deref(&self) -> &Vmemmap {
+        &self.vmemmap
+    }
+}
 
 /// The counters and the workers of one range.
 #[pin_data]
@@ -35,7 +51,7 @@ pub(crate) struct Account {
     pub(super) workers: Mutex<KVec<Thread>>,
 }
 
-impl ranges::Account for Account {
+impl Account {
     fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             faults: Faults::default(),
@@ -49,13 +65,14 @@ impl ranges::Account for Account {
         })
     }
 
-    fn close(&self) {
+    /// Stops its workers.
+    pub(super) fn close(&self) {
         self.workers.lock().clear();
     }
 }
 
 /// Prints the line of `range`.
-pub(super) fn show(range: &Range, out: &Output<'_>) {
+pub(super) fn show(range: &LazyRange, out: &Output<'_>) {
     let (pfns, account, ram) = (&range.geometry().all, &range.account, range.ram_bytes());
     let (pages, faults) = (pfns.end - pfns.start, &account.faults);
     write!(

@@ -13,7 +13,7 @@ use crate::{
             layout::{pfn_to_page, Span, SECTION_PAGES, ZONE_DEVICE},
             memory_type::MemoryType,
             pageblock::Pageblocks,
-            pagemaps::{Geometry, Pgmap},
+            pagemaps::{DeviceRange, Pgmap},
             present::Present,
         },
         query,
@@ -65,7 +65,7 @@ pub(crate) struct Pace {
 pub(crate) struct Bind {
     original: Original<InitZoneDevice>,
     arguments: Arguments<InitZoneDevice>,
-    asked: Geometry,
+    asked: DeviceRange,
     pub(crate) is_complete: bool,
     /// Of the longest part that the kernel has written.
     pub(crate) pace: Pace,
@@ -97,7 +97,7 @@ impl Bind {
     }
 
     /// What it asks for.
-    pub(crate) fn asked(&self) -> &Geometry {
+    pub(crate) fn asked(&self) -> &DeviceRange {
         &self.asked
     }
 

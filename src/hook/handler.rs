@@ -4,11 +4,11 @@
 
 use super::{
     bind::Bind,
-    calls::{Call, Calls},
     eager_bind::{self, Means},
     lazy_bind,
     log::{BindOutcome, BindRecord, Binds},
     memremap::Memremap,
+    outer_calls::{OuterCall, OuterCalls},
     proofs::Proofs,
     takeover,
 };
@@ -50,7 +50,7 @@ pub(super) struct Handler {
     #[pin]
     proofs: Proofs,
     #[pin]
-    calls: Calls,
+    calls: OuterCalls,
     pool: Arc<WorkerPool>,
 }
 
@@ -62,7 +62,7 @@ impl Handler {
             auto_cache <- AutoCache::new(),
             lazy <- Lazy::new(is_tried),
             proofs <- Proofs::new(),
-            calls <- Calls::new(),
+            calls <- OuterCalls::new(),
             pool,
         })
     }
@@ -80,12 +80,12 @@ impl Handler {
     }
 
     /// The call in progress for `pgmap`, or else a new one. A bind keeps the setting that it began with.
-    fn call(&self, pgmap: usize) -> Call {
+    fn call(&self, pgmap: usize) -> OuterCall {
         if let Some(call) = self.calls.find(pgmap) {
             return call;
         }
         let current = self.current.lock();
-        Call {
+        OuterCall {
             pgmap,
             owner: Owner::NONE,
             setting: current.setting.clone(),
@@ -169,7 +169,7 @@ impl Handler {
     /// that is done afterwards.
     pub(super) fn name(&self, pgmap: usize, owner: Owner, map: &mut dyn FnMut()) {
         self.calls.during(
-            Call {
+            OuterCall {
                 owner,
                 ..self.call(pgmap)
             },
@@ -198,7 +198,7 @@ impl Handler {
 
     /// One of its ranges is initialized. Unless this completes the bind, the kernel does the work.
     pub(super) fn initialize(&self, bind: &mut Bind) {
-        let Call {
+        let OuterCall {
             owner,
             setting,
             not_lazy,

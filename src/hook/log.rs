@@ -15,7 +15,7 @@ use crate::{
         mm::{
             layout::PAGE_SIZE,
             owner::Name,
-            pagemaps::{self, Geometry},
+            pagemaps::{self, DeviceRange},
         },
     },
     text::{named, refusal::Refusal, Named},
@@ -65,7 +65,7 @@ impl BindOutcome {
 
 /// One line of `binds`.
 pub(super) struct BindRecord {
-    pub(super) asked: Geometry,
+    pub(super) asked: DeviceRange,
     /// `None` under `observe`.
     pub(super) method: Option<Method>,
     pub(super) work: BindOutcome,
@@ -158,7 +158,7 @@ impl Binds {
     }
 
     /// Counts a range that was bound before the hook was there.
-    pub(super) fn miss(&self, range: &Geometry) {
+    pub(super) fn miss(&self, range: &DeviceRange) {
         self.ring.lock().note(range, true);
     }
 
@@ -202,7 +202,7 @@ fn is_a_miss(reason: Reason) -> bool {
 }
 
 impl Ring {
-    fn note(&mut self, range: &Geometry, is_missed: bool) {
+    fn note(&mut self, range: &DeviceRange, is_missed: bool) {
         self.missed.retain(|pfn| !range.all.contains(pfn));
         if is_missed && self.missed.len() < MAX_BINDS {
             // Without the memory for that, only the log has it.

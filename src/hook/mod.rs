@@ -3,13 +3,13 @@
 //! Observes or replaces `memmap_init_zone_device()` on a running kernel.
 
 pub(crate) mod bind;
-mod calls;
 mod eager_bind;
 mod earlier;
 mod handler;
 mod lazy_bind;
 mod log;
 mod memremap;
+mod outer_calls;
 mod proofs;
 pub(crate) mod replacements;
 mod schedule;

@@ -34,7 +34,7 @@ use crate::{
         machine,
         mm::{
             layout::{BLOCK_PAGES, MAX_FOLIO_ORDER, SECTION_PAGES, STRUCT_PAGE_SIZE},
-            pagemaps::Geometry,
+            pagemaps::DeviceRange,
         },
         topology,
     },
@@ -147,7 +147,7 @@ impl Schedule {
 }
 
 /// The pages of a compound page, or why the range is none for the hook.
-fn unit(asked: &Geometry) -> Result<u64, Reason> {
+fn unit(asked: &DeviceRange) -> Result<u64, Reason> {
     if asked.memory.is_none() || asked.order > MAX_FOLIO_ORDER {
         return Err(Reason::Unsupported);
     }

@@ -19,7 +19,7 @@ use crate::{
             layout::{Recipe, Span},
             memory_type::MemoryType,
             pageblock::MigrateType,
-            pagemaps::Geometry,
+            pagemaps::DeviceRange,
         },
     },
 };
@@ -49,7 +49,7 @@ pub(crate) struct Case {
 
 impl Case {
     /// That of a bind.
-    pub(crate) fn new(asked: &Geometry, writer: Writer<'_>) -> Self {
+    pub(crate) fn new(asked: &DeviceRange, writer: Writer<'_>) -> Self {
         let (plan, lazy) = match writer {
             Writer::Now(choice) => (choice.plan, None),
             Writer::Lazily(vmemmap) => (

@@ -2,9 +2,9 @@
 
 //! Writes all that is unwritten of a range: on request, or by workers at idle priority.
 
-use super::{range::LazyRange, supply::Supply, vmemmap::Sweep};
+use super::{allocator::Allocator, range::LazyRange, vmemmap::Sweep};
 use crate::{
-    fill::{calibration::placement, Stopped},
+    fill::{calibration::cpu_order, Stopped},
     methods::placement::Placement,
     sys::{
         kthread::{self, Thread},
@@ -43,13 +43,13 @@ fn frames_to_finish(range: &LazyRange) -> u64 {
 
 /// Returns whether there was enough memory.
 fn write_all(
-    supply: &Supply,
+    allocator: &Allocator,
     range: &LazyRange,
     stopped: &dyn Fn() -> bool,
 ) -> Result<bool, Stopped> {
-    let emergencies = supply.reclaimer.emergencies.load();
+    let emergencies = allocator.reclaimer.emergencies.load();
     let allocate = &mut || {
-        let is_calm = supply.reclaimer.emergencies.load() == emergencies;
+        let is_calm = allocator.reclaimer.emergencies.load() == emergencies;
         Frame::new(range.geometry().node, Effort::Reclaim).filter(|_| is_calm)
     };
     // Another round follows if a bind, an unbind, a sweep or another's last write was in progress.
@@ -71,14 +71,14 @@ fn write_all(
 
 /// Finishes `range`. If its frames do not fit, it stays lazy, and those just taken are given back.
 pub(super) fn finish(
-    supply: &Supply,
+    allocator: &Allocator,
     range: &LazyRange,
     stopped: &dyn Fn() -> bool,
 ) -> Result<(), Refusal> {
     let needed = frames_to_finish(range);
     if needed < machine::total_pages() as u64 {
         range.account.finishers.fetch_add(1);
-        let result = write_all(supply, range, stopped);
+        let result = write_all(allocator, range, stopped);
         range.account.finishers.fetch_add(1u64.wrapping_neg());
         if result == Ok(true) {
             return Ok(());
@@ -87,13 +87,13 @@ pub(super) fn finish(
             up_to: 0,
             restamp: 0,
         };
-        supply
+        allocator
             .reclaimer
             .give_back(just_taken, false, &|it| core::ptr::eq(it, range));
         result?;
     }
     range.account.refused_finishes.fetch_add(1);
-    supply.refuse(range.name(), Some(&range.account), "finishing it");
+    allocator.refuse(range.name(), Some(&range.account), "finishing it");
     Err(refusal!(
         NoMemory,
         "the unwritten struct pages of {} will not fit in free memory: {} MiB are needed; unbind the device or free memory",
@@ -124,7 +124,7 @@ pub(super) fn start_workers(range: &Arc<LazyRange>, count: Option<u32>) -> Resul
     const MOST_UNASKED: u32 = 4;
     let node = range.geometry().node;
     let placement = Placement::near(node);
-    let count = count.unwrap_or(placement::nearest_caches(placement.cpus()).min(MOST_UNASKED));
+    let count = count.unwrap_or(cpu_order::nearest_caches(placement.cpus()).min(MOST_UNASKED));
     for cpu in placement.cpus().iter().take(count as usize) {
         let (shared, cpus) = (range.clone(), placement.beside(cpu)?);
         let worker = Thread::spawn(c"pageinit-lazy", node, Some(&cpus), move || work(&shared))?;

@@ -4,6 +4,7 @@
 //!
 //! This is all policy, and has no `unsafe` code. `sys::vmemmap` has the mechanism.
 
+mod allocator;
 mod charge;
 pub(crate) mod dax;
 pub(crate) mod drivers;
@@ -15,10 +16,9 @@ mod reclaim;
 mod services;
 #[expect(unreachable_pub)]
 pub(crate) mod states;
-mod supply;
 pub(crate) mod vmemmap;
 
-pub(crate) use supply::{Fault, Purpose, Supply};
+pub(crate) use allocator::{Allocator, Fault, Purpose};
 
 use crate::{
     fill::{Runtime, Store},
@@ -77,7 +77,7 @@ impl Drop for Pause<'_> {
 pub(crate) struct Lazy {
     pub(crate) ranges: Arc<Ranges>,
     /// What finds their memory.
-    pub(crate) supply: Arc<Supply>,
+    pub(crate) allocator: Arc<Allocator>,
     #[pin]
     services: Mutex<(Option<Notifier>, Option<Overcommit>)>,
     /// Whether the module has been tested on this series of Linux.
@@ -89,7 +89,7 @@ impl Lazy {
     pub(crate) fn new(is_tried: bool) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             ranges: Ranges::new()?,
-            supply: Arc::pin_init(Supply::new(Arc::pin_init(Reclaimer::new(ranges.clone()), GFP_KERNEL)?), GFP_KERNEL)?,
+            allocator: Arc::pin_init(Allocator::new(Arc::pin_init(Reclaimer::new(ranges.clone()), GFP_KERNEL)?), GFP_KERNEL)?,
             services <- new_mutex!((None, None)),
             is_tried,
         })
@@ -100,10 +100,10 @@ impl Lazy {
         let (hibernation, overcommit) = &mut *self.services.lock();
         let no_memory = |_| refusal!(NoMemory, "out of memory, or of threads");
         if level >= Level::Lazy && hibernation.is_none() {
-            *hibernation = Some(services::hibernation(&self.supply).map_err(no_memory)?);
+            *hibernation = Some(services::hibernation(&self.allocator).map_err(no_memory)?);
         }
         if level >= Level::Cache && overcommit.is_none() {
-            *overcommit = Some(Overcommit::start(&self.supply).map_err(no_memory)?);
+            *overcommit = Some(Overcommit::start(&self.allocator).map_err(no_memory)?);
         }
         Ok(())
     }
@@ -115,7 +115,7 @@ impl Lazy {
 
     /// Limits what all overcommitted ranges keep together. 0 is no limit.
     pub(crate) fn set_cap(&self, bytes: u64) {
-        self.supply.reclaimer.set_cap(bytes);
+        self.allocator.reclaimer.set_cap(bytes);
     }
 
     /// How the ranges of `owner` are lazy under `setting`, or why they are not.
@@ -140,7 +140,7 @@ impl Lazy {
 
     /// Counts and logs that the bind of `owner` got no memory.
     pub(crate) fn refuse_bind(&self, owner: &Owner) {
-        self.supply.refuse(&owner.name(), None, "its bind");
+        self.allocator.refuse(&owner.name(), None, "its bind");
     }
 
     /// Starts the workers of a range that has been bound, if it is to have any.
@@ -165,10 +165,10 @@ impl Lazy {
             return Err(Reason::MapDev);
         }
         let range = self.ranges.adopt(bound, style(how))?;
-        self.supply
+        self.allocator
             .reclaimer
             .give_back_all(false, &|it| core::ptr::eq(it, &*range));
-        self.supply.reclaimer.make_room();
+        self.allocator.reclaimer.make_room();
         Ok(())
     }
 
@@ -181,7 +181,7 @@ impl Lazy {
     fn finish(&self, devices: &Names) -> Result<(), Refusal> {
         let runtime = Kernel::interruptible();
         self.selected(devices)
-            .try_for_each(|range| finish::finish(&self.supply, &range, &|| runtime.stopped()))
+            .try_for_each(|range| finish::finish(&self.allocator, &range, &|| runtime.stopped()))
     }
 
     /// Finishes the ranges of `devices`, and keeps new ones from beginning.
@@ -217,7 +217,7 @@ impl Lazy {
         match action {
             LazyAction::Finish => self.finish(devices)?,
             LazyAction::Reclaim => self
-                .supply
+                .allocator
                 .reclaimer
                 .give_back_all(true, &|it| devices.select(it.name().as_str())),
             LazyAction::Touch | LazyAction::Race => {
@@ -230,7 +230,7 @@ impl Lazy {
 
     /// How often memory has been refused since the load.
     pub(crate) fn refused(&self) -> u64 {
-        self.supply.refused.load()
+        self.allocator.refused.load()
     }
 
     /// Prints the file.

@@ -13,7 +13,7 @@ use crate::{
     sys::{
         mm::{
             owner::Owner,
-            pagemaps::{BoundRange, Geometry},
+            pagemaps::{BoundRange, DeviceRange},
         },
         query,
     },
@@ -140,7 +140,7 @@ impl Ranges {
     /// Makes a range, lists it, and begins its bind.
     pub(crate) fn insert(
         &self,
-        geometry: Geometry,
+        geometry: DeviceRange,
         pgmap: usize,
         owner: &Owner,
         style: Style,

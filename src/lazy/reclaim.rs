@@ -19,7 +19,7 @@ use super::{
 use crate::{
     base::AtomicWord,
     sys::{
-        kthread::Bell,
+        kthread::Wakeup,
         machine,
         mm::{layout::PAGE_SIZE, notifiers::Shrinkable},
     },
@@ -78,7 +78,7 @@ pub(super) struct Reclaimer {
     #[pin]
     job_done: CondVar,
     #[pin]
-    bell: Bell,
+    wakeup: Wakeup,
 }
 
 fn is_reclaimable(range: &LazyRange) -> bool {
@@ -98,7 +98,7 @@ impl Reclaimer {
             thread: AtomicWord::default(),
             jobs <- new_mutex!(Jobs::default()),
             job_done <- new_condvar!(),
-            bell <- Bell::new(),
+            wakeup <- Wakeup::new(),
         })
     }
 
@@ -249,8 +249,8 @@ impl Reclaimer {
         // When charged frames are next looked at, while there are some.
         let mut due = None;
         while match due {
-            Some(_) => self.bell.wait_at_most(msecs_to_jiffies(SETTLE_MS)),
-            None => self.bell.wait(),
+            Some(_) => self.wakeup.wait_at_most(msecs_to_jiffies(SETTLE_MS)),
+            None => self.wakeup.wait(),
         } {
             let (wanted, is_emergency, number) = {
                 let mut jobs = self.jobs.lock();
@@ -297,7 +297,7 @@ impl Reclaimer {
         let (mut jobs, deadline) = (self.jobs.lock(), machine::now() + PATIENCE_NS);
         let (number, before) = (jobs.begun + 1, jobs.freed);
         jobs.wanted = jobs.wanted.max(pages);
-        self.bell.ring();
+        self.wakeup.wake();
         while jobs.is_served
             && jobs.done < number
             && machine::now() < deadline

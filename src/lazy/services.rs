@@ -2,7 +2,7 @@
 
 //! The threads and notifiers that lazy ranges need, for as long as there can be any.
 
-use super::{finish::finish, reclaim::Reclaimer, supply::Supply};
+use super::{allocator::Allocator, finish::finish, reclaim::Reclaimer};
 use crate::{
     base::AtomicWord,
     fill::Runtime,
@@ -17,10 +17,10 @@ use kernel::{prelude::*, sync::Arc};
 
 /// Hibernation reads `struct page`s under locks and copies page tables. So every range is finished
 /// first, or hibernation is refused, and no bind is lazy until it is over.
-pub(super) fn hibernation(supply: &Arc<Supply>) -> Result<Notifier> {
-    let (supply, is_paused) = (supply.clone(), AtomicWord::default());
+pub(super) fn hibernation(allocator: &Arc<Allocator>) -> Result<Notifier> {
+    let (allocator, is_paused) = (allocator.clone(), AtomicWord::default());
     Notifier::hibernation(move |begins| {
-        let ranges = &supply.reclaimer.ranges;
+        let ranges = &allocator.reclaimer.ranges;
         let pause = |begins: bool| {
             if is_paused.cmpxchg((!begins).into(), begins.into()).is_ok() {
                 ranges.pause(begins);
@@ -30,7 +30,7 @@ pub(super) fn hibernation(supply: &Arc<Supply>) -> Result<Notifier> {
         let runtime = Kernel::interruptible();
         let mut unfinished = ranges.all().filter(|_| begins);
         let result =
-            unfinished.try_for_each(|range| finish(&supply, &range, &|| runtime.stopped()));
+            unfinished.try_for_each(|range| finish(&allocator, &range, &|| runtime.stopped()));
         result.map_err(|why| {
             pr_notice!("{}", format_args!("lazy: no hibernation: {why}\n"));
             pause(false);
@@ -43,13 +43,13 @@ pub(super) fn hibernation(supply: &Arc<Supply>) -> Result<Notifier> {
 pub(super) struct Overcommit {
     _out_of_memory: Notifier,
     _shrinker: Shrinker<Reclaimer>,
-    _tender: Thread,
+    _worker: Thread,
     _reclaimer: Thread,
     _reserve: Filled,
 }
 
 /// Empties the reserve when it is dropped.
-struct Filled(Arc<Supply>);
+struct Filled(Arc<Allocator>);
 
 impl Drop for Filled {
     fn drop(&mut self) {
@@ -59,19 +59,19 @@ impl Drop for Filled {
 }
 
 impl Overcommit {
-    pub(super) fn start(supply: &Arc<Supply>) -> Result<Self> {
-        let reserve = Filled(supply.clone());
+    pub(super) fn start(allocator: &Arc<Allocator>) -> Result<Self> {
+        let reserve = Filled(allocator.clone());
         // If memory is short, the thread fills it after the first fault that needs it.
-        supply.refill();
-        let [serving, asked] = [(); 2].map(|()| supply.reclaimer.clone());
+        allocator.refill();
+        let [serving, asked] = [(); 2].map(|()| allocator.reclaimer.clone());
         let reclaimer = Thread::spawn(c"pageinit-reclaim", Node::ANY, None, move || {
             serving.serve()
         })?;
-        supply.reclaimer.set_served(true);
-        let tending = supply.clone();
+        allocator.reclaimer.set_served(true);
+        let working = allocator.clone();
         Ok(Self {
-            _tender: Thread::spawn(c"pageinit-reserve", Node::ANY, None, move || tending.tend())?,
-            _shrinker: Shrinker::new(supply.reclaimer.clone())?,
+            _worker: Thread::spawn(c"pageinit-reserve", Node::ANY, None, move || working.work())?,
+            _shrinker: Shrinker::new(allocator.reclaimer.clone())?,
             _out_of_memory: Notifier::out_of_memory(move || asked.emergency())?,
             _reclaimer: reclaimer,
             _reserve: reserve,

@@ -3,7 +3,7 @@
 //! The CPUs that may share a fill, in the order in which they should.
 
 use crate::{
-    fill::calibration::placement::{self, Cpu},
+    fill::calibration::cpu_order::{self, Cpu},
     sys::{
         query,
         topology::{cache_bytes, usable, Node},
@@ -15,7 +15,7 @@ use kernel::{
     prelude::*,
 };
 
-/// The CPUs that were usable when it was made, in [`placement::order`] for one node.
+/// The CPUs that were usable when it was made, in [`cpu_order::order`] for one node.
 #[derive(Default)]
 pub(crate) struct Placement(KVec<Cpu>);
 
@@ -29,7 +29,7 @@ impl Placement {
             let (cache, core) = (query::pageinit_cpu_cache(id), query::pageinit_cpu_core(id));
             let _ = cpus.push_within_capacity(Cpu::new(id, distance, cache, core));
         }
-        placement::order(&mut cpus, CpuId::current().as_u32());
+        cpu_order::order(&mut cpus, CpuId::current().as_u32());
         Self(cpus)
     }
 
@@ -41,7 +41,7 @@ impl Placement {
     /// The bytes that the last-level caches of the first `threads` hold.
     pub(crate) fn cache_bytes(&self, threads: u32) -> u64 {
         let first = &self.0[..self.0.len().min(threads as usize)];
-        cache_bytes() * u64::from(placement::caches(first).max(1))
+        cache_bytes() * u64::from(cpu_order::caches(first).max(1))
     }
 
     /// Those that share their cache with `cpu`.

@@ -79,56 +79,56 @@ impl Drop for Thread {
     }
 }
 
-/// Wakes a thread. Even an NMI, or a task that holds the scheduler's locks, may ring it.
+/// Wakes a thread. Even an NMI, or a task that holds the scheduler's locks, may use it.
 ///
 /// # Invariants
 ///
-/// `work` is initialized to call [`sound`].
+/// `work` is initialized to call [`wake_thread`].
 #[repr(C)]
 #[pin_data(PinnedDrop)]
-pub(crate) struct Bell {
+pub(crate) struct Wakeup {
     /// First, so that its address is ours.
     #[pin]
     work: Opaque<bindings::irq_work>,
     #[pin]
-    rung: Completion,
+    woken: Completion,
 }
 
 // SAFETY: Both parts do their own locking, and care for no particular task.
-unsafe impl Send for Bell {}
+unsafe impl Send for Wakeup {}
 // SAFETY: As above.
-unsafe impl Sync for Bell {}
+unsafe impl Sync for Wakeup {}
 
 /// # Safety
 ///
-/// `work` belongs to a [`Bell`].
-unsafe extern "C" fn sound(work: *mut bindings::irq_work) {
-    // SAFETY: It is the bell's first field, and dropping the bell waits for this call.
-    unsafe { bindings::complete((*work.cast::<Bell>()).completion()) };
+/// `work` belongs to a [`Wakeup`].
+unsafe extern "C" fn wake_thread(work: *mut bindings::irq_work) {
+    // SAFETY: It is the wakeup's first field, and dropping the wakeup waits for this call.
+    unsafe { bindings::complete((*work.cast::<Wakeup>()).completion()) };
 }
 
-impl Bell {
-    /// One that has not been rung.
+impl Wakeup {
+    /// One that has not been woken.
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             // SAFETY: The slot is valid and does not move.
-            work <- Opaque::ffi_init(|slot| unsafe { shim::pageinit_init_irq_work(slot, Some(sound)) }),
-            rung <- Completion::new(),
+            work <- Opaque::ffi_init(|slot| unsafe { shim::pageinit_init_irq_work(slot, Some(wake_thread)) }),
+            woken <- Completion::new(),
         })
     }
 
     fn completion(&self) -> *mut bindings::completion {
         static_assert!(size_of::<Completion>() == size_of::<bindings::completion>());
-        ptr::from_ref(&self.rung).cast_mut().cast()
+        ptr::from_ref(&self.woken).cast_mut().cast()
     }
 
-    /// Makes one [`Bell::wait`] return.
-    pub(crate) fn ring(&self) {
+    /// Makes one [`Wakeup::wait`] return.
+    pub(crate) fn wake(&self) {
         // SAFETY: By the invariant.
         unsafe { bindings::irq_work_queue(self.work.get()) };
     }
 
-    /// For the body of a thread: sleeps until it is rung. Returns `false` if the thread should stop.
+    /// For the body of a thread: sleeps until it is woken. Returns `false` if the thread should stop.
     pub(crate) fn wait(&self) -> bool {
         self.wait_at_most(MAX_SCHEDULE_TIMEOUT as Jiffies)
     }
@@ -142,7 +142,7 @@ impl Bell {
 }
 
 #[pinned_drop]
-impl PinnedDrop for Bell {
+impl PinnedDrop for Wakeup {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: By the invariant.
         unsafe { bindings::irq_work_sync(self.work.get()) };

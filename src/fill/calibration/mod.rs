@@ -3,7 +3,7 @@
 //! Times fills, and finds the fastest for a machine.
 
 pub mod auto;
-pub mod placement;
+pub mod cpu_order;
 pub mod race;
 pub mod round;
 pub mod sort;

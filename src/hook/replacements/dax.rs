@@ -64,7 +64,7 @@ impl Handler {
                 && is_small
                 && self.lazy.ranges.dax.traffic.enter_chunk(visit, range.chunk(pfns.start))
                 // SAFETY: `with` is such a critical section, and the rest has been checked.
-                && unsafe { range.restamp(pfns, self.lazy.supply.stamp()) }
+                && unsafe { range.restamp(pfns, self.lazy.allocator.stamp()) }
         });
         is_ready != Some(false)
     }
@@ -96,7 +96,9 @@ impl Handler {
         } else {
             Purpose::Other
         };
-        self.lazy.supply.prepare(&range, range.units(pfns), purpose)
+        self.lazy
+            .allocator
+            .prepare(&range, range.units(pfns), purpose)
     }
 }
 
@@ -235,7 +237,7 @@ unsafe impl Target<Handler> for EvictInodes {
         let was_noted = handler.lazy.ranges.dax.forget(call.subject());
         call.proceed();
         if was_noted {
-            handler.lazy.supply.unmounted();
+            handler.lazy.allocator.unmounted();
         }
     }
 }

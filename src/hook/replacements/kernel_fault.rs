@@ -66,13 +66,15 @@ fn serve(handler: &Handler, access: &Access, regs: LiveRegs<'_>) -> Option<bool>
         || query::pageinit_is_atomic()
         || ranges.with(pfn, |it| !it.is_overcommitted())?
     {
-        return ranges.with(pfn, |range| handler.lazy.supply.serve_at_once(range, fault));
+        return ranges.with(pfn, |range| {
+            handler.lazy.allocator.serve_at_once(range, fault)
+        });
     }
     // SAFETY: The code that faulted had interrupts on, and this runs on its task's stack.
     let flags = unsafe { shim::pageinit_local_irq_allow() };
     let is_served = ranges
         .find(pfn)
-        .map(|range| handler.lazy.supply.serve(&range, fault));
+        .map(|range| handler.lazy.allocator.serve(&range, fault));
     // SAFETY: These are the flags from above.
     unsafe { shim::pageinit_local_irq_put_back(flags) };
     is_served
@@ -82,7 +84,7 @@ fn serve(handler: &Handler, access: &Access, regs: LiveRegs<'_>) -> Option<bool>
 // On arm64 it comes before the warning about a spurious fault, which the loser of a race would get.
 unsafe impl Target<Handler> for KernelFault {
     fn wants(handler: &Handler, arguments: impl FnOnce() -> Arguments<Self>) -> bool {
-        // Only the page that an overcommitted range lends is read-only.
+        // Only the shared page of an overcommitted range is read-only.
         decode(arguments()).is_some_and(|access| {
             let is_expected =
                 |is_overcommitted| !access.is_forbidden || (access.is_write && is_overcommitted);

@@ -5,9 +5,9 @@
 //! ```text
 //! section:  absent --add--> blank --arm--> armed --remove--> absent
 //!
-//! page:     shared <--lend-- vacant --map--> mapped --freeze--> frozen
-//!              '---revoke------^ ^              ^------map--------|
-//!                                '------------release-------------'
+//! page:     shared <--map_shared-- vacant --map--> mapped --freeze--> frozen
+//!              '---unmap_shared------^ ^              ^------map--------|
+//!                                      '------------release-------------'
 //! ```
 //!
 //! While a section is *blank* the recipe is not known, and a page is mapped unwritten, as the
@@ -21,10 +21,10 @@ use crate::base::AtomicWord;
 
 const ADDED: u64 = 1 << 0;
 const ARMED: u64 = 1 << 1;
-const LENT: u64 = 1 << 2;
+const SHOWS_SHARED: u64 = 1 << 2;
 const MAPPED_SHIFT: u32 = 4;
 const MAPPED_MASK: u64 = 0xfff;
-const LOANS_SHIFT: u32 = 16;
+const SHARED_COUNT_SHIFT: u32 = 16;
 const OWNER_SHIFT: u32 = 32;
 
 /// The page table entry of one page of the vmemmap. The numbers are frames.
@@ -50,11 +50,11 @@ pub trait Slot {
 
 /// Why a page was not mapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lack {
+pub enum MapError {
     /// There was no frame for it.
-    Memory,
-    /// A TLB may still hold the shared page, so the section's loans must be revoked first.
-    Lent,
+    NoMemory,
+    /// A TLB may still hold the shared page, so that must be unmapped and flushed first.
+    SharedPage,
     /// Its section has not been added yet, or has been removed.
     Absent,
     /// The caller has interrupted the holder of its section, and so can never wait for it.
@@ -69,9 +69,9 @@ pub struct State {
     /// How many pages of its vmemmap have memory.
     pub mapped: u64,
     /// Whether an entry or a TLB may show the shared page.
-    pub is_lent: bool,
-    /// Counts the loans, so that one that comes during a flush is noticed.
-    pub loans: u16,
+    pub shows_shared: bool,
+    /// Counts the mappings of the shared page, so that one made during a flush is noticed.
+    pub shared_count: u16,
 }
 
 impl State {
@@ -81,13 +81,13 @@ impl State {
         &mut self,
         slot: &impl Slot,
         frame: impl FnOnce() -> Option<u64>,
-    ) -> Result<u64, Lack> {
+    ) -> Result<u64, MapError> {
         let frame = match slot.get() {
             Entry::Mapped(frame) => return Ok(frame),
             Entry::Frozen(frame) => frame,
-            _ if self.is_lent => return Err(Lack::Lent),
+            _ if self.shows_shared => return Err(MapError::SharedPage),
             Entry::Vacant | Entry::Shared(_) => {
-                let frame = frame().ok_or(Lack::Memory)?;
+                let frame = frame().ok_or(MapError::NoMemory)?;
                 self.mapped += 1;
                 frame
             }
@@ -97,15 +97,15 @@ impl State {
     }
 
     /// Notes that an entry is about to show the shared page.
-    pub fn lend(&mut self) {
-        self.is_lent = true;
-        self.loans = self.loans.wrapping_add(1);
+    pub fn map_shared(&mut self) {
+        self.shows_shared = true;
+        self.shared_count = self.shared_count.wrapping_add(1);
     }
 
-    /// Ends the loans, if every TLB has been flushed since the entries were cleared with the
-    /// section in `cleared`, and nothing has been lent since.
-    pub fn settle(&mut self, cleared: State) {
-        self.is_lent &= self.loans != cleared.loans;
+    /// Notes that every TLB has been flushed since the shared page was unmapped, with the section
+    /// in `cleared`. That counts unless it has been mapped again since.
+    pub fn shared_is_flushed(&mut self, cleared: State) {
+        self.shows_shared &= self.shared_count != cleared.shared_count;
     }
 
     /// Freezes a page that looks idle. Returns whether it did.
@@ -139,17 +139,17 @@ impl State {
         Some(Self {
             is_armed: word & ARMED != 0,
             mapped: (word >> MAPPED_SHIFT) & MAPPED_MASK,
-            is_lent: word & LENT != 0,
-            loans: (word >> LOANS_SHIFT) as u16,
+            shows_shared: word & SHOWS_SHARED != 0,
+            shared_count: (word >> SHARED_COUNT_SHIFT) as u16,
         })
     }
 
     fn encode(self) -> u64 {
         ADDED
             | (u64::from(self.is_armed) * ARMED)
-            | (u64::from(self.is_lent) * LENT)
+            | (u64::from(self.shows_shared) * SHOWS_SHARED)
             | (self.mapped << MAPPED_SHIFT)
-            | (u64::from(self.loans) << LOANS_SHIFT)
+            | (u64::from(self.shared_count) << SHARED_COUNT_SHIFT)
     }
 }
 
@@ -182,23 +182,27 @@ impl Section {
         self.0.cmpxchg(ADDED, ADDED | ARMED).is_ok()
     }
 
-    fn lock(&self, cpu: &impl Cpu) -> Result<State, Lack> {
+    fn lock(&self, cpu: &impl Cpu) -> Result<State, MapError> {
         let owner = u64::from(cpu.id()) + 1;
         loop {
             let word = self.0.load();
-            let state = State::decode(word).ok_or(Lack::Absent)?;
+            let state = State::decode(word).ok_or(MapError::Absent)?;
             match word >> OWNER_SHIFT {
                 0 if self.0.cmpxchg(word, word | (owner << OWNER_SHIFT)).is_ok() => {
                     return Ok(state)
                 }
-                holder if holder == owner => return Err(Lack::Nested),
+                holder if holder == owner => return Err(MapError::Nested),
                 _ => cpu.relax(),
             }
         }
     }
 
     /// Runs `work` while nobody else can change the section.
-    pub fn hold<T>(&self, cpu: &impl Cpu, work: impl FnOnce(&mut State) -> T) -> Result<T, Lack> {
+    pub fn hold<T>(
+        &self,
+        cpu: &impl Cpu,
+        work: impl FnOnce(&mut State) -> T,
+    ) -> Result<T, MapError> {
         let mut state = self.lock(cpu)?;
         let result = work(&mut state);
         self.0.store(state.encode());
@@ -206,7 +210,11 @@ impl Section {
     }
 
     /// The same, after which the section is absent.
-    pub fn remove<T>(&self, cpu: &impl Cpu, work: impl FnOnce(&mut State) -> T) -> Result<T, Lack> {
+    pub fn remove<T>(
+        &self,
+        cpu: &impl Cpu,
+        work: impl FnOnce(&mut State) -> T,
+    ) -> Result<T, MapError> {
         let result = work(&mut self.lock(cpu)?);
         self.0.store(0);
         Ok(result)

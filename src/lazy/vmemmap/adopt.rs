@@ -110,7 +110,7 @@ impl Vmemmap {
             return Err(Reason::Unsupported);
         }
         let recipe = self.learn(range)?;
-        self.prepare_loan(&recipe)?;
+        self.make_shared_page(&recipe)?;
         self.conclude(Ok(()));
         self.recipes.populate(Recipes {
             altmap: None,

@@ -2,7 +2,7 @@
 
 //! Charges frames to the memory cgroups that use them.
 
-use super::{held::Backing, Vmemmap, KEPT};
+use super::{held::HeldFrame, Vmemmap, KEPT};
 use crate::{
     lazy::drivers::Users,
     sys::{
@@ -94,7 +94,7 @@ impl Vmemmap {
         if !self.is_cache() {
             return 0;
         }
-        let age = |frame: Backing<'_>, _| {
+        let age = |frame: HeldFrame<'_>, _| {
             let (marks, stamp) = (frame.marks(), frame.stamp());
             let is_debt = marks.is_claimed() && stamp != KEPT;
             if is_debt {

@@ -7,7 +7,7 @@ use crate::{
     fill::{Run, Stores},
     lazy::states::{
         idle::Significant,
-        section::{Entry, Lack, Slot, State},
+        section::{Entry, MapError, Slot, State},
     },
     planted::Planted,
     sys::{
@@ -25,7 +25,7 @@ use kernel::prelude::*;
 
 /// What a reader sees if there is no memory for it: one read-only page of idle `struct page`s, and
 /// a table that maps nothing but that page.
-pub(super) struct Loan {
+pub(super) struct SharedPage {
     pub(super) page: Reference,
     pub(super) table: Reference,
 }
@@ -58,9 +58,9 @@ impl Contents<'_> {
 
 /// A frame that the holder of a section has found in it. It cannot be freed meanwhile.
 #[derive(Clone, Copy)]
-pub(super) struct Backing<'a>(u64, PhantomData<&'a ()>);
+pub(super) struct HeldFrame<'a>(u64, PhantomData<&'a ()>);
 
-impl Backing<'_> {
+impl HeldFrame<'_> {
     fn of(frame: u64) -> Self {
         Self(frame, PhantomData)
     }
@@ -165,7 +165,7 @@ pub(super) struct Held<'a> {
     pmd: Pmd,
     state: &'a mut State,
     contents: Option<Contents<'a>>,
-    loan: Option<&'a Loan>,
+    shared_page: Option<&'a SharedPage>,
 }
 
 impl<'a> Held<'a> {
@@ -177,7 +177,7 @@ impl<'a> Held<'a> {
         pfns: Range<u64>,
         state: &'a mut State,
         contents: Option<Contents<'a>>,
-        loan: Option<&'a Loan>,
+        shared_page: Option<&'a SharedPage>,
     ) -> Option<Self> {
         Some(Self {
             // SAFETY: The section's entry is never none, which keeps the tables above it.
@@ -185,7 +185,7 @@ impl<'a> Held<'a> {
             pfns,
             state,
             contents,
-            loan,
+            shared_page,
         })
     }
 
@@ -210,10 +210,10 @@ impl<'a> Held<'a> {
     pub(super) fn frames(
         &self,
         pfns: Range<u64>,
-    ) -> impl Iterator<Item = (u64, Backing<'_>, bool)> + '_ {
+    ) -> impl Iterator<Item = (u64, HeldFrame<'_>, bool)> + '_ {
         self.slots(pfns).filter_map(|(pfn, slot)| match slot.get() {
-            Entry::Mapped(frame) => Some((pfn, Backing::of(frame), false)),
-            Entry::Frozen(frame) => Some((pfn, Backing::of(frame), true)),
+            Entry::Mapped(frame) => Some((pfn, HeldFrame::of(frame), false)),
+            Entry::Frozen(frame) => Some((pfn, HeldFrame::of(frame), true)),
             Entry::Vacant | Entry::Shared(_) => None,
         })
     }
@@ -240,7 +240,7 @@ impl<'a> Held<'a> {
         match self.pmd.get() {
             // SAFETY: Only the linear mapping shows the page yet, and it is written first.
             Mapping::Reserved(frame) => unsafe {
-                let run = Run::new(Backing::of(frame).struct_pages(), self.pfns.clone());
+                let run = Run::new(HeldFrame::of(frame).struct_pages(), self.pfns.clone());
                 self.contents.inspect(|contents| contents.prepare(run));
                 self.pmd.set(Mapping::Huge(frame));
                 self.state.mapped = TABLE_ENTRIES;
@@ -259,15 +259,15 @@ impl<'a> Held<'a> {
         source: Source<'_>,
         stamp: Option<u64>,
         supply: &mut dyn FnMut() -> Option<Frame>,
-    ) -> Result<(), Lack> {
+    ) -> Result<(), MapError> {
         if self.pmd.ptes().is_none() {
             if self.map_huge() {
                 return Ok(());
             }
-            if self.state.is_lent {
-                return Err(Lack::Lent);
+            if self.state.shows_shared {
+                return Err(MapError::SharedPage);
             }
-            let table = supply().ok_or(Lack::Memory)?.into_table(|_| VACANT);
+            let table = supply().ok_or(MapError::NoMemory)?.into_table(|_| VACANT);
             // SAFETY: The whole section is ours, it had no table, and the new one maps nothing.
             unsafe { self.pmd.set(Mapping::Table(table.into_pfn())) };
         }
@@ -280,11 +280,11 @@ impl<'a> Held<'a> {
                         contents.inspect(|contents| contents.prepare(Run::over(pages, pfn)));
                     };
                     let frame = supply()?.fill(write).into_pfn();
-                    stamp.inspect(|_| Backing::of(frame).marks().reset());
+                    stamp.inspect(|_| HeldFrame::of(frame).marks().reset());
                     Some(frame)
                 }
             })?;
-            stamp.inspect(|&stamp| Backing::of(frame).raise_stamp(stamp));
+            stamp.inspect(|&stamp| HeldFrame::of(frame).raise_stamp(stamp));
             pfns.start = pfn + PFNS_IN_PAGE;
         }
         Ok(())
@@ -296,12 +296,12 @@ impl<'a> Held<'a> {
     ///
     /// The bind has not ended, so the `struct page`s are still its alone to write.
     pub(super) unsafe fn arm(&mut self, contents: Contents<'_>) {
-        let write = |frame: Backing<'_>, pfns| {
+        let write = |frame: HeldFrame<'_>, pfns| {
             // SAFETY: Each frame holds these `struct page`s. Aliases get the same bytes again.
             contents.write(&mut unsafe { Run::new(frame.struct_pages(), pfns) })
         };
         if let Mapping::Huge(frame) = self.pmd.get() {
-            write(Backing::of(frame), self.pfns.clone());
+            write(HeldFrame::of(frame), self.pfns.clone());
         }
         for (pfn, frame, _) in self.frames(self.pfns.clone()) {
             write(frame, pfn..pfn + PFNS_IN_PAGE);
@@ -310,31 +310,31 @@ impl<'a> Held<'a> {
     }
 
     /// Lets `pfn` be read without any memory. Returns whether it can be.
-    pub(super) fn lend(&mut self, pfn: u64) -> bool {
-        let Some(loan) = self.loan.filter(|_| self.state.is_armed) else {
+    pub(super) fn map_shared(&mut self, pfn: u64) -> bool {
+        let Some(shared_page) = self.shared_page.filter(|_| self.state.is_armed) else {
             return false;
         };
         if self.pmd.get() == Mapping::Vacant {
-            self.state.lend();
+            self.state.map_shared();
             // SAFETY: The whole section is ours, and has no frame. The table is read-only.
-            unsafe { self.pmd.set(Mapping::Table(loan.table.pfn())) };
+            unsafe { self.pmd.set(Mapping::Table(shared_page.table.pfn())) };
         }
         for (_, slot) in self
             .slots(pfn..pfn + 1)
             .filter(|it| it.1.get() == Entry::Vacant)
         {
-            self.state.lend();
-            slot.set(Entry::Shared(loan.page.pfn()));
+            self.state.map_shared();
+            slot.set(Entry::Shared(shared_page.page.pfn()));
         }
         true
     }
 
     /// Clears every entry that shows the shared page. The TLBs may still hold them.
-    pub(super) fn revoke(&mut self) {
-        let Some(loan) = self.loan.filter(|_| self.state.is_lent) else {
+    pub(super) fn unmap_shared(&mut self) {
+        let Some(shared_page) = self.shared_page.filter(|_| self.state.shows_shared) else {
             return;
         };
-        if self.pmd.get() == Mapping::Table(loan.table.pfn()) {
+        if self.pmd.get() == Mapping::Table(shared_page.table.pfn()) {
             self.vacate(true);
         }
         for (_, slot) in self.slots(self.pfns.clone()) {
@@ -344,21 +344,21 @@ impl<'a> Held<'a> {
         }
     }
 
-    /// See [`State::settle`].
+    /// See [`State::shared_is_flushed`].
     ///
     /// # Safety
     ///
-    /// Every TLB has been flushed since [`Held::revoke`] left the section in `cleared`.
-    pub(super) unsafe fn settle(&mut self, cleared: State) {
-        self.state.settle(cleared);
+    /// Every TLB has been flushed since [`Held::unmap_shared`] left the section in `cleared`.
+    pub(super) unsafe fn shared_is_flushed(&mut self, cleared: State) {
+        self.state.shared_is_flushed(cleared);
     }
 
     /// Freezes the page of `pfn`, if it looks idle. Returns whether it did.
-    pub(super) fn freeze(&mut self, pfn: u64, looks_idle: impl Fn(Backing<'_>) -> bool) -> bool {
+    pub(super) fn freeze(&mut self, pfn: u64, looks_idle: impl Fn(HeldFrame<'_>) -> bool) -> bool {
         let mut slots = self.slots(pfn..pfn + 1);
         slots.any(|(_, slot)| {
             self.state
-                .freeze(&slot, |frame| looks_idle(Backing::of(frame)))
+                .freeze(&slot, |frame| looks_idle(HeldFrame::of(frame)))
         })
     }
 
@@ -371,12 +371,12 @@ impl<'a> Held<'a> {
     pub(super) unsafe fn release(
         &mut self,
         pfn: u64,
-        is_idle: impl FnOnce(Backing<'_>) -> bool,
+        is_idle: impl FnOnce(HeldFrame<'_>) -> bool,
     ) -> Option<Reference> {
         let (_, slot) = self.slots(pfn..pfn + 1).next()?;
         let frame = self
             .state
-            .release(&slot, |frame| is_idle(Backing::of(frame)))?;
+            .release(&slot, |frame| is_idle(HeldFrame::of(frame)))?;
         // SAFETY: It is the entry's reference, and no TLB knows the entry.
         Some(unsafe { Reference::from_pfn(frame) })
     }
@@ -387,7 +387,7 @@ impl<'a> Held<'a> {
         let Mapping::Table(table) = self.pmd.get() else {
             return None;
         };
-        (!self.state.is_lent && self.vacate(true)).then_some(table)
+        (!self.state.shows_shared && self.vacate(true)).then_some(table)
     }
 
     /// Maps the frames of a huge page through `table`, so that each can go by itself. Gives them
@@ -421,7 +421,7 @@ impl<'a> Held<'a> {
 
     /// Leaves the entries as the kernel's teardown expects them. It frees what has a frame.
     pub(super) fn hand_back(&mut self) {
-        self.revoke();
+        self.unmap_shared();
         let leaks = Planted::Leak.is_on();
         for (_, slot) in self.slots(self.pfns.clone()) {
             if leaks || slot.get() == Entry::Vacant {

@@ -3,7 +3,7 @@
 //! Adds, arms and removes the sections of a lazy range.
 
 use super::{
-    held::{Held, Loan},
+    held::{Held, SharedPage},
     Backing, Recipes, Vmemmap, CACHE,
 };
 use crate::{
@@ -245,9 +245,9 @@ impl Vmemmap {
         self.style.bulk
     }
 
-    /// Makes the page that is lent to readers, from the data's `recipe`. Compound pages differ
+    /// Makes the shared page, from the data's `recipe`. Compound pages differ
     /// from one another, so there it shows single pages.
-    pub(super) fn prepare_loan(&self, recipe: &Recipe) -> Result<(), Reason> {
+    pub(super) fn make_shared_page(&self, recipe: &Recipe) -> Result<(), Reason> {
         let new = || Frame::new(self.geometry.node, Effort::Kill).ok_or(Reason::NoMemory);
         let mut idle = recipe.at(self.geometry.pfns.start);
         idle[OFFSETS.flags / 8] &= !OFFSETS.head;
@@ -255,7 +255,7 @@ impl Vmemmap {
         let page = new()?.into_table(|index| idle[(index % words) as usize] as usize);
         let table =
             new()?.into_table(|_| query::pageinit_make_read_only_pte(page.pfn() as c_ulong));
-        self.loan.populate(Loan { page, table });
+        self.shared_page.populate(SharedPage { page, table });
         Ok(())
     }
 
@@ -268,7 +268,7 @@ impl Vmemmap {
     /// PFNs of the range.
     pub(crate) unsafe fn arm(&self, recipes: Recipes, proves: bool) -> Result<(), Reason> {
         if self.is_overcommitted() {
-            self.prepare_loan(&recipes.data.1)?;
+            self.make_shared_page(&recipes.data.1)?;
         }
         if proves {
             self.zeros
@@ -319,7 +319,8 @@ impl Vmemmap {
         let last = IrqsOff::with(|cpu| {
             section.remove(cpu, |state| {
                 // SAFETY: We hold the section, which was added as `Held` requires, and store nothing.
-                let held = unsafe { Held::new(pfns.clone(), state, None, self.loan.as_ref()) };
+                let held =
+                    unsafe { Held::new(pfns.clone(), state, None, self.shared_page.as_ref()) };
                 if let Some(mut held) = held {
                     held.hand_back();
                 }
@@ -327,7 +328,7 @@ impl Vmemmap {
             })
         });
         if let Ok(last) = last {
-            if last.is_lent {
+            if last.shows_shared {
                 tables::flush_tlbs();
             }
             self.count_down((pfns.end - pfns.start) / PFNS_IN_PAGE - last.mapped);

@@ -19,7 +19,7 @@ pub(crate) use {hotplug::Addition, recipes::Recipes};
 
 use super::{
     drivers::Users,
-    states::section::{Lack, Section},
+    states::section::{MapError, Section},
 };
 use crate::{
     base::AtomicWord,
@@ -37,13 +37,13 @@ use crate::{
             },
             owner::{Name, Owner},
             pageblock::MigrateType,
-            pagemaps::Geometry,
+            pagemaps::DeviceRange,
         },
         query, shim,
     },
 };
 use core::ops::Range;
-use held::{Contents, Held, Loan};
+use held::{Contents, Held, SharedPage};
 use kernel::{
     new_mutex,
     prelude::*,
@@ -99,7 +99,7 @@ enum Backing {
 /// - Entries are frozen only by the holder of `sweeping`, under [`CACHE`], and none stays so.
 #[pin_data]
 pub(crate) struct Vmemmap {
-    geometry: Geometry,
+    geometry: DeviceRange,
     pgmap: usize,
     name: Name,
     users: Users,
@@ -117,7 +117,7 @@ pub(crate) struct Vmemmap {
     recipes: SetOnce<Recipes>,
     /// Zeros, if the bind is going to be proved.
     zeros: SetOnce<KBox<Recipe>>,
-    loan: SetOnce<Loan>,
+    shared_page: SetOnce<SharedPage>,
     /// How the bind went.
     outcome: SetOnce<Result<(), Reason>>,
     #[pin]
@@ -128,11 +128,11 @@ pub(crate) struct Vmemmap {
 unsafe impl Sync for Vmemmap {}
 
 /// Where the frames of such a range would come from, or why it cannot be lazy.
-fn backing(geometry: &Geometry, style: &Style) -> Result<Backing, Reason> {
+fn backing(geometry: &DeviceRange, style: &Style) -> Result<Backing, Reason> {
     /// The seeds and the proof take about as much as these.
     const FEWEST_SECTIONS: u64 = 4;
     const FEWEST_SUBSECTIONS: u64 = 8;
-    let Geometry { all, pfns, .. } = geometry;
+    let DeviceRange { all, pfns, .. } = geometry;
     let backing = match (geometry.altmap, style.overcommit, geometry.shares_tails) {
         (false, true, _) => Backing::OnDemand,
         (false, false, true) => Backing::Stock,
@@ -163,7 +163,7 @@ fn backing(geometry: &Geometry, style: &Style) -> Result<Backing, Reason> {
 }
 
 /// The frames and tables of whole sections whose compound pages share their tails.
-fn stock(geometry: &Geometry) -> Result<(Stock, u64), Reason> {
+fn stock(geometry: &DeviceRange) -> Result<(Stock, u64), Reason> {
     let pages = geometry.all.end - geometry.all.start;
     let count = pages / SECTION_PAGES + 2 * (pages >> geometry.order);
     let stock = Stock::new(count as usize)?;
@@ -176,7 +176,7 @@ fn stock(geometry: &Geometry) -> Result<(Stock, u64), Reason> {
 impl Vmemmap {
     /// One with no section added. It does not hold the module yet.
     pub(crate) fn new(
-        geometry: Geometry,
+        geometry: DeviceRange,
         pgmap: usize,
         owner: &Owner,
         style: Style,
@@ -210,7 +210,7 @@ impl Vmemmap {
             altmap_seed: SetOnce::new(),
             recipes: SetOnce::new(),
             zeros: SetOnce::new(),
-            loan: SetOnce::new(),
+            shared_page: SetOnce::new(),
             outcome: SetOnce::new(),
             sweeping <- new_mutex!(()),
         }))
@@ -266,7 +266,7 @@ impl Vmemmap {
     }
 
     /// Where it lies.
-    pub(crate) fn geometry(&self) -> &Geometry {
+    pub(crate) fn geometry(&self) -> &DeviceRange {
         &self.geometry
     }
 
@@ -369,13 +369,17 @@ impl Vmemmap {
 
     /// Runs `work` with interrupts off, while it holds the section of `pfn`. Any context may call it.
     #[inline]
-    fn hold<T>(&self, pfn: u64, work: impl FnOnce(&mut Held<'_>) -> T) -> Result<T, Lack> {
+    fn hold<T>(&self, pfn: u64, work: impl FnOnce(&mut Held<'_>) -> T) -> Result<T, MapError> {
         self.hold_with(pfn, Stores::general(self.style.streams_in_faults), work)
     }
 
     /// The same for a task, which writes with the widest stores.
-    fn hold_in_task<T>(&self, pfn: u64, work: impl FnOnce(&mut Held<'_>) -> T) -> Result<T, Lack> {
-        let mut result = Err(Lack::Absent);
+    fn hold_in_task<T>(
+        &self,
+        pfn: u64,
+        work: impl FnOnce(&mut Held<'_>) -> T,
+    ) -> Result<T, MapError> {
+        let mut result = Err(MapError::Absent);
         self.with_bulk_stores(|stores| result = self.hold_with(pfn, stores, work));
         result
     }
@@ -393,15 +397,15 @@ impl Vmemmap {
         pfn: u64,
         stores: Stores<'_>,
         work: impl FnOnce(&mut Held<'_>) -> T,
-    ) -> Result<T, Lack> {
-        let (pfns, section) = self.section(pfn).ok_or(Lack::Absent)?;
+    ) -> Result<T, MapError> {
+        let (pfns, section) = self.section(pfn).ok_or(MapError::Absent)?;
         let mut is_finished = false;
         let result = IrqsOff::with(|cpu| {
             section.hold(cpu, |state| {
                 let before = state.mapped;
                 let contents = self.contents(stores).filter(|_| state.is_armed);
                 // SAFETY: We hold the section, which was added as `Held` requires.
-                let held = unsafe { Held::new(pfns, state, contents, self.loan.as_ref()) };
+                let held = unsafe { Held::new(pfns, state, contents, self.shared_page.as_ref()) };
                 let result = work(&mut held?);
                 // Pages are lost only under `CACHE`, so the count does not rise from zero.
                 is_finished = self.count_down(state.mapped.wrapping_sub(before));
@@ -411,6 +415,6 @@ impl Vmemmap {
         if is_finished {
             self.log_finished();
         }
-        result?.ok_or(Lack::Absent)
+        result?.ok_or(MapError::Absent)
     }
 }

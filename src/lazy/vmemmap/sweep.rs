@@ -7,7 +7,7 @@
 //! freed if it is equal.
 
 use super::{
-    held::Backing,
+    held::HeldFrame,
     recipes::{significant, telling},
     Vmemmap, KEPT,
 };
@@ -63,7 +63,7 @@ impl Vmemmap {
     /// the frame, and whether that is frozen.
     pub(super) fn pages<'a>(
         &'a self,
-        pick: impl Fn(Backing<'_>, bool) -> bool + 'a,
+        pick: impl Fn(HeldFrame<'_>, bool) -> bool + 'a,
     ) -> impl Iterator<Item = u64> + 'a {
         self.occupied().flat_map(move |pfns| {
             let mut picked = [0u64; TABLE_ENTRIES as usize / 64];
@@ -151,7 +151,7 @@ impl Vmemmap {
                 self.unmap_device_dax(bound, pfn);
             }
             let may_go = self.head_is_frozen(pfn) != Some(false);
-            let looks_idle = |frame: Backing<'_>| {
+            let looks_idle = |frame: HeldFrame<'_>| {
                 let is_idle = may_go
                     && frame.stamp() <= up_to
                     && frame.follows(pfn, recipe, self.geometry.order, &telling);
@@ -183,7 +183,7 @@ impl Vmemmap {
             // finds them frozen and takes the lock.
             let is_wanted =
                 || !traffic.chunk(self.chunk(pfn)).is_empty() && !Planted::NoGracePeriod.is_on();
-            let is_idle = |frame: Backing<'_>| {
+            let is_idle = |frame: HeldFrame<'_>| {
                 let is_idle = may_go
                     && !is_wanted()
                     && frame.follows(pfn, recipe, self.geometry.order, &significant);

@@ -4,7 +4,7 @@
 
 use super::{held::Source, marks::Marks, Backing, Vmemmap, CACHE};
 use crate::{
-    lazy::states::section::Lack,
+    lazy::states::section::MapError,
     sys::{
         machine,
         mm::{
@@ -31,7 +31,7 @@ impl Vmemmap {
         pfns: &mut Range<u64>,
         stamp: u64,
         supply: &mut dyn FnMut() -> Option<Frame>,
-    ) -> Result<(), Lack> {
+    ) -> Result<(), MapError> {
         let stamp = if self.is_overcommitted() {
             Some(stamp)
         } else {
@@ -53,7 +53,10 @@ impl Vmemmap {
         let mut own = pfns.start.min(tails)..aliases;
         let frame = self.hold(tails, |held| {
             held.map(&mut own, Source::New, stamp, supply)?;
-            let (_, frame, _) = held.frames(tails..tails + 1).next().ok_or(Lack::Absent)?;
+            let (_, frame, _) = held
+                .frames(tails..tails + 1)
+                .next()
+                .ok_or(MapError::Absent)?;
             Ok(frame.share())
         })??;
         pfns.start = pfns.start.max(aliases);
@@ -79,7 +82,7 @@ impl Vmemmap {
         pfns: Range<u64>,
         stamp: u64,
         supply: &mut dyn FnMut() -> Option<Frame>,
-    ) -> Result<(), Lack> {
+    ) -> Result<(), MapError> {
         let end = pfns
             .end
             .min((pfns.start + 1).next_multiple_of(SUBSECTION_PAGES));
@@ -149,13 +152,13 @@ impl Vmemmap {
             } else {
                 let mut part = pfn..end.min((pfn + 1).next_multiple_of(SUBSECTION_PAGES));
                 match self.map(&mut part, stamp, &mut || spare.take()) {
-                    Err(Lack::Memory) => {
+                    Err(MapError::NoMemory) => {
                         (pfn, spare) = (part.start, allocate());
                         if spare.is_none() {
                             return false;
                         }
                     }
-                    Err(Lack::Lent) => self.revoke(pfn),
+                    Err(MapError::SharedPage) => self.unmap_shared(pfn),
                     // A task has interrupted nobody, so an error means that the section is absent.
                     _ => pfn = part.end,
                 }
@@ -180,28 +183,28 @@ impl Vmemmap {
 
     /// Lets the `struct page` of `pfn` be read without any memory, in any context.
     /// Returns whether it can be.
-    pub(crate) fn lend(&self, pfn: u64) -> bool {
-        self.hold(pfn, |held| held.lend(pfn)) == Ok(true)
+    pub(crate) fn map_shared(&self, pfn: u64) -> bool {
+        self.hold(pfn, |held| held.map_shared(pfn)) == Ok(true)
     }
 
-    /// Takes back what has been lent in the section of `pfn`, for a task.
-    fn revoke(&self, pfn: u64) {
+    /// Unmaps the shared page in the section of `pfn`, for a task.
+    fn unmap_shared(&self, pfn: u64) {
         let cleared = self.hold(pfn, |held| {
-            held.revoke();
+            held.unmap_shared();
             held.state()
         });
         if let Ok(cleared) = cleared {
             tables::flush_tlbs();
             // SAFETY: They have just been flushed.
-            let _ = self.hold(pfn, |held| unsafe { held.settle(cleared) });
+            let _ = self.hold(pfn, |held| unsafe { held.shared_is_flushed(cleared) });
         }
     }
 
     /// The same for the whole range.
-    pub(crate) fn revoke_all(&self) {
+    pub(crate) fn unmap_all_shared(&self) {
         for (pfns, section) in self.each_section() {
-            if section.peek().is_some_and(|state| state.is_lent) {
-                self.revoke(pfns.start);
+            if section.peek().is_some_and(|state| state.shows_shared) {
+                self.unmap_shared(pfns.start);
             }
         }
     }

@@ -26,7 +26,7 @@ use kernel::{alloc::AllocError, bindings, prelude::*};
 
 /// One range of a pagemap.
 #[derive(Clone)]
-pub(crate) struct Geometry {
+pub(crate) struct DeviceRange {
     /// The pagemap's type, if the module knows it.
     pub(crate) memory: Option<MemoryType>,
     /// All of its PFNs.
@@ -43,7 +43,7 @@ pub(crate) struct Geometry {
     pub(crate) node: Node,
 }
 
-impl Geometry {
+impl DeviceRange {
     /// Where its `struct page`s are kept.
     pub(crate) fn map(&self) -> Map {
         if self.altmap {
@@ -86,7 +86,7 @@ impl<'a> Pgmap<'a> {
     }
 
     /// The geometry of the range `all`.
-    pub(crate) fn geometry(self, all: Range<u64>, node: Node) -> Geometry {
+    pub(crate) fn geometry(self, all: Range<u64>, node: Node) -> DeviceRange {
         let raw = self.raw();
         // SAFETY: It is live, and none of this changes once the driver has set it.
         let (memory, order, flags, data) = unsafe {
@@ -99,7 +99,7 @@ impl<'a> Pgmap<'a> {
         } else {
             all.start
         };
-        Geometry {
+        DeviceRange {
             memory: MemoryType::from_raw(memory),
             pfns: data..all.end,
             all,
@@ -217,7 +217,7 @@ impl Drop for Bound {
 /// A range whose bind is over. It stays bound while this exists.
 pub(crate) struct BoundRange {
     pub(crate) bound: Bound,
-    pub(crate) geometry: Geometry,
+    pub(crate) geometry: DeviceRange,
     pub(crate) owner: Owner,
 }
 
@@ -240,7 +240,7 @@ impl BoundRange {
     }
 
     /// Where it lies.
-    pub(crate) fn geometry(&self) -> &Geometry {
+    pub(crate) fn geometry(&self) -> &DeviceRange {
         &self.geometry
     }
 

@@ -23,7 +23,7 @@ mod lazy;
 #[path = "../../../src/lazy/states/traffic.rs"]
 mod traffic;
 
-use lazy::{Entry, Lack, Section, Slot, State};
+use lazy::{Entry, MapError, Section, Slot, State};
 
 /// What a frame holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -102,7 +102,7 @@ impl World {
         }
     }
 
-    fn map(&self, cpu: u32, has_memory: bool) -> Result<u64, Lack> {
+    fn map(&self, cpu: u32, has_memory: bool) -> Result<u64, MapError> {
         self.section.hold(&Cpu(cpu), |state| {
             let bytes = if state.is_armed {
                 Bytes::Recipe
@@ -197,7 +197,7 @@ impl World {
         };
         let lend = |state: &mut State| {
             if self.get() == Entry::Vacant {
-                state.lend();
+                state.map_shared();
                 self.set(Entry::Shared(SHARED));
             }
         };
@@ -209,7 +209,7 @@ impl World {
 
     /// Gives the page a frame of its own on CPU 0, whatever has been lent.
     fn promote(&self) {
-        while self.map(0, true) == Err(Lack::Lent) {
+        while self.map(0, true) == Err(MapError::SharedPage) {
             let revoke = |state: &mut State| {
                 self.set(Entry::Vacant);
                 *state
@@ -217,7 +217,7 @@ impl World {
             let cleared = self.section.hold(&Cpu(0), revoke).unwrap();
             self.flush();
             self.section
-                .hold(&Cpu(0), |state| state.settle(cleared))
+                .hold(&Cpu(0), |state| state.shared_is_flushed(cleared))
                 .unwrap();
         }
     }
@@ -289,7 +289,7 @@ fn nothing_is_mapped_behind_an_unbind() {
         armed,
         remove,
         |it| _ = it.map(1, true),
-        |it| assert_eq!(it.map(0, true), Err(Lack::Absent)),
+        |it| assert_eq!(it.map(0, true), Err(MapError::Absent)),
     );
 }
 
@@ -297,7 +297,7 @@ fn nothing_is_mapped_behind_an_unbind() {
 fn a_cpu_never_waits_for_itself() {
     let interrupted = |world: &World| {
         let nmi = world.section.hold(&Cpu(0), |_| world.map(0, true));
-        assert_eq!(nmi, Ok(Err(Lack::Nested)));
+        assert_eq!(nmi, Ok(Err(MapError::Nested)));
     };
     model(armed, interrupted, |it| it.write(true), is_used);
 }

@@ -2,7 +2,7 @@
 
 //! The hook's race and placement, against modelled machines. `--nocapture` prints the figures.
 
-use pageinit_memmap::placement::{self, Cpu};
+use pageinit_memmap::cpu_order::{self, Cpu};
 use pageinit_memmap::race::{Course, Race};
 use pageinit_memmap::request::MAX_THREADS;
 use pageinit_memmap::{span, Choice, Plan, Store};
@@ -57,7 +57,7 @@ impl Machine {
             Cpu::new(id, if cache < caches { 10 } else { 21 }, cache, core)
         };
         let mut cpus = Vec::from_iter((0..all * threads).map(cpu));
-        placement::order(&mut cpus, caller);
+        cpu_order::order(&mut cpus, caller);
         cpus
     }
 
@@ -107,7 +107,7 @@ struct Bind<'a> {
 
 impl Bind<'_> {
     fn caches(&self, threads: u32) -> f64 {
-        f64::from(placement::caches(&self.cpus[..threads as usize])) * self.machine.cache_mib * MIB
+        f64::from(cpu_order::caches(&self.cpus[..threads as usize])) * self.machine.cache_mib * MIB
     }
 
     /// The nanoseconds of a fill. Helpers join one by one, and the last batches end unevenly.
@@ -228,7 +228,7 @@ fn threads_take_caches_then_cores_then_siblings_then_other_nodes() {
     assert_eq!(order(5)[..2].iter().filter(|&&id| id < 4).count(), 2);
     let cpus = machine.cpus(0);
     assert_eq!(
-        (placement::nearest_caches(&cpus), placement::caches(&cpus)),
+        (cpu_order::nearest_caches(&cpus), cpu_order::caches(&cpus)),
         (2, 4)
     );
 }

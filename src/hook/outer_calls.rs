@@ -11,7 +11,7 @@ use kernel::{
 
 /// One call that maps a pagemap.
 #[derive(Clone)]
-pub(super) struct Call {
+pub(super) struct OuterCall {
     pub(super) pgmap: usize,
     pub(super) owner: Owner,
     /// The setting that it began with, unless the hook was off.
@@ -22,19 +22,19 @@ pub(super) struct Call {
 
 /// The calls in progress.
 #[pin_data]
-pub(super) struct Calls {
+pub(super) struct OuterCalls {
     #[pin]
-    list: Mutex<KVec<Call>>,
+    list: Mutex<KVec<OuterCall>>,
 }
 
-impl Calls {
+impl OuterCalls {
     pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self { list <- new_mutex!(KVec::new()) })
     }
 
     /// Runs `work` while `call` is the one that is found for its pagemap. Returns `None` at once if
     /// memory is short.
-    pub(super) fn during<T>(&self, call: Call, work: impl FnOnce() -> T) -> Option<T> {
+    pub(super) fn during<T>(&self, call: OuterCall, work: impl FnOnce() -> T) -> Option<T> {
         let pgmap = call.pgmap;
         self.list.lock().push(call, GFP_KERNEL).ok()?;
         let result = work();
@@ -46,7 +46,7 @@ impl Calls {
     }
 
     /// The innermost call for `pgmap`.
-    pub(super) fn find(&self, pgmap: usize) -> Option<Call> {
+    pub(super) fn find(&self, pgmap: usize) -> Option<OuterCall> {
         self.list
             .lock()
             .iter()

@@ -15,14 +15,14 @@ use super::{
     drivers::Users,
     range::{Account, LazyRange},
     reclaim::Reclaimer,
-    states::section::Lack,
+    states::section::MapError,
     vmemmap::KEPT,
 };
 use crate::{
     base::AtomicWord,
     planted::Planted,
     sys::{
-        kthread::Bell,
+        kthread::Wakeup,
         machine,
         mm::{
             frames::{Effort, Frame, Stock},
@@ -62,7 +62,7 @@ pub(crate) enum Purpose {
 
 /// The memory of all lazy ranges.
 #[pin_data]
-pub(crate) struct Supply {
+pub(crate) struct Allocator {
     pub(super) reclaimer: Arc<Reclaimer>,
     pub(super) reserve: Stock,
     /// Whether a task has found no memory, and cannot do without.
@@ -71,10 +71,10 @@ pub(crate) struct Supply {
     /// The latest period with a line in the log, and the refusals before it.
     logged: [AtomicWord; 2],
     #[pin]
-    bell: Bell,
+    wakeup: Wakeup,
 }
 
-impl Supply {
+impl Allocator {
     pub(super) fn new(reclaimer: Arc<Reclaimer>) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             reclaimer,
@@ -82,7 +82,7 @@ impl Supply {
             is_starving: AtomicWord::default(),
             refused: AtomicWord::default(),
             logged: Default::default(),
-            bell <- Bell::new(),
+            wakeup <- Wakeup::new(),
         })
     }
 
@@ -116,12 +116,12 @@ impl Supply {
     }
 
     /// The body of the thread, which does what a fault could not.
-    pub(super) fn tend(&self) {
-        while self.bell.wait() {
+    pub(super) fn work(&self) {
+        while self.wakeup.wait() {
             self.reclaimer
                 .ranges
                 .all()
-                .for_each(|range| range.revoke_all());
+                .for_each(|range| range.unmap_all_shared());
             if self.is_starving.cmpxchg(1, 0).is_ok() {
                 let mut frame = Frame::new(Node::ANY, Effort::Kill);
                 self.reserve.fill(|| frame.take());
@@ -145,7 +145,7 @@ impl Supply {
             }
             let frame = self.reserve.take();
             self.is_starving.store(frame.is_none().into());
-            self.bell.ring();
+            self.wakeup.wake();
             if frame.is_some() {
                 return frame;
             }
@@ -154,7 +154,7 @@ impl Supply {
     }
 
     fn allocate_at_once(&self, node: Node) -> Option<Frame> {
-        self.bell.ring();
+        self.wakeup.wake();
         self.reclaimer.tick();
         if Planted::NoAtomicMemory.is_on() {
             return None;
@@ -167,22 +167,22 @@ impl Supply {
         &self,
         range: &LazyRange,
         fault: Fault,
-        map: impl FnOnce() -> Result<(), Lack>,
+        map: impl FnOnce() -> Result<(), MapError>,
     ) -> bool {
         let began = machine::now_anywhere();
         let is_served = match map() {
             Ok(()) => true,
-            Err(Lack::Absent | Lack::Nested) => false,
-            Err(Lack::Memory | Lack::Lent) => {
+            Err(MapError::Absent | MapError::Nested) => false,
+            Err(MapError::NoMemory | MapError::SharedPage) => {
                 let what = if fault.is_write {
                     "a write that cannot wait"
                 } else {
                     "a reader, which gets the shared page"
                 };
                 self.refuse(range.name(), Some(&range.account), what);
-                let is_lent = !fault.is_write && range.lend(fault.pfn);
-                self.bell.ring();
-                is_lent
+                let shows_shared = !fault.is_write && range.map_shared(fault.pfn);
+                self.wakeup.wake();
+                shows_shared
             }
         };
         range.account.faults.add(
@@ -208,11 +208,11 @@ impl Supply {
         self.serve_by(range, fault, || {
             // Whoever has the head of a compound page may read its tails with interrupts off.
             if !range.populate(range.units(page.clone()), self.stamp(), allocate) {
-                return Err(Lack::Memory);
+                return Err(MapError::NoMemory);
             }
             // If reclaim has been quicker, the access faults again. A section that is gone would too.
             match range.touch(page, 0, &mut || None) {
-                Err(Lack::Absent) => Err(Lack::Absent),
+                Err(MapError::Absent) => Err(MapError::Absent),
                 _ => Ok(()),
             }
         })

@@ -16,7 +16,7 @@ rustflags-y += --cfg pageinit_faults
 ccflags-y += -DPAGEINIT_FAULTS
 endif
 
-# Nobody traces one-line helpers, and each ftrace site costs 50,000 instructions at the load.
+# Nobody traces the helpers, and each ftrace site costs 50,000 instructions at the load.
 ccflags-remove-y := $(CC_FLAGS_FTRACE)
 
 # PAGEINIT_CUSTOM= is the absolute path of a C file that defines pageinit_copy().
@@ -25,26 +25,24 @@ CFLAGS_src/methods/custom.o := $(if $(PAGEINIT_CUSTOM),-DHAS_CUSTOM=1 -DCUSTOM='
 # Where the Rust sources find the files generated below.
 export PAGEINIT_GENERATED := $(abspath $(obj))/src/sys
 
-generated := $(foreach name,shim queries constants signatures,src/sys/$(name)_generated.rs)
+generated := $(foreach name,shim constants signatures,src/sys/$(name)_generated.rs)
 targets += $(generated) src/sys/constants.s
 $(obj)/src/pageinit.o: $(addprefix $(obj)/,$(generated))
 
-# These headers need only the configuration, and take their types from the kernel crate.
+# Rust is the only caller of the helpers, and bindgen reads their definitions' first lines.
+CFLAGS_src/sys/c/shim.o := -Wno-missing-prototypes -Wno-missing-declarations
 autoconf := $(objtree)/include/generated/autoconf.h
-bindgen = $(BINDGEN) $< --use-core --ctypes-prefix kernel::ffi --no-doc-comments \
-	--allowlist-item 'pageinit_.*' --no-recursive-allowlist -- -std=gnu11 -include $(autoconf)
 
 quiet_cmd_shim = BINDGEN $@
-      cmd_shim = mkdir -p $(@D); $(bindgen) > $@
+      cmd_shim = mkdir -p $(@D); \
+	grep -hPzo '(?m)^\w.*\bpageinit_\w+\([^{;]*\)(?=\n\{)' $(filter %.c,$^) | tr '\0' ';' > $@.h; \
+	$(BINDGEN) $@.h --use-core --ctypes-prefix kernel::ffi --no-doc-comments \
+	--allowlist-item 'pageinit_.*' --no-recursive-allowlist \
+	-- -std=gnu11 -include $(autoconf) -include $< > $@
 
-$(obj)/src/sys/shim_generated.rs: $(src)/src/sys/c/shim.h $(src)/src/sys/compat/functions.h $(autoconf) FORCE
+$(obj)/src/sys/shim_generated.rs: $(src)/src/sys/c/shim.h $(wildcard $(src)/src/sys/c/*.c) \
+		$(src)/src/sys/compat/functions.h $(autoconf) FORCE
 	$(call if_changed,shim)
-
-quiet_cmd_queries = BINDGEN $@
-      cmd_queries = $(cmd_shim); sed -i -E 's/(unsafe )?extern "C"/unsafe extern "C"/g; s/pub fn/pub safe fn/g' $@
-
-$(obj)/src/sys/queries_generated.rs: $(src)/src/sys/c/queries.h $(autoconf) FORCE
-	$(call if_changed,queries)
 
 quiet_cmd_signatures = CHECK   $@
       cmd_signatures = mkdir -p $(@D); $(CONFIG_SHELL) $< $(abspath $@) $(CC) $(filter-out -Wp%,$(c_flags))

@@ -78,7 +78,7 @@ impl Bind {
         let (zone, pfn, pages, _) = call.arguments();
         // SAFETY: The function's caller passes a zone, and zones last for ever.
         let zone = unsafe { Live::from_raw(zone) };
-        if u64::from(query::pageinit_zone_idx(zone)) != ZONE_DEVICE {
+        if u64::from(query::zone_idx(zone)) != ZONE_DEVICE {
             return call.proceed();
         }
         let (pfns, node) = (pfn as u64..(pfn + pages) as u64, Node::of(zone));

@@ -60,7 +60,7 @@ impl Thread {
         let task = ARef::from(unsafe { &*task.cast::<Task>() });
         if let Some(cpus) = idle_on {
             // If either of these fails, it runs as any other thread.
-            query::pageinit_make_idle(&task);
+            query::make_idle(&task);
             // SAFETY: The thread has never run.
             unsafe { bindings::kthread_affine_preferred(task.as_ptr(), cpus.as_raw()) };
         }
@@ -73,7 +73,7 @@ impl Thread {
 impl Drop for Thread {
     fn drop(&mut self) {
         // At idle priority, or on CPUs that real-time tasks keep busy, it could keep us waiting for long.
-        query::pageinit_make_normal(&self.task);
+        query::make_normal(&self.task);
         // SAFETY: By the invariant, and our reference lets it have ended already.
         unsafe { bindings::kthread_stop(self.task.as_ptr()) };
     }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! References to the kernel's objects, which the helpers of `queries.h` take.
+//! References to the kernel's objects, which the helpers of `query` take.
 
 use kernel::types::Opaque;
 
@@ -18,17 +18,26 @@ impl<T> Live<T> {
         unsafe { &*raw.cast() }
     }
 
+    /// # Safety
+    ///
+    /// As for [`Live::from_raw`], unless `raw` is null.
+    #[inline]
+    pub(crate) unsafe fn from_nullable<'a>(raw: *mut T) -> Option<&'a Self> {
+        // SAFETY: As in `from_raw`.
+        unsafe { raw.cast::<Self>().as_ref() }
+    }
+
     #[inline]
     pub(crate) fn as_ptr(&self) -> *mut T {
         self.0.get()
     }
 }
 
-/// What Rust makes of the types that `queries.h` declares.
+/// Those of the objects that the module meets.
 #[allow(dead_code)] // Some are used in one configuration only.
 pub(crate) mod types {
     use super::Live;
-    use kernel::{bindings::*, ffi::c_ulong, task::Task};
+    use kernel::{bindings::*, task::Task};
 
     pub(crate) type LiveFault<'a> = &'a Live<vm_fault>;
     pub(crate) type LiveInode<'a> = &'a Live<inode>;
@@ -37,9 +46,4 @@ pub(crate) mod types {
     pub(crate) type LiveSuper<'a> = &'a Live<super_block>;
     pub(crate) type LiveTask<'a> = &'a Task;
     pub(crate) type LiveZone<'a> = &'a Live<zone>;
-    pub(crate) type Cursor<'a> = &'a mut c_ulong;
-
-    // These last for ever, or until their new reference is put, which is unsafe.
-    pub(crate) type FoundPgmap = Option<LivePgmap<'static>>;
-    pub(crate) type FoundZone = Option<LiveZone<'static>>;
 }

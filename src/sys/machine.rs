@@ -16,10 +16,9 @@ pub(crate) const ARCH: &str = if cfg!(CONFIG_X86_64) {
 /// Whether the kernel checks the compiler's stores, and would miss others.
 pub(crate) const SANITIZED: bool = cfg!(any(CONFIG_KASAN, CONFIG_KMSAN));
 
-// `queries.h` has their bodies.
 pub(crate) use query::{
-    pageinit_cond_resched as cond_resched, pageinit_debugfs_locked_down as is_locked_down,
-    pageinit_freezing as is_freezing, pageinit_has_copy as has_custom,
+    freezing as is_freezing, pageinit_cond_resched as cond_resched,
+    pageinit_debugfs_locked_down as is_locked_down, pageinit_has_copy as has_custom,
     pageinit_in_guest as in_guest, pageinit_is_killed as is_killed, pageinit_now as now,
     pageinit_now_anywhere as now_anywhere, pageinit_num_online_cpus as cpus,
     pageinit_task_id as task_id, pageinit_total_pages as total_pages,
@@ -89,7 +88,7 @@ pub(crate) fn without_preemption<T>(work: impl FnOnce() -> T) -> T {
 /// Whether `task` has a signal that asks it to end, even one that it handles.
 pub(crate) fn is_told_to_end(task: &Task) -> bool {
     use bindings::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
-    let pending = query::pageinit_pending_signals(task);
+    let pending = query::pending_signals(task);
     [SIGKILL, SIGINT, SIGTERM, SIGHUP]
         .iter()
         .any(|signal| pending & (1 << (signal - 1)) != 0)

@@ -8,12 +8,13 @@ pub(crate) mod kthread;
 pub(crate) mod live;
 pub(crate) mod machine;
 pub(crate) mod mm;
+pub(crate) mod query;
 #[cfg_attr(not(CONFIG_DYNAMIC_FTRACE_WITH_ARGS), allow(dead_code))]
 pub(crate) mod redirect;
 pub(crate) mod symbols;
 pub(crate) mod topology;
 
-/// The helpers of `shim.h`, and the signatures of `functions.h`. Some are used in one configuration only.
+/// The helpers in `c/`, and the signatures of `functions.h`. Some are used in one configuration only.
 #[allow(dead_code, improper_ctypes, non_camel_case_types, unreachable_pub)]
 pub(crate) mod shim {
     use kernel::bindings::*;
@@ -24,15 +25,6 @@ pub(crate) mod shim {
     pub enum iomap_ops {}
 
     include!(concat!(env!("PAGEINIT_GENERATED"), "/shim_generated.rs"));
-}
-
-/// The helpers of `queries.h`, which are safe to call. Some are used in one configuration only.
-#[allow(dead_code, elided_lifetimes_in_paths, improper_ctypes, unreachable_pub)]
-pub(crate) mod query {
-    use super::live::types::*;
-    use kernel::bindings::{mem_cgroup, mm_struct, page, shrinker, workqueue_struct};
-
-    include!(concat!(env!("PAGEINIT_GENERATED"), "/queries_generated.rs"));
 }
 
 /// The values of `constants.c`. Some are used in one configuration only.

@@ -18,7 +18,7 @@ impl Node {
 
     /// That of `zone`.
     pub(crate) fn of(zone: LiveZone<'_>) -> Self {
-        Self(query::pageinit_zone_to_nid(zone))
+        Self(query::zone_to_nid(zone))
     }
 
     /// Its number.
@@ -30,7 +30,7 @@ impl Node {
 /// The zone numbered `index` of each online node. Zones last for ever.
 pub(crate) fn zones(index: u64) -> impl Iterator<Item = LiveZone<'static>> {
     let nodes = 0..query::pageinit_nr_node_ids();
-    nodes.filter_map(move |node| query::pageinit_node_zone(node, index as u32))
+    nodes.filter_map(move |node| query::node_zone(node, index as u32))
 }
 
 /// Whether `cpu` is online and not isolated. That may change at any moment.

@@ -15,11 +15,8 @@ pub(crate) fn available_memory() -> u64 {
     let unmovable: c_ulong = (0..=ZONE_NORMAL)
         .flat_map(zones)
         .map(|zone| {
-            let count = |item| query::pageinit_zone_page_state(zone, item);
-            let (reserved, cma) = (
-                query::pageinit_zone_reserve(zone),
-                query::pageinit_zone_cma_pages(zone),
-            );
+            let count = |item| query::zone_page_state(zone, item);
+            let (reserved, cma) = (query::zone_reserve(zone), query::zone_cma_pages(zone));
             let free_cma = count(bindings::zone_stat_item_NR_FREE_CMA_PAGES);
             let cache = count(bindings::zone_stat_item_NR_ZONE_ACTIVE_FILE)
                 + count(bindings::zone_stat_item_NR_ZONE_INACTIVE_FILE);

@@ -59,10 +59,10 @@ fn serve(handler: &Handler, access: &Access, regs: LiveRegs<'_>) -> Option<bool>
     let fault = Fault {
         pfn,
         is_write,
-        caller: query::pageinit_instruction_pointer(regs),
+        caller: query::instruction_pointer(regs),
     };
     let ranges = &handler.lazy.ranges;
-    if query::pageinit_regs_irqs_disabled(regs)
+    if query::regs_irqs_disabled(regs)
         || query::pageinit_is_atomic()
         || ranges.with(pfn, |it| !it.is_overcommitted())?
     {

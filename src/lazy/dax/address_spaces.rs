@@ -24,7 +24,7 @@ impl AddressSpace {
     /// Those of all tasks, some more than once.
     fn all() -> impl Iterator<Item = Self> {
         let mut pid = 1;
-        let next = move || (pid != 0).then(|| query::pageinit_next_mm(&mut pid));
+        let next = move || (pid != 0).then(|| query::next_mm(&mut pid));
         core::iter::from_fn(next).filter_map(NonNull::new).map(Self)
     }
 

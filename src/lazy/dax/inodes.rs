@@ -49,7 +49,7 @@ impl Drop for Inode<'_> {
             if shim::pageinit_put_inode_unless_last(inode) {
                 return;
             }
-            if !query::pageinit_inode_is_deleted(self.0) || !query::pageinit_try_module_get() {
+            if !query::inode_is_deleted(self.0) || !query::pageinit_try_module_get() {
                 return bindings::iput(inode);
             }
             shim::pageinit_hold_super(sb);
@@ -91,10 +91,9 @@ impl<'a> Mounted<'a> {
     /// Takes the lock of `sb`, unless it is being mounted again, is frozen, or is being unmounted.
     pub(crate) fn try_lock(sb: LiveSuper<'a>) -> Option<Self> {
         // INVARIANT: It is dropped again unless it is active.
-        let mounted = query::pageinit_super_trylock(sb).then(|| Self(sb))?;
+        let mounted = query::super_trylock(sb).then(|| Self(sb))?;
         // The last reference to a deleted file would wait for the thaw, and that for our lock.
-        (query::pageinit_super_is_active(sb) && !query::pageinit_super_is_frozen(sb))
-            .then_some(mounted)
+        (query::super_is_active(sb) && !query::super_is_frozen(sb)).then_some(mounted)
     }
 
     /// Whether any of the inodes of `sb` has a DAX entry.
@@ -130,8 +129,7 @@ impl<'a> Mounted<'a> {
                     passed + 1,
                 );
                 let stops = |inode| {
-                    passed > MOST_UNDER_LOCK
-                        || query::pageinit_has_dax_entries(Live::from_raw(inode))
+                    passed > MOST_UNDER_LOCK || query::has_dax_entries(Live::from_raw(inode))
                 };
                 if inode.is_null() || (stops(inode) && !shim::pageinit_grab_inode(inode).is_null())
                 {
@@ -154,11 +152,11 @@ impl Inode<'_> {
     /// The index of its first entry among `indices`, and that entry.
     pub(crate) fn find(&self, indices: RangeInclusive<u64>) -> Option<(u64, usize)> {
         // Inodes of other kinds have folios here, and are left alone.
-        if !query::pageinit_has_dax_entries(self.0) {
+        if !query::has_dax_entries(self.0) {
             return None;
         }
         let mut index = *indices.start() as c_ulong;
-        let entry = query::pageinit_find_entry(self.0, &mut index, *indices.end() as c_ulong);
+        let entry = query::find_entry(self.0, &mut index, *indices.end() as c_ulong);
         Some((index as u64, entry)).filter(|_| entry != 0)
     }
 
@@ -189,10 +187,9 @@ impl Inode<'_> {
     /// Writes back the window that starts at `first`, if it is dirty. Returns whether it is clean now.
     pub(crate) fn clean(&self, first: u64) -> bool {
         let (last, (start, end)) = (first + WINDOW - 1, Self::bytes(first));
-        let is_dirty =
-            || query::pageinit_has_dirty_entry(self.0, first as c_ulong, last as c_ulong);
+        let is_dirty = || query::has_dirty_entry(self.0, first as c_ulong, last as c_ulong);
         // An error stays with the file, for its next `fsync()`.
-        !is_dirty() || (query::pageinit_write_back(self.0, start, end) == 0 && !is_dirty())
+        !is_dirty() || (query::write_back(self.0, start, end) == 0 && !is_dirty())
     }
 
     /// Unmaps the window that starts at `first`, and removes its entries unless a page is in use.
@@ -203,7 +200,7 @@ impl Inode<'_> {
     /// truncation. It is clean, and the pagemaps of its entries are held.
     pub(crate) unsafe fn break_window(&self, first: u64) {
         let (inode, (start, end)) = (self.0.as_ptr(), Self::bytes(first));
-        query::pageinit_unmap_file(self.0, first as c_ulong, WINDOW as c_ulong);
+        query::unmap_file(self.0, first as c_ulong, WINDOW as c_ulong);
         // The kernel's own test passes a page that another task has unmapped only half-way.
         // SAFETY: The pagemap is held, and the entry keeps the `struct page`.
         let is_busy = |pfn| unsafe { shim::pageinit_last_entry_is_busy(pfn as c_ulong) };

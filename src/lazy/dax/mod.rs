@@ -170,7 +170,7 @@ impl Dax {
             supers.retain(|it| *it != sb as usize);
         }
         // An unmount has the lock of the file system for itself, so no walker is there.
-        if was_noted && query::pageinit_super_is_active(live) {
+        if was_noted && query::super_is_active(live) {
             self.without_walkers(|| ());
         }
         was_noted
@@ -179,13 +179,13 @@ impl Dax {
     /// Lets a fault into its window, unless reclaim is there or too many tasks are in faults.
     #[inline]
     pub(crate) fn enter(&self, fault: LiveFault<'_>) -> Option<&Visit> {
-        let inode = query::pageinit_fault_inode(fault);
-        let sb = query::pageinit_inode_super(inode).as_ptr();
+        let inode = query::fault_inode(fault);
+        let sb = query::inode_super(inode).as_ptr();
         if !self.is_recent(sb) {
             // SAFETY: The fault's mapping holds the file, which holds its mount.
             unsafe { self.note(sb) };
         }
-        let gate = window_gate(inode.as_ptr(), query::pageinit_fault_index(fault) as u64);
+        let gate = window_gate(inode.as_ptr(), query::fault_index(fault) as u64);
         if !self.traffic.windows[gate].enter() {
             return None;
         }

@@ -89,9 +89,9 @@ static void __used constants(void)
 	DEFINE(RESERVED_BIT, PG_reserved);
 	DEFINE(REFERENCED_BIT, PG_referenced);
 	DEFINE(HEAD_BIT, PG_head);
-	/* What a use leaves in the flags of a DAX page, which is on no LRU list and is never written back. */
-	DEFINE(STALE_FLAGS, BIT(PG_referenced) | BIT(PG_workingset) | BIT(PG_dirty) | BIT(PG_arch_1) |
-			    LRU_GEN_MASK | LRU_REFS_MASK);
+	/* What a use leaves in the flags of a DAX page, which no LRU list or writeback sees. */
+	DEFINE(STALE_FLAGS, BIT(PG_referenced) | BIT(PG_workingset) | BIT(PG_dirty) |
+			    BIT(PG_arch_1) | LRU_GEN_MASK | LRU_REFS_MASK);
 	DEFINE(FOLIO_MAX_ORDER, MAX_FOLIO_ORDER);
 
 	DEFINE(VERSION_MAJOR, LINUX_VERSION_MAJOR);

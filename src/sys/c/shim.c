@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-/* Defines the helpers that queries.h and shim.h list. */
+/*
+ * The kernel's macros and inline functions that Rust needs, as functions. Kbuild
+ * declares each one whose name begins with pageinit_ for Rust, as unsafe.
+ */
 
 #include <linux/cpu.h>
 #include <linux/dax.h>
@@ -36,19 +39,9 @@
 #include <asm/pgalloc.h>
 #include <asm/tlbflush.h>
 
-#ifdef CONFIG_X86_64
-/* init_mm is not exported, but every address space has the kernel's half. */
-#define KERNEL_PGD __va(read_cr3_pa())
-#define ENTRY_IS_VALID _PAGE_PRESENT
-#else
-#include <asm/daifflags.h>
-#define KERNEL_PGD __va(read_sysreg(ttbr1_el1) & GENMASK(47, PAGE_SHIFT))
-#define ENTRY_IS_VALID PTE_VALID
-#endif
-
-#define HELPER(type, name, parameters, ...) \
-	type pageinit_##name parameters;    \
-	type pageinit_##name parameters { __VA_ARGS__; }
-
-#include "queries.h"
-#include "shim.h"
+#include "tasks.c"
+#include "cpu.c"
+#include "memory.c"
+#include "cgroups.c"
+#include "tables.c"
+#include "dax.c"

@@ -8,12 +8,16 @@
  * whose row differs is neither redirected nor called.
  */
 
-FUNCTION(InitZoneDevice, memmap_init_zone_device, void, struct zone *, unsigned long, unsigned long, struct dev_pagemap *)
+FUNCTION(InitZoneDevice, memmap_init_zone_device, void,
+	 struct zone *, unsigned long, unsigned long, struct dev_pagemap *)
 FUNCTION(DevmMemremap, devm_memremap_pages, void *, struct device *, struct dev_pagemap *)
 FUNCTION(MemremapPages, memremap_pages, void *, struct dev_pagemap *, int)
-FUNCTION(PopulateSection, __populate_section_memmap, struct page *, unsigned long, unsigned long, int, struct vmem_altmap *, struct dev_pagemap *)
-FUNCTION(MoveToZone, move_pfn_range_to_zone, void, struct zone *, unsigned long, unsigned long, struct vmem_altmap *, int, _Bool)
-FUNCTION(RemoveSection, sparse_remove_section, void, unsigned long, unsigned long, struct vmem_altmap *, struct dev_pagemap *)
+FUNCTION(PopulateSection, __populate_section_memmap, struct page *,
+	 unsigned long, unsigned long, int, struct vmem_altmap *, struct dev_pagemap *)
+FUNCTION(MoveToZone, move_pfn_range_to_zone, void,
+	 struct zone *, unsigned long, unsigned long, struct vmem_altmap *, int, _Bool)
+FUNCTION(RemoveSection, sparse_remove_section, void,
+	 unsigned long, unsigned long, struct vmem_altmap *, struct dev_pagemap *)
 #ifdef CONFIG_X86_64
 FUNCTION(KernelFault, page_fault_oops, void, struct pt_regs *, unsigned long, unsigned long)
 #else
@@ -21,11 +25,15 @@ FUNCTION(KernelFault, __do_kernel_fault, void, unsigned long, unsigned long, str
 #endif
 FUNCTION(InitPoison, page_init_poison, void, struct page *, unsigned long)
 FUNCTION(MemoryFailure, memory_failure, int, unsigned long, int)
-FUNCTION(PgoffToPhys, dax_pgoff_to_phys, unsigned long long, struct dev_dax *, unsigned long, unsigned long)
+FUNCTION(PgoffToPhys, dax_pgoff_to_phys, unsigned long long,
+	 struct dev_dax *, unsigned long, unsigned long)
 FUNCTION(DaxReadUnlock, dax_read_unlock, void, int)
-FUNCTION(DirectAccess, dax_direct_access, long, struct dax_device *, unsigned long, long, unsigned int, void **, unsigned long *)
-FUNCTION(FileFault, dax_iomap_fault, unsigned int, struct vm_fault *, unsigned int, unsigned long *, int *, const struct iomap_ops *)
-FUNCTION(SyncFault, dax_finish_sync_fault, unsigned int, struct vm_fault *, unsigned int, unsigned long)
+FUNCTION(DirectAccess, dax_direct_access, long,
+	 struct dax_device *, unsigned long, long, unsigned int, void **, unsigned long *)
+FUNCTION(FileFault, dax_iomap_fault, unsigned int,
+	 struct vm_fault *, unsigned int, unsigned long *, int *, const struct iomap_ops *)
+FUNCTION(SyncFault, dax_finish_sync_fault, unsigned int,
+	 struct vm_fault *, unsigned int, unsigned long)
 FUNCTION(EvictInodes, evict_inodes, void, struct super_block *)
 
 /* These are only called. */

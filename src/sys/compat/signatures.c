@@ -21,6 +21,7 @@ struct dev_dax;
 #include PRIVATE_DECLARATIONS
 
 #define FUNCTION(ours, name, type, ...) \
-	_Static_assert(!__builtin_types_compatible_p(typeof(name), type(__VA_ARGS__)), "matches:" #ours ":");
+	_Static_assert(!__builtin_types_compatible_p(typeof(name), type(__VA_ARGS__)), \
+		       "matches:" #ours ":");
 
 #include "functions.h"

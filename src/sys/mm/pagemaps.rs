@@ -105,14 +105,14 @@ impl<'a> Pgmap<'a> {
             all,
             order: order as u32,
             altmap,
-            shares_tails: query::pageinit_vmemmap_can_optimize(self.0),
+            shares_tails: query::vmemmap_can_optimize(self.0),
             node,
         }
     }
 
     /// The module that frees its pages.
     fn module(self) -> Name {
-        module_at(query::pageinit_pgmap_free_function(self.0))
+        module_at(query::pgmap_free_function(self.0))
     }
 
     /// The same, or else the module that the calling task is in, other than this one.
@@ -171,7 +171,7 @@ pub(crate) struct Bound(LivePgmap<'static>);
 impl Bound {
     /// The pagemap that has `pfn`, unless there is none or it is being unbound.
     pub(crate) fn at(pfn: u64) -> Option<Self> {
-        query::pageinit_get_dev_pagemap(pfn as c_ulong).map(Self)
+        query::get_dev_pagemap(pfn as c_ulong).map(Self)
     }
 
     pub(crate) fn pgmap(&self) -> Pgmap<'_> {
@@ -260,8 +260,8 @@ pub(crate) fn each_bound(mut visit: impl FnMut(BoundRange)) -> Result<(), AllocE
     // The spans of several nodes' zones may overlap.
     let mut seen = KVec::new();
     for zone in topology::zones(ZONE_DEVICE) {
-        let mut pfn = query::pageinit_zone_start(zone) as u64;
-        let end = query::pageinit_zone_end(zone) as u64;
+        let mut pfn = query::zone_start(zone) as u64;
+        let end = query::zone_end(zone) as u64;
         while pfn < end {
             let step = if !query::pageinit_has_section_root(pfn as c_ulong) {
                 ROOT_PAGES

@@ -56,7 +56,7 @@ impl Present<'_> {
     pub(crate) fn zone(&self, pfn: u64) -> Option<LiveZone<'static>> {
         let flags = self.read(pfn)?[OFFSETS.flags / 8];
         let field = |bits: Bits| ((flags >> bits.shift) & bits.mask) as u32;
-        query::pageinit_node_zone(field(OFFSETS.node), field(OFFSETS.zone))
+        query::node_zone(field(OFFSETS.node), field(OFFSETS.zone))
     }
 
     /// How the page of the vmemmap at `address` is mapped, if it has `struct page`s of ours.

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0
+
+/* Page tables. Their entries are passed as words. */
+
+#ifdef CONFIG_X86_64
+/* init_mm is not exported, but every address space has the kernel's half. */
+#define KERNEL_PGD __va(read_cr3_pa())
+#define ENTRY_IS_VALID _PAGE_PRESENT
+#else
+#include <asm/daifflags.h>
+#define KERNEL_PGD __va(read_sysreg(ttbr1_el1) & GENMASK(47, PAGE_SHIFT))
+#define ENTRY_IS_VALID PTE_VALID
+#endif
+
+unsigned long pageinit_make_pte(unsigned long pfn)
+{
+	return pfn_pte(pfn, PAGE_KERNEL).pte;
+}
+
+unsigned long pageinit_make_read_only_pte(unsigned long pfn)
+{
+	return pfn_pte(pfn, PAGE_KERNEL_RO).pte;
+}
+
+bool pageinit_pte_present(unsigned long entry)
+{
+	return pte_present((pte_t){ entry });
+}
+
+bool pageinit_pte_write(unsigned long entry)
+{
+	return pte_write((pte_t){ entry });
+}
+
+unsigned long pageinit_pte_pfn(unsigned long entry)
+{
+	return pte_pfn((pte_t){ entry });
+}
+
+bool pageinit_pmd_leaf(unsigned long entry)
+{
+	return pmd_leaf((pmd_t){ entry });
+}
+
+bool pageinit_pmd_write(unsigned long entry)
+{
+	return pmd_write((pmd_t){ entry });
+}
+
+unsigned long pageinit_pmd_pfn(unsigned long entry)
+{
+	return pmd_pfn((pmd_t){ entry });
+}
+
+unsigned long pageinit_make_invalid_pmd(unsigned long entry)
+{
+	return pmd_mkinvalid((pmd_t){ entry }).pmd;
+}
+
+#ifdef CONFIG_X86_64
+unsigned long pageinit_make_frozen_pte(unsigned long pfn)
+{
+	return pfn_pte(pfn, PAGE_NONE).pte;
+}
+
+unsigned long pageinit_make_huge_pmd(unsigned long pfn)
+{
+	return pfn_pmd(pfn, PAGE_KERNEL_LARGE).pmd;
+}
+
+unsigned long pageinit_make_table_pmd(unsigned long pfn)
+{
+	return __pmd(PFN_PHYS(pfn) | _PAGE_TABLE).pmd;
+}
+#else
+/* PAGE_NONE sets bits that are part of the address under LPA2. */
+unsigned long pageinit_make_frozen_pte(unsigned long pfn)
+{
+	return pte_mkinvalid(pfn_pte(pfn, PAGE_KERNEL)).pte;
+}
+
+unsigned long pageinit_make_huge_pmd(unsigned long pfn)
+{
+	return pfn_pmd(pfn, mk_pmd_sect_prot(PAGE_KERNEL)).pmd;
+}
+
+unsigned long pageinit_make_table_pmd(unsigned long pfn)
+{
+	return __phys_to_pmd_val(PFN_PHYS(pfn)) | PMD_TYPE_TABLE | PMD_TABLE_AF | PMD_TABLE_UXN;
+}
+
+void pageinit_flush_tlb_all(void)
+{
+	flush_tlb_all();
+}
+#endif
+
+unsigned long *pageinit_pud_entry(unsigned long address)
+{
+	pgd_t *pgd;
+
+	guard(preempt)();
+	pgd = pgd_offset_pgd(KERNEL_PGD, address);
+	if (pgd_none(*pgd) || p4d_none(*p4d_offset(pgd, address)))
+		return NULL;
+	return (void *)pud_offset(p4d_offset(pgd, address), address);
+}
+
+unsigned long *pageinit_pmd_entry(unsigned long *pud, unsigned long address)
+{
+	if (pud_none(*(pud_t *)pud) || pud_leaf(*(pud_t *)pud))
+		return NULL;
+	return (void *)pmd_offset((pud_t *)pud, address);
+}
+
+pte_t *pageinit_mapped_pte(unsigned long address)
+{
+	pmd_t entry = pmdp_get((pmd_t *)pageinit_pmd_entry(pageinit_pud_entry(address), address));
+
+	if (!pmd_present(entry) || pmd_leaf(entry))
+		return NULL;
+	return pte_offset_kernel(&entry, address);
+}
+
+struct page *pageinit_writable_page(pte_t *pte)
+{
+	pte_t entry = READ_ONCE(*pte);
+
+	return pte_val(entry) & ENTRY_IS_VALID && pte_write(entry) ? pte_page(entry) : NULL;
+}
+
+#ifdef CONFIG_X86_64
+void pageinit_set_pte(unsigned long *pte, unsigned long entry)
+{
+	set_pte((pte_t *)pte, (pte_t){ entry });
+}
+
+void pageinit_set_pmd(unsigned long *pmd, unsigned long entry)
+{
+	set_pmd((pmd_t *)pmd, (pmd_t){ entry });
+}
+
+void pageinit_replace_pmd(unsigned long *pmd, unsigned long entry)
+{
+	set_pmd((pmd_t *)pmd, (pmd_t){ entry });
+}
+
+void pageinit_set_pud_table(unsigned long *pud, unsigned long pfn)
+{
+	set_pud((pud_t *)pud, __pud(PFN_PHYS(pfn) | _PAGE_TABLE));
+}
+#else
+void pageinit_set_pte(unsigned long *pte, unsigned long entry)
+{
+	WRITE_ONCE(*pte, entry);
+	dsb(ishst);
+	isb();
+}
+
+void pageinit_set_pmd(unsigned long *pmd, unsigned long entry)
+{
+	WRITE_ONCE(*pmd, entry);
+	dsb(ishst);
+	isb();
+}
+
+/* Break before make, with even pseudo-NMIs masked. */
+void pageinit_replace_pmd(unsigned long *pmd, unsigned long entry)
+{
+	unsigned long flags = local_daif_save();
+
+	WRITE_ONCE(*pmd, *pmd & ~PTE_VALID);
+	flush_tlb_all();
+	pageinit_set_pmd(pmd, entry);
+	local_daif_restore(flags);
+}
+
+void pageinit_set_pud_table(unsigned long *pud, unsigned long pfn)
+{
+	unsigned long bits = PUD_TYPE_TABLE | PUD_TABLE_AF | PUD_TABLE_UXN;
+
+	pageinit_set_pmd(pud, __phys_to_pud_val(PFN_PHYS(pfn)) | bits);
+}
+#endif

@@ -24,9 +24,14 @@ mod sys;
 mod text;
 
 use control::{hook_files::HookFiles, numbers, parameters, writer::LastError};
-use kernel::{prelude::*, sync::Arc};
+use hook::{replacements::Hooks, Hook};
+use kernel::{
+    prelude::*,
+    sync::{Arc, Mutex},
+};
 use methods::workers::WorkerPool;
-use sys::{compat, fs::sysfs, machine};
+use planted::Planted;
+use sys::{compat, context::MaySleep, fs::sysfs, machine};
 
 module! {
     type: PageInit,
@@ -41,10 +46,14 @@ struct PageInit {
     _sysfs: sysfs::Directory<HookFiles>,
     #[cfg(CONFIG_DEBUG_FS)]
     _debugfs: sys::fs::debugfs::Directory,
+    _hooks: Arc<Mutex<Hooks>>,
 }
 
 impl kernel::Module for PageInit {
     fn init(_: &'static ThisModule) -> Result<Self> {
+        if Planted::Signature.is_on() {
+            sys::redirect::function::distrust_signatures();
+        }
         let setting = numbers::setting_at_load().map_err(|refusal| {
             pr_err!("{}", format_args!("{refusal}\n"));
             machine::errno(refusal.cause())
@@ -57,12 +66,10 @@ impl kernel::Module for PageInit {
         let more: Option<Arc<dyn control::info::MoreInfo>> = Some(bench.clone());
         #[cfg(not(pageinit_bench))]
         let more = None;
-        let files = HookFiles::new(
-            pool,
-            compat::is_tried() && parameters::untried() == 0,
-            error,
-            more,
-        )?;
+        let is_tried = compat::is_tried() && parameters::untried() == 0;
+        // SAFETY: Nothing is hooked before the last step that can fail, and then the module keeps it.
+        let hooks = unsafe { Hooks::new(pool, is_tried) }?;
+        let files = HookFiles::new(Hook::new(hooks.clone()), error, more)?;
         let parameter = parameters::Connection::new(files.clone())?;
         #[cfg(CONFIG_DEBUG_FS)]
         let mut debugfs = sys::fs::debugfs::Directory::new(c"pageinit");
@@ -78,13 +85,15 @@ impl kernel::Module for PageInit {
         debugfs.add(of_hook);
         #[cfg(pageinit_bench)]
         debugfs.add(of_bench);
-        files.hook.arm_at_load(setting);
+        // SAFETY: Modules are loaded by tasks.
+        files.hook.arm_at_load(unsafe { MaySleep::new() }, setting);
         parameter.connect();
         Ok(Self {
             _parameter: parameter,
             _sysfs: sysfs,
             #[cfg(CONFIG_DEBUG_FS)]
             _debugfs: debugfs,
+            _hooks: hooks,
         })
     }
 }

@@ -23,7 +23,7 @@ use crate::{
         geometry::{Map, MAX_SIZE},
         parse_clear, pieces, NamespaceRequest, PinRequest, RunRequest, MAX_PIN, MAX_ROUNDS,
     },
-    sys::{fs::Files, mm::layout::PAGE_SIZE},
+    sys::{context::MaySleep, fs::Files, mm::layout::PAGE_SIZE},
     text::{
         named,
         refusal::{refusal, Cause, Refusal},
@@ -138,7 +138,13 @@ impl Files for BenchFiles {
         Ok(())
     }
 
-    fn write(&self, file: File, writer: &mut Self::Writer, piece: UserSliceReader) -> Result {
+    fn write(
+        &self,
+        _: MaySleep<'_>,
+        file: File,
+        writer: &mut Self::Writer,
+        piece: UserSliceReader,
+    ) -> Result {
         if core::mem::take(&mut writer.effect.is_deferred) {
             self.namespace.take_deferred();
         }

@@ -15,7 +15,7 @@ use crate::{
         verify::Mismatch,
         Method,
     },
-    hook::bind,
+    hook::intercepted::bind,
     methods::{
         self,
         auto_cache::{AutoCache, Target},

@@ -10,10 +10,12 @@ use super::{
 };
 use crate::{
     hook::Hook,
-    methods::workers::WorkerPool,
     report::output::Output,
     request::setting::{parse_clear, parse_lazy, Setting},
-    sys::fs::{sysfs::WholeRequests, Files},
+    sys::{
+        context::MaySleep,
+        fs::{sysfs::WholeRequests, Files},
+    },
     text::{
         named,
         refusal::{refusal, Cause, Refusal},
@@ -34,10 +36,8 @@ named! {
 }
 
 /// The state behind them.
-#[pin_data]
 pub(crate) struct HookFiles {
     /// The hook.
-    #[pin]
     pub(crate) hook: Hook,
     error: Arc<LastError>,
     more: Option<Arc<dyn MoreInfo>>,
@@ -46,18 +46,17 @@ pub(crate) struct HookFiles {
 impl HookFiles {
     /// With the hook off.
     pub(crate) fn new(
-        pool: Arc<WorkerPool>,
-        is_tried: bool,
+        hook: Hook,
         error: Arc<LastError>,
         more: Option<Arc<dyn MoreInfo>>,
     ) -> Result<Arc<Self>> {
-        let hook = Hook::new(pool, is_tried)?;
-        Arc::pin_init(pin_init!(Self { hook <- hook, error, more }), GFP_KERNEL)
+        Ok(Arc::new(Self { hook, error, more }, GFP_KERNEL)?)
     }
 
     /// Carries out a request. The first setting that it replaces goes to `replaced`.
     fn carry_out(
         &self,
+        context: MaySleep<'_>,
         file: File,
         text: &[u8],
         replaced: &mut Option<Arc<Setting>>,
@@ -66,12 +65,12 @@ impl HookFiles {
             File::Hook => {
                 let old = self
                     .hook
-                    .set(Arc::new(Setting::parse(text)?, GFP_KERNEL)?)?;
+                    .set(context, Arc::new(Setting::parse(text)?, GFP_KERNEL)?)?;
                 replaced.get_or_insert(old);
                 Ok(())
             }
             File::Lazy => parse_lazy(text)
-                .and_then(|(action, devices)| self.hook.lazy().serve(action, &devices)),
+                .and_then(|(action, devices)| self.hook.lazy().serve(context, action, &devices)),
             File::Binds => parse_clear(text).map(|()| self.hook.binds().clear()),
             File::Info | File::Error => Err(refusal!(Invalid, "this file is read-only")),
         }
@@ -104,12 +103,18 @@ impl Files for HookFiles {
         Ok(())
     }
 
-    fn write(&self, file: File, writer: &mut Self::Writer, piece: UserSliceReader) -> Result {
+    fn write(
+        &self,
+        context: MaySleep<'_>,
+        file: File,
+        writer: &mut Self::Writer,
+        piece: UserSliceReader,
+    ) -> Result {
         // The refusal of the whole is the one to report.
-        let undo = |replaced: Option<_>| _ = replaced.map(|old| self.hook.set(old));
+        let undo = |replaced: Option<_>| _ = replaced.map(|old| self.hook.set(context, old));
         let result = writer.write(
             piece,
-            |text, replaced| self.carry_out(file, text, replaced),
+            |text, replaced| self.carry_out(context, file, text, replaced),
             undo,
         );
         result.map_err(|refusal| self.error.report(file, refusal))
@@ -117,8 +122,9 @@ impl Files for HookFiles {
 }
 
 impl WholeRequests for HookFiles {
-    fn serve(&self, file: File, text: &[u8]) -> Result {
-        (self.carry_out(file, text, &mut None)).map_err(|refusal| self.error.report(file, refusal))
+    fn serve(&self, context: MaySleep<'_>, file: File, text: &[u8]) -> Result {
+        (self.carry_out(context, file, text, &mut None))
+            .map_err(|refusal| self.error.report(file, refusal))
     }
 }
 
@@ -127,8 +133,9 @@ impl Switch for HookFiles {
         numbers::number(self.hook.request())
     }
 
-    fn set_number(&self, number: u32) -> Result {
-        let result = numbers::setting(number).and_then(|it| self.hook.set_by_parameter(it));
+    fn set_number(&self, context: MaySleep<'_>, number: u32) -> Result {
+        let result =
+            numbers::setting(number).and_then(|it| self.hook.set_by_parameter(context, it));
         result.map_err(|refusal| self.error.report(File::Hook, refusal))?;
         if number != 0 {
             numbers::log_unused(number);

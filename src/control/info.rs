@@ -5,7 +5,7 @@
 use super::parameters;
 use crate::{
     fill::{Method, Store},
-    hook::{bind, replacements, Hook, MAX_BINDS},
+    hook::{intercepted::bind, replacements, Hook, MAX_BINDS},
     lazy::ranges::Level,
     methods::in_kernel::Kernel,
     report::{output::Output, reason::ReasonSuffix},

@@ -2,7 +2,7 @@
 
 //! The module's parameters, which `parameters.c` declares.
 
-use crate::sys::{query, shim};
+use crate::sys::{context::MaySleep, query, shim};
 use core::ptr::null_mut;
 use kernel::{
     bindings,
@@ -40,7 +40,7 @@ pub(crate) trait Switch: Send + Sync {
     /// The number of the present setting.
     fn number(&self) -> u32;
     /// Changes to the setting of that number.
-    fn set_number(&self, number: u32) -> Result;
+    fn set_number(&self, context: MaySleep<'_>, number: u32) -> Result;
 }
 
 /// The last value that `hook` was given before that.
@@ -63,10 +63,12 @@ unsafe fn switch<'a>() -> Option<&'a dyn Switch> {
 unsafe extern "C" fn set_hook(text: *const c_char, _: *const bindings::kernel_param) -> c_int {
     // SAFETY: As the caller promises.
     let (text, switch) = unsafe { (CStr::from_char_ptr(text), switch()) };
+    // SAFETY: The lock of the parameters is a mutex.
+    let context = unsafe { MaySleep::new() };
     from_result(|| {
         let number = u32::from_str(BStr::from_bytes(text.to_bytes().trim_ascii()))?;
         match switch {
-            Some(switch) => switch.set_number(number)?,
+            Some(switch) => switch.set_number(context, number)?,
             None => AT_LOAD.store(number, Relaxed),
         }
         Ok(0)

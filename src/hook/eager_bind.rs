@@ -3,11 +3,13 @@
 //! Writes a range during its bind, as its schedule says.
 
 use super::{
-    bind::Bind,
+    intercepted::{
+        bind::Bind,
+        takeover::{Takeover, Writer},
+    },
     log::{BindOutcome, Proved},
     proofs::Proofs,
     schedule::Schedule,
-    takeover::{Takeover, Writer},
 };
 use crate::{
     fill::{

@@ -3,8 +3,8 @@
 //! Ranges that were bound before the hook was there: adopts them, or says that they were missed.
 
 use super::{
-    bind::Pace,
     handler::Handler,
+    intercepted::bind::Pace,
     log::{BindOutcome, BindRecord},
 };
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
     methods::Ran,
     request::setting::Setting,
     sys::{
+        context::MaySleep,
         machine,
         mm::pagemaps::{self, BoundRange},
     },
@@ -25,13 +26,17 @@ fn is_meant(setting: &Setting, range: &BoundRange) -> bool {
 }
 
 /// Adopts the ranges that `setting` is meant for, and records what became of each.
-pub(super) fn adopt(handler: &Handler, setting: &Setting) -> Result<(), Refusal> {
+pub(super) fn adopt(
+    context: MaySleep<'_>,
+    handler: &Handler,
+    setting: &Setting,
+) -> Result<(), Refusal> {
     let visit = |range: BoundRange| {
         if !is_meant(setting, &range) || handler.lazy.holds(&range) {
             return;
         }
         let began = machine::now();
-        let work = match handler.lazy.adopt(&range, setting) {
+        let work = match handler.lazy.adopt(context, &range, setting) {
             Ok(()) => BindOutcome {
                 ran: Ran::Adopted,
                 ..BindOutcome::kernels(None)

@@ -3,14 +3,12 @@
 //! Decides who serves each bind, and records it.
 
 use super::{
-    bind::Bind,
     eager_bind::{self, Means},
+    intercepted::{bind::Bind, memremap::Memremap, takeover},
     lazy_bind,
     log::{BindOutcome, BindRecord, Binds},
-    memremap::Memremap,
     outer_calls::{OuterCall, OuterCalls},
     proofs::Proofs,
-    takeover,
 };
 use crate::{
     fill::Method,

@@ -3,10 +3,12 @@
 //! Does the part of a lazy bind that cannot wait: the seed, the recipe and the proof.
 
 use super::{
-    bind::Bind,
+    intercepted::{
+        bind::Bind,
+        takeover::{Case, Takeover, Writer},
+    },
     log::{BindOutcome, Proved},
     proofs::Proofs,
-    takeover::{Case, Takeover, Writer},
 };
 use crate::{
     lazy::vmemmap::Vmemmap,
@@ -34,8 +36,9 @@ pub(super) fn serve(
     };
     // The seed includes the start of a pageblock.
     let seeded = cut(asked.pfns.start.next_multiple_of(BLOCK_PAGES) + 2);
-    if !vmemmap.populate(asked.pfns.start..seeded, 0, &mut || {
-        Frame::new(asked.node, Effort::Kill)
+    let context = bind.context();
+    if !vmemmap.populate(context, asked.pfns.start..seeded, 0, &mut || {
+        Frame::new(context, asked.node, Effort::Kill)
     }) {
         return Err(Reason::NoMemory);
     }

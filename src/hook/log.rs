@@ -2,7 +2,7 @@
 
 //! The latest calls that the hook saw.
 
-use super::bind::Pace;
+use super::intercepted::bind::Pace;
 use crate::{
     fill::Method,
     methods::Ran,

@@ -2,35 +2,32 @@
 
 //! Observes or replaces `memmap_init_zone_device()` on a running kernel.
 
-pub(crate) mod bind;
 mod eager_bind;
 mod earlier;
 mod handler;
+pub(crate) mod intercepted;
 mod lazy_bind;
 mod log;
-mod memremap;
 mod outer_calls;
 mod proofs;
 pub(crate) mod replacements;
 mod schedule;
-mod takeover;
 
 pub(crate) use log::MAX_BINDS;
 
 use crate::{
     lazy::{drivers, ranges::Level, Lazy},
-    methods::{self, auto_cache::AutoCache, workers::WorkerPool},
+    methods::{self, auto_cache::AutoCache},
     report::{
         output::Output,
         reason::{Reason, ReasonSuffix},
     },
     request::setting::{HookRequest, Setting},
-    sys::machine,
+    sys::{context::MaySleep, machine},
     text::refusal::{ensure, refusal, Cause, Refusal},
 };
 use handler::{Current, Handler};
 use kernel::{
-    new_mutex,
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
@@ -41,11 +38,9 @@ use log::Binds;
 use replacements::Hooks;
 
 /// The `hook` and `binds` files.
-#[pin_data(PinnedDrop)]
 pub(crate) struct Hook {
     /// Held across a change of setting. Binds never take it.
-    #[pin]
-    hooks: Mutex<Hooks>,
+    hooks: Arc<Mutex<Hooks>>,
     handler: Arc<Handler>,
     /// How many settings have replaced the kernel's work. The first reports the binds before it.
     replacements: Atomic<u64>,
@@ -76,16 +71,23 @@ pub(crate) fn check(setting: &Setting) -> Result<(), Refusal> {
 
 impl Hook {
     /// Off.
-    pub(crate) fn new(pool: Arc<WorkerPool>, is_tried: bool) -> Result<impl PinInit<Self>> {
-        let handler = Arc::pin_init(Handler::new(pool, is_tried), GFP_KERNEL)?;
-        let hooks = Hooks::new(handler.clone())?;
-        Ok(pin_init!(Self { hooks <- new_mutex!(hooks), handler, replacements: Atomic::new(0) }))
+    pub(crate) fn new(hooks: Arc<Mutex<Hooks>>) -> Self {
+        let handler = hooks.lock().handler();
+        Self {
+            hooks,
+            handler,
+            replacements: Atomic::new(0),
+        }
     }
 
     /// Changes the setting, and returns the old one. `off` waits for binds in progress. Any setting
     /// but `lazy` first finishes the lazy ranges of the devices that it is for.
     #[inline(never)]
-    pub(crate) fn set(&self, setting: Arc<Setting>) -> Result<Arc<Setting>, Refusal> {
+    pub(crate) fn set(
+        &self,
+        context: MaySleep<'_>,
+        setting: Arc<Setting>,
+    ) -> Result<Arc<Setting>, Refusal> {
         check(&setting)?;
         let (lazy, off) = (
             &self.handler.lazy,
@@ -103,11 +105,11 @@ impl Hook {
         }
         // All that can fail comes while the setting is still the old one.
         let _pause = if level < Level::Lazy {
-            Some(lazy.finish_for(&setting.devices)?)
+            Some(lazy.finish_for(context, &setting.devices)?)
         } else {
             None
         };
-        let result = lazy.start(level).and_then(|()| {
+        let result = lazy.start(context, level).and_then(|()| {
             hooks
                 .set(level)
                 .map_err(|why| methods::needs_ftrace("the hook", why))
@@ -133,7 +135,7 @@ impl Hook {
         let is_first = matches!(setting.request, HookRequest::Replace(_))
             && self.replacements.fetch_add(1, Relaxed) == 0;
         if setting.adopt {
-            earlier::adopt(&self.handler, &setting)?;
+            earlier::adopt(context, &self.handler, &setting)?;
         } else if is_first {
             earlier::report(&self.handler, &setting);
         }
@@ -142,13 +144,17 @@ impl Hook {
 
     /// Applies the setting that a parameter asks for. Nobody may be watching, and a new series of
     /// Linux may have changed what a bind does, so there it only observes.
-    pub(crate) fn set_by_parameter(&self, mut setting: Setting) -> Result<(), Refusal> {
+    pub(crate) fn set_by_parameter(
+        &self,
+        context: MaySleep<'_>,
+        mut setting: Setting,
+    ) -> Result<(), Refusal> {
         let is_untried =
             !self.handler.lazy.is_tried && matches!(setting.request, HookRequest::Replace(_));
         if is_untried {
             setting = Setting::new(HookRequest::Observe);
         }
-        self.set(Arc::new(setting, GFP_KERNEL)?)?;
+        self.set(context, Arc::new(setting, GFP_KERNEL)?)?;
         if is_untried {
             self.handler.current.lock().disarmed = Some(Reason::UntriedKernel);
             pr_notice!(
@@ -161,11 +167,11 @@ impl Hook {
 
     /// Applies the setting of the load. A kernel that cannot be hooked does not fail the load, since
     /// the rest of the module works there.
-    pub(crate) fn arm_at_load(&self, setting: Setting) {
+    pub(crate) fn arm_at_load(&self, context: MaySleep<'_>, setting: Setting) {
         if setting.request == HookRequest::Off {
             return;
         }
-        if let Err(why) = self.set_by_parameter(setting) {
+        if let Err(why) = self.set_by_parameter(context, setting) {
             pr_notice!("{}", format_args!("hook: off: {why}\n"));
         }
     }
@@ -207,13 +213,5 @@ impl Hook {
     /// What `auto` has chosen for them.
     pub(crate) fn auto_cache(&self) -> &AutoCache {
         &self.handler.auto_cache
-    }
-}
-
-#[pinned_drop]
-impl PinnedDrop for Hook {
-    fn drop(self: Pin<&mut Self>) {
-        // No range is unfinished, or the module would be held. Nor can one begin, since it is going.
-        self.handler.lazy.stop();
     }
 }

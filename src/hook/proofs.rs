@@ -2,7 +2,7 @@
 
 //! Which kinds of bind the hook has shown that it gets right on this kernel.
 
-use super::takeover::{Case, Proof};
+use super::intercepted::takeover::{Case, Proof};
 use crate::request::setting::Replacement;
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 

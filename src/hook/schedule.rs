@@ -12,9 +12,11 @@
 //! candidates over the *trials*, which is useful work too.
 
 use super::{
-    bind::Bind,
+    intercepted::{
+        bind::Bind,
+        takeover::{Case, Proof, Writer},
+    },
     proofs::Proofs,
-    takeover::{Case, Proof, Writer},
 };
 use crate::{
     fill::{

@@ -22,10 +22,11 @@ use crate::{
     base::AtomicWord,
     planted::Planted,
     sys::{
+        context::MaySleep,
         kthread::Wakeup,
         machine,
         mm::{
-            frames::{Effort, Frame, Stock},
+            frames::{Effort, Frame, Spares, Stock},
             owner::Name,
         },
         topology::Node,
@@ -111,35 +112,42 @@ impl Allocator {
     }
 
     /// Fills the reserve, without killing for it.
-    pub(super) fn refill(&self) -> bool {
-        self.reserve.fill(|| Frame::new(Node::ANY, Effort::Reclaim))
+    pub(super) fn refill(&self, context: MaySleep<'_>) -> bool {
+        self.reserve
+            .fill(|| Frame::new(context, Node::ANY, Effort::Reclaim))
     }
 
     /// The body of the thread, which does what a fault could not.
-    pub(super) fn work(&self) {
+    pub(super) fn work(&self, context: MaySleep<'_>) {
         while self.wakeup.wait() {
             self.reclaimer
                 .ranges
                 .all()
                 .for_each(|range| range.unmap_all_shared());
             if self.is_starving.cmpxchg(1, 0).is_ok() {
-                let mut frame = Frame::new(Node::ANY, Effort::Kill);
+                let mut frame = Frame::new(context, Node::ANY, Effort::Kill);
                 self.reserve.fill(|| frame.take());
             }
             // An allocation that may wait wakes kswapd, which one without waiting does not.
-            drop(Frame::new(Node::ANY, Effort::Reclaim));
-            self.refill();
+            drop(Frame::new(context, Node::ANY, Effort::Reclaim));
+            self.refill(context);
 
             self.reclaimer.make_room();
         }
     }
 
     /// One frame for a task. Unless `gives_up` says so, it waits for as long as an allocation would.
-    fn allocate(&self, node: Node, effort: Effort, gives_up: fn() -> bool) -> Option<Frame> {
+    fn allocate(
+        &self,
+        context: MaySleep<'_>,
+        node: Node,
+        effort: Effort,
+        gives_up: fn() -> bool,
+    ) -> Option<Frame> {
         self.reclaimer.make_room();
         self.reclaimer.tick();
         loop {
-            let frame = Frame::new(node, effort);
+            let frame = Frame::new(context, node, effort);
             if frame.is_some() || gives_up() {
                 return frame;
             }
@@ -153,13 +161,13 @@ impl Allocator {
         }
     }
 
-    fn allocate_at_once(&self, node: Node) -> Option<Frame> {
-        self.wakeup.wake();
+    /// What a fault that may not sleep can have.
+    fn spares(&self, node: Node) -> Spares<'_> {
         self.reclaimer.tick();
         if Planted::NoAtomicMemory.is_on() {
-            return None;
+            return Spares::default();
         }
-        Frame::new(node, Effort::NoWaiting).or_else(|| self.reserve.take())
+        Spares::at_once(node, &self.reserve)
     }
 
     /// Serves `fault` by `map`, or else a read by the shared page, and counts it.
@@ -194,24 +202,29 @@ impl Allocator {
 
     /// Serves `fault` in any context, without sleeping. If it returns `false`, the kernel oopses.
     pub(crate) fn serve_at_once(&self, range: &LazyRange, fault: Fault) -> bool {
-        let supply = &mut || self.allocate_at_once(range.geometry().node);
-        self.serve_by(range, fault, || {
-            range.touch(fault.pfn..fault.pfn + 1, self.stamp(), supply)
-        })
+        let mut spares = self.spares(range.geometry().node);
+        let is_served = self.serve_by(range, fault, || {
+            range.touch(fault.pfn..fault.pfn + 1, self.stamp(), &mut spares)
+        });
+        if range.is_overcommitted() {
+            self.wakeup.wake();
+        }
+        is_served
     }
 
     /// The same for a task that may sleep, and whose locks are not known.
-    pub(crate) fn serve(&self, range: &LazyRange, fault: Fault) -> bool {
+    pub(crate) fn serve(&self, context: MaySleep<'_>, range: &LazyRange, fault: Fault) -> bool {
         let gives_up = if fault.is_write { || false } else { || true };
-        let allocate = &mut || self.allocate(range.geometry().node, Effort::NoIo, gives_up);
+        let allocate =
+            &mut || self.allocate(context, range.geometry().node, Effort::NoIo, gives_up);
         let page = fault.pfn..fault.pfn + 1;
         self.serve_by(range, fault, || {
             // Whoever has the head of a compound page may read its tails with interrupts off.
-            if !range.populate(range.units(page.clone()), self.stamp(), allocate) {
+            if !range.populate(context, range.units(page.clone()), self.stamp(), allocate) {
                 return Err(MapError::NoMemory);
             }
             // If reclaim has been quicker, the access faults again. A section that is gone would too.
-            match range.touch(page, 0, &mut || None) {
+            match range.touch(page, 0, &mut Spares::default()) {
                 Err(MapError::Absent) => Err(MapError::Absent),
                 _ => Ok(()),
             }
@@ -227,6 +240,7 @@ impl Allocator {
     /// Maps `pfns` for a task. Returns `false` if there is no memory for it.
     pub(crate) fn prepare(
         &self,
+        context: MaySleep<'_>,
         range: &LazyRange,
         pfns: core::ops::Range<u64>,
         purpose: Purpose,
@@ -239,8 +253,8 @@ impl Allocator {
             ),
             Purpose::Other => (KEPT, || true, "pages that a driver keeps"),
         };
-        let is_mapped = range.populate(pfns.clone(), stamp, &mut || {
-            self.allocate(range.geometry().node, Effort::Reclaim, gives_up)
+        let is_mapped = range.populate(context, pfns.clone(), stamp, &mut || {
+            self.allocate(context, range.geometry().node, Effort::Reclaim, gives_up)
         });
         if !is_mapped {
             self.refuse(range.name(), Some(&range.account), what);

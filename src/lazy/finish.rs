@@ -7,6 +7,7 @@ use crate::{
     fill::{calibration::cpu_order, Stopped},
     methods::placement::Placement,
     sys::{
+        context::MaySleep,
         kthread::{self, Thread},
         machine,
         mm::{
@@ -20,6 +21,7 @@ use kernel::{prelude::*, sync::Arc};
 
 /// Writes the section that is `index` after the first, if there is one.
 fn populate_section(
+    context: MaySleep<'_>,
     range: &LazyRange,
     index: u64,
     allocate: &mut dyn FnMut() -> Option<Frame>,
@@ -29,7 +31,7 @@ fn populate_section(
     if first >= all.end {
         return None;
     }
-    Some(range.populate(first..first + SECTION_PAGES, 0, allocate))
+    Some(range.populate(context, first..first + SECTION_PAGES, 0, allocate))
 }
 
 /// The frames that it takes to finish `range`.
@@ -43,6 +45,7 @@ fn frames_to_finish(range: &LazyRange) -> u64 {
 
 /// Returns whether there was enough memory.
 fn write_all(
+    context: MaySleep<'_>,
     allocator: &Allocator,
     range: &LazyRange,
     stopped: &dyn Fn() -> bool,
@@ -50,7 +53,7 @@ fn write_all(
     let emergencies = allocator.reclaimer.emergencies.load();
     let allocate = &mut || {
         let is_calm = allocator.reclaimer.emergencies.load() == emergencies;
-        Frame::new(range.geometry().node, Effort::Reclaim).filter(|_| is_calm)
+        Frame::new(context, range.geometry().node, Effort::Reclaim).filter(|_| is_calm)
     };
     // Another round follows if a bind, an unbind, a sweep or another's last write was in progress.
     while !range.seal() {
@@ -58,7 +61,8 @@ fn write_all(
             machine::pause(1000);
         }
         for index in 0.. {
-            match populate_section(range, index, allocate).filter(|_| !range.is_binding()) {
+            match populate_section(context, range, index, allocate).filter(|_| !range.is_binding())
+            {
                 _ if stopped() => return Err(Stopped),
                 Some(false) => return Ok(false),
                 Some(true) => {}
@@ -71,6 +75,7 @@ fn write_all(
 
 /// Finishes `range`. If its frames do not fit, it stays lazy, and those just taken are given back.
 pub(super) fn finish(
+    context: MaySleep<'_>,
     allocator: &Allocator,
     range: &LazyRange,
     stopped: &dyn Fn() -> bool,
@@ -78,7 +83,7 @@ pub(super) fn finish(
     let needed = frames_to_finish(range);
     if needed < machine::total_pages() as u64 {
         range.account.finishers.fetch_add(1);
-        let result = write_all(allocator, range, stopped);
+        let result = write_all(context, allocator, range, stopped);
         range.account.finishers.fetch_add(1u64.wrapping_neg());
         if result == Ok(true) {
             return Ok(());
@@ -104,12 +109,13 @@ pub(super) fn finish(
 
 /// The body of a worker. Each takes the next section that no other has, and then whatever one that
 /// lost its CPU has left. The range has its memory already.
-fn work(range: &LazyRange) {
+fn work(context: MaySleep<'_>, range: &LazyRange) {
     /// Even an idle task gets a slice now and then, so it lets the probe end first.
     const DELAY_MS: u32 = 100;
     kthread::sleep(DELAY_MS);
-    let write =
-        |index| !kthread::should_stop() && populate_section(range, index, &mut || None).is_some();
+    let write = |index| {
+        !kthread::should_stop() && populate_section(context, range, index, &mut || None).is_some()
+    };
     while write(range.account.dealt.fetch_add(1)) {}
     let mut index = 0;
     while range.is_unfinished() && write(index) {
@@ -127,7 +133,9 @@ pub(super) fn start_workers(range: &Arc<LazyRange>, count: Option<u32>) -> Resul
     let count = count.unwrap_or(cpu_order::nearest_caches(placement.cpus()).min(MOST_UNASKED));
     for cpu in placement.cpus().iter().take(count as usize) {
         let (shared, cpus) = (range.clone(), placement.beside(cpu)?);
-        let worker = Thread::spawn(c"pageinit-lazy", node, Some(&cpus), move || work(&shared))?;
+        let worker = Thread::spawn(c"pageinit-lazy", node, Some(&cpus), move |context| {
+            work(context, &shared)
+        })?;
         range.account.workers.lock().push(worker, GFP_KERNEL)?;
     }
     Ok(())

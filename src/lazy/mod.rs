@@ -26,6 +26,7 @@ use crate::{
     report::{output::Output, reason::Reason},
     request::setting::{LazyAction, Names, Replacement, Setting},
     sys::{
+        context::MaySleep,
         machine,
         mm::{
             notifiers::Notifier,
@@ -96,14 +97,14 @@ impl Lazy {
     }
 
     /// Starts what the ranges of `level` need, unless it is running.
-    pub(crate) fn start(&self, level: Level) -> Result<(), Refusal> {
+    pub(crate) fn start(&self, context: MaySleep<'_>, level: Level) -> Result<(), Refusal> {
         let (hibernation, overcommit) = &mut *self.services.lock();
         let no_memory = |_| refusal!(NoMemory, "out of memory, or of threads");
         if level >= Level::Lazy && hibernation.is_none() {
             *hibernation = Some(services::hibernation(&self.allocator).map_err(no_memory)?);
         }
         if level >= Level::Cache && overcommit.is_none() {
-            *overcommit = Some(Overcommit::start(&self.allocator).map_err(no_memory)?);
+            *overcommit = Some(Overcommit::start(context, &self.allocator).map_err(no_memory)?);
         }
         Ok(())
     }
@@ -159,12 +160,17 @@ impl Lazy {
     }
 
     /// Takes over a range that is bound, and gives back what is idle of it.
-    pub(crate) fn adopt(&self, bound: &BoundRange, setting: &Setting) -> Result<(), Reason> {
+    pub(crate) fn adopt(
+        &self,
+        context: MaySleep<'_>,
+        bound: &BoundRange,
+        setting: &Setting,
+    ) -> Result<(), Reason> {
         let how = self.admit(bound.owner(), setting)?;
         if bound.geometry().altmap {
             return Err(Reason::MapDev);
         }
-        let range = self.ranges.adopt(bound, style(how))?;
+        let range = self.ranges.adopt(context, bound, style(how))?;
         self.allocator
             .reclaimer
             .give_back_all(false, &|it| core::ptr::eq(it, &*range));
@@ -178,17 +184,22 @@ impl Lazy {
             .filter(|range| range.holds_module() && devices.select(range.name().as_str()))
     }
 
-    fn finish(&self, devices: &Names) -> Result<(), Refusal> {
+    fn finish(&self, context: MaySleep<'_>, devices: &Names) -> Result<(), Refusal> {
         let runtime = Kernel::interruptible();
-        self.selected(devices)
-            .try_for_each(|range| finish::finish(&self.allocator, &range, &|| runtime.stopped()))
+        self.selected(devices).try_for_each(|range| {
+            finish::finish(context, &self.allocator, &range, &|| runtime.stopped())
+        })
     }
 
     /// Finishes the ranges of `devices`, and keeps new ones from beginning.
-    pub(crate) fn finish_for(&self, devices: &Names) -> Result<Pause<'_>, Refusal> {
+    pub(crate) fn finish_for(
+        &self,
+        context: MaySleep<'_>,
+        devices: &Names,
+    ) -> Result<Pause<'_>, Refusal> {
         self.ranges.pause(true);
         let pause = Pause(&self.ranges);
-        self.finish(devices)?;
+        self.finish(context, devices)?;
         Ok(pause)
     }
 
@@ -212,10 +223,15 @@ impl Lazy {
     }
 
     /// Carries out a request.
-    pub(crate) fn serve(&self, action: LazyAction, devices: &Names) -> Result<(), Refusal> {
+    pub(crate) fn serve(
+        &self,
+        context: MaySleep<'_>,
+        action: LazyAction,
+        devices: &Names,
+    ) -> Result<(), Refusal> {
         self.check_devices(devices)?;
         match action {
-            LazyAction::Finish => self.finish(devices)?,
+            LazyAction::Finish => self.finish(context, devices)?,
             LazyAction::Reclaim => self
                 .allocator
                 .reclaimer

@@ -11,6 +11,7 @@ use crate::{
     base::AtomicWord,
     report::reason::Reason,
     sys::{
+        context::MaySleep,
         mm::{
             owner::Owner,
             pagemaps::{BoundRange, DeviceRange},
@@ -138,14 +139,20 @@ impl Ranges {
     }
 
     /// Makes a range, lists it, and begins its bind.
-    pub(crate) fn insert(
+    ///
+    /// # Safety
+    ///
+    /// `geometry` is a range of the pagemap `pgmap`. The caller is binding or adopting that, and
+    /// ends the bind.
+    pub(crate) unsafe fn insert(
         &self,
+        context: MaySleep<'_>,
         geometry: DeviceRange,
         pgmap: usize,
         owner: &Owner,
         style: Style,
     ) -> Result<Arc<LazyRange>, Reason> {
-        let vmemmap = Vmemmap::new(geometry, pgmap, owner, style)?;
+        let vmemmap = Vmemmap::new(context, geometry, pgmap, owner, style)?;
         let range = LazyRange::new(vmemmap);
         let range: Arc<LazyRange> =
             Arc::pin_init(range, GFP_KERNEL).map_err(|_| Reason::NoMemory)?;
@@ -248,8 +255,13 @@ impl Ranges {
     }
 
     /// Makes a cache of a range that the kernel has bound. It may be in use.
-    pub(crate) fn adopt(&self, bound: &BoundRange, style: Style) -> Result<Arc<LazyRange>, Reason> {
-        if let Some(finished) = self.find(bound.geometry.all.start) {
+    pub(crate) fn adopt(
+        &self,
+        context: MaySleep<'_>,
+        bound: &BoundRange,
+        style: Style,
+    ) -> Result<Arc<LazyRange>, Reason> {
+        if let Some(finished) = self.find(bound.geometry().all.start) {
             self.remove(&finished);
         }
         let style = Style {
@@ -257,20 +269,18 @@ impl Ranges {
             verify: false,
             ..style
         };
-        let range = self.insert(
-            bound.geometry.clone(),
-            bound.bound.pgmap().id(),
-            &bound.owner,
-            style,
-        )?;
+        let (geometry, pgmap) = (bound.geometry().clone(), bound.pgmap().id());
+        // SAFETY: It is a range of that pagemap, and the adoption is ended below.
+        let range = unsafe { self.insert(context, geometry, pgmap, bound.owner(), style) }?;
         let ready = if range.needs_entries() {
             self.dax.catch_up()
         } else {
             Ok(())
         };
         // SAFETY: `insert` has made it for `bound`, begun it, and checked the hooks and the PFNs.
-        let result = ready.and_then(|()| unsafe { range.adopt(bound) });
-        range.end_bind(result.is_err());
+        let result = ready.and_then(|()| unsafe { range.adopt(context, bound) });
+        // SAFETY: `adopt` takes no section if it fails, and arms those that it takes.
+        unsafe { range.end_bind(result.is_err()) };
         if result.is_err() {
             self.remove(&range);
         }
@@ -286,8 +296,10 @@ impl Ranges {
         });
     }
 
-    /// Gives back idle frames of `range`. Returns how many.
-    pub(crate) fn sweep(&self, range: &LazyRange, sweep: Sweep) -> u64 {
-        range.sweep(&self.dax.traffic, sweep)
+    /// Gives back idle frames of the range that has `pfn`. Returns how many.
+    pub(crate) fn sweep(&self, pfn: u64, sweep: Sweep) -> u64 {
+        // SAFETY: The faults on one of our ranges go through our gates.
+        let sweep = |range: Arc<LazyRange>| unsafe { range.sweep(&self.dax.traffic, sweep) };
+        self.find(pfn).map_or(0, sweep)
     }
 }

@@ -133,7 +133,7 @@ impl Reclaimer {
         let mut total = 0;
         for range in self.ranges.all().filter(|range| select(range)) {
             range.account.peak_bytes.raise(range.ram_bytes());
-            let freed = self.ranges.sweep(&range, sweep);
+            let freed = self.ranges.sweep(range.geometry().all.start, sweep);
             range.account.reclaimed_pages.fetch_add(freed);
             total += freed;
         }

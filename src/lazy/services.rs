@@ -8,6 +8,7 @@ use crate::{
     fill::Runtime,
     methods::in_kernel::Kernel,
     sys::{
+        context::MaySleep,
         kthread::Thread,
         mm::notifiers::{Notifier, Shrinker},
         topology::Node,
@@ -19,7 +20,7 @@ use kernel::{prelude::*, sync::Arc};
 /// first, or hibernation is refused, and no bind is lazy until it is over.
 pub(super) fn hibernation(allocator: &Arc<Allocator>) -> Result<Notifier> {
     let (allocator, is_paused) = (allocator.clone(), AtomicWord::default());
-    Notifier::hibernation(move |begins| {
+    Notifier::hibernation(move |context, begins| {
         let ranges = &allocator.reclaimer.ranges;
         let pause = |begins: bool| {
             if is_paused.cmpxchg((!begins).into(), begins.into()).is_ok() {
@@ -29,8 +30,8 @@ pub(super) fn hibernation(allocator: &Arc<Allocator>) -> Result<Notifier> {
         pause(begins);
         let runtime = Kernel::interruptible();
         let mut unfinished = ranges.all().filter(|_| begins);
-        let result =
-            unfinished.try_for_each(|range| finish(&allocator, &range, &|| runtime.stopped()));
+        let result = unfinished
+            .try_for_each(|range| finish(context, &allocator, &range, &|| runtime.stopped()));
         result.map_err(|why| {
             pr_notice!("{}", format_args!("lazy: no hibernation: {why}\n"));
             pause(false);
@@ -59,18 +60,20 @@ impl Drop for Filled {
 }
 
 impl Overcommit {
-    pub(super) fn start(allocator: &Arc<Allocator>) -> Result<Self> {
+    pub(super) fn start(context: MaySleep<'_>, allocator: &Arc<Allocator>) -> Result<Self> {
         let reserve = Filled(allocator.clone());
         // If memory is short, the thread fills it after the first fault that needs it.
-        allocator.refill();
+        allocator.refill(context);
         let [serving, asked] = [(); 2].map(|()| allocator.reclaimer.clone());
-        let reclaimer = Thread::spawn(c"pageinit-reclaim", Node::ANY, None, move || {
+        let reclaimer = Thread::spawn(c"pageinit-reclaim", Node::ANY, None, move |_| {
             serving.serve()
         })?;
         allocator.reclaimer.set_served(true);
         let working = allocator.clone();
         Ok(Self {
-            _worker: Thread::spawn(c"pageinit-reserve", Node::ANY, None, move || working.work())?,
+            _worker: Thread::spawn(c"pageinit-reserve", Node::ANY, None, move |context| {
+                working.work(context)
+            })?,
             _shrinker: Shrinker::new(allocator.reclaimer.clone())?,
             _out_of_memory: Notifier::out_of_memory(move || asked.emergency())?,
             _reclaimer: reclaimer,

@@ -25,7 +25,7 @@ impl Placement {
         let mut cpus = KVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL | __GFP_NOWARN)
             .unwrap_or_default();
         for id in usable() {
-            let distance = query::pageinit_cpu_distance(id, node.0 as u32) as u32;
+            let distance = query::pageinit_cpu_distance(id, node.raw() as u32) as u32;
             let (cache, core) = (query::pageinit_cpu_cache(id), query::pageinit_cpu_core(id));
             let _ = cpus.push_within_capacity(Cpu::new(id, distance, cache, core));
         }

@@ -2,7 +2,7 @@
 
 //! Kernel threads, and a way to wake one from any context.
 
-use super::{query, shim, topology::Node};
+use super::{context::MaySleep, query, shim, topology::Node};
 use core::ptr;
 use kernel::{
     bindings,
@@ -20,7 +20,7 @@ pub(crate) use query::pageinit_kthread_should_stop as should_stop;
 /// For the body of a thread: sleeps for some milliseconds, or until it should stop.
 pub(crate) use query::pageinit_sleep_interruptible as sleep;
 
-type Body = KBox<dyn Fn() + Send + Sync>;
+type Body = KBox<dyn Fn(MaySleep<'_>) + Send + Sync>;
 
 /// A thread. Dropping this tells it to stop, and waits.
 ///
@@ -36,8 +36,8 @@ pub(crate) struct Thread {
 ///
 /// `body` points to a [`Body`] that outlives the call.
 unsafe extern "C" fn run(body: *mut c_void) -> c_int {
-    // SAFETY: It is such a pointer, and is only shared.
-    (unsafe { &*body.cast::<Body>() })();
+    // SAFETY: It is such a pointer, and is only shared. A new thread may sleep.
+    unsafe { (*body.cast::<Body>())(MaySleep::new()) };
     0
 }
 
@@ -48,13 +48,19 @@ impl Thread {
         name: &'static CStr,
         node: Node,
         idle_on: Option<&Cpumask>,
-        body: impl Fn() + Send + Sync + 'static,
+        body: impl Fn(MaySleep<'_>) + Send + Sync + 'static,
     ) -> Result<Self> {
         let body: KBox<Body> = KBox::new(KBox::new(body, GFP_KERNEL)? as Body, GFP_KERNEL)?;
         let (data, format) = (ptr::from_ref(&*body).cast_mut().cast(), c"%s".as_char_ptr());
         // SAFETY: `data` is freed only after the thread has been stopped.
         let task = from_err_ptr(unsafe {
-            bindings::kthread_create_on_node(Some(run), data, node.0, format, name.as_char_ptr())
+            bindings::kthread_create_on_node(
+                Some(run),
+                data,
+                node.raw(),
+                format,
+                name.as_char_ptr(),
+            )
         })?;
         // SAFETY: A new thread cannot end before it is woken, and `Task` wraps a `task_struct`.
         let task = ARef::from(unsafe { &*task.cast::<Task>() });

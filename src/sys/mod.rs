@@ -3,6 +3,7 @@
 //! Safe types over the kernel's raw interfaces. Nothing here knows of the module's features.
 
 pub(crate) mod compat;
+pub(crate) mod context;
 pub(crate) mod fs;
 pub(crate) mod kthread;
 pub(crate) mod live;

@@ -10,7 +10,7 @@ const CACHE_BYTES: u64 = 32 << 20;
 
 /// A NUMA node that has a zone, or none in particular.
 #[derive(Clone, Copy)]
-pub(crate) struct Node(pub(crate) c_int);
+pub(crate) struct Node(c_int);
 
 impl Node {
     /// No node in particular.
@@ -19,6 +19,19 @@ impl Node {
     /// That of `zone`.
     pub(crate) fn of(zone: LiveZone<'_>) -> Self {
         Self(query::zone_to_nid(zone))
+    }
+
+    /// # Safety
+    ///
+    /// It is `NUMA_NO_NODE`, or a node that the kernel's allocators accept.
+    pub(crate) unsafe fn from_raw(node: c_int) -> Self {
+        Self(node)
+    }
+
+    /// Its number for C.
+    #[inline]
+    pub(crate) fn raw(self) -> c_int {
+        self.0
     }
 
     /// Its number.

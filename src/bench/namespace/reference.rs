@@ -9,7 +9,7 @@ use crate::{
         pagemap::{Pagemap, Pgmap},
     },
     fill::{verify, Identity, Kind},
-    hook::bind,
+    hook::intercepted::bind,
     methods::in_kernel::Kernel,
     request::geometry::Mode,
     sys::mm::layout::{Recipe, Span, OFFSETS, PAGE_SIZE, ZONE_NORMAL},

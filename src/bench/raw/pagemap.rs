@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     fill::{span::Shape, Identity, Kind},
-    hook::bind,
+    hook::intercepted::bind,
     request::geometry::SUBSECTION,
     sys::{
         constants::SIGBUS_FAULT,

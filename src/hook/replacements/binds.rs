@@ -3,12 +3,16 @@
 //! The replacements that a bind and an unbind go through.
 
 use crate::{
-    hook::{bind::Bind, handler::Handler, memremap::Memremap},
+    hook::{
+        handler::Handler,
+        intercepted::{bind::Bind, memremap::Memremap},
+    },
     lazy::vmemmap::Addition,
     sys::{
         compat::{
             DevmMemremap, InitZoneDevice, MemremapPages, MoveToZone, PopulateSection, RemoveSection,
         },
+        context::MaySleep,
         mm::{layout::pfn_to_page, pageblock::MigrateType, pagemaps},
         redirect::{
             function::{Call, Returned},
@@ -61,6 +65,8 @@ unsafe impl Target<Handler> for PopulateSection {
         // SAFETY: These are its arguments, and only a range of `pgmap` gets the result.
         let addition = || unsafe { Addition::new(pfn as u64..(pfn + pages) as u64, altmap) };
         let (ranges, pfn, pgmap) = (&handler.lazy.ranges, pfn as u64, pgmap as usize);
+        // SAFETY: The function itself sleeps.
+        let context = unsafe { MaySleep::new() };
         let is_added = match ranges.with(pfn, |it| {
             it.is_binding_for(pgmap)
                 .then(|| it.add_quickly(&mut addition()))
@@ -68,7 +74,7 @@ unsafe impl Target<Handler> for PopulateSection {
             Some(Some(true)) => true,
             Some(Some(false)) => ranges
                 .find(pfn)
-                .is_some_and(|range| range.add(&mut addition(), by_kernel)),
+                .is_some_and(|range| range.add(context, &mut addition(), by_kernel)),
             _ => by_kernel(pfn..pfn + pages as u64),
         };
         if is_added {
@@ -95,7 +101,9 @@ unsafe impl Target<Handler> for MoveToZone {
         {
             // SAFETY: The caller passes the altmap of that pagemap.
             shortened = unsafe { *altmap };
-            range.seed_altmap(&mut shortened, MigrateType(migrate_type as u64));
+            // SAFETY: The function itself sleeps.
+            let context = unsafe { MaySleep::new() };
+            range.seed_altmap(context, &mut shortened, MigrateType(migrate_type as u64));
             arguments.3 = &raw mut shortened;
         }
         // SAFETY: It is the same call, with an altmap that ends no later.

@@ -11,8 +11,12 @@ use crate::{
             SyncFault,
         },
         constants::{RETRY_FAULT, SYNC_FAULT},
+        context::MaySleep,
         machine,
-        mm::layout::{PAGE_SIZE, SUBSECTION_PAGES},
+        mm::{
+            frames::Spares,
+            layout::{PAGE_SIZE, SUBSECTION_PAGES},
+        },
         redirect::{
             function::{Arguments, Call, Returned},
             Target,
@@ -72,7 +76,7 @@ impl Handler {
     /// Gets the `struct page`s of `pfns` and of their compound pages. Without a `visit` they are kept.
     /// Returns `false` if there is no memory for them.
     #[inline(never)]
-    fn prepare(&self, visit: Option<&Visit>, pfns: Range<u64>) -> bool {
+    fn prepare(&self, context: MaySleep<'_>, visit: Option<&Visit>, pfns: Range<u64>) -> bool {
         let Some(range) = self
             .lazy
             .ranges
@@ -98,7 +102,7 @@ impl Handler {
         };
         self.lazy
             .allocator
-            .prepare(&range, range.units(pfns), purpose)
+            .prepare(context, &range, range.units(pfns), purpose)
     }
 }
 
@@ -154,9 +158,11 @@ unsafe impl Target<Handler> for DirectAccess {
         if visit.is_some() && (pages < arguments.2 || pfn % count != 0) {
             return pages;
         }
+        // SAFETY: Whoever asks for a PFN is in a fault or sets a device up, and may sleep.
+        let context = unsafe { MaySleep::new() };
         // SAFETY: The function requires that lock, and has checked the device.
         if visit.is_some_and(|visit| unsafe { handler.is_ready(visit, &(pfn..pfn + count)) })
-            || handler.prepare(visit, pfn..pfn + count)
+            || handler.prepare(context, visit, pfn..pfn + count)
         {
             pages
         } else {
@@ -183,9 +189,11 @@ unsafe impl Target<Handler> for PgoffToPhys {
             Some(true) => Some(handler.begin_visit()),
             Some(false) => None,
         };
+        // SAFETY: Only faults call the function.
+        let context = unsafe { MaySleep::new() };
         // SAFETY: A fault of device-dax holds that lock, and has checked the device.
         if visit.is_some_and(|visit| unsafe { handler.is_ready(visit, &(pfn..pfn + pages)) })
-            || handler.prepare(visit, pfn..pfn + pages)
+            || handler.prepare(context, visit, pfn..pfn + pages)
         {
             address
         } else {
@@ -222,7 +230,7 @@ unsafe impl Target<Handler> for MemoryFailure {
         }
         // A sweep that has frozen the page already finds it thawed.
         handler.lazy.ranges.with(pfn, |range| {
-            range.touch(range.units(pfn..pfn + 1), 0, &mut || None)
+            range.touch(range.units(pfn..pfn + 1), 0, &mut Spares::default())
         });
         let result = call.proceed();
         gate.inspect(|gate| gate.leave());

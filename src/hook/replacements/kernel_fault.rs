@@ -8,6 +8,7 @@ use crate::{
     sys::{
         compat::KernelFault,
         constants::FAULT_IS_WRITE,
+        context::MaySleep,
         live::types::LiveRegs,
         mm::layout::page_to_pfn,
         query,
@@ -72,9 +73,11 @@ fn serve(handler: &Handler, access: &Access, regs: LiveRegs<'_>) -> Option<bool>
     }
     // SAFETY: The code that faulted had interrupts on, and this runs on its task's stack.
     let flags = unsafe { shim::pageinit_local_irq_allow() };
+    // SAFETY: That code could have been preempted, so it has no vector registers in use.
+    let context = unsafe { MaySleep::new() };
     let is_served = ranges
         .find(pfn)
-        .map(|range| handler.lazy.allocator.serve(&range, fault));
+        .map(|range| handler.lazy.allocator.serve(context, &range, fault));
     // SAFETY: These are the flags from above.
     unsafe { shim::pageinit_local_irq_put_back(flags) };
     is_served
@@ -100,7 +103,8 @@ unsafe impl Target<Handler> for KernelFault {
         let access = decode(call.arguments());
         if access.and_then(|access| serve(handler, &access, call.subject())) != Some(true) {
             // An oops ends the task, and nothing may wait for that.
-            redirect::uncounted::<Self>(|| call.proceed());
+            // SAFETY: This is the end of the replacement.
+            unsafe { redirect::uncounted::<Self>(|| call.proceed()) };
         }
     }
 }

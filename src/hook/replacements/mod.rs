@@ -13,6 +13,7 @@ mod kernel_fault;
 use super::handler::Handler;
 use crate::{
     lazy::ranges::Level,
+    methods::workers::WorkerPool,
     planted::Planted,
     report::reason::Reason,
     sys::{
@@ -25,7 +26,11 @@ use crate::{
         },
     },
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+};
 
 /// Runs the last block first.
 macro_rules! backwards {
@@ -49,7 +54,7 @@ macro_rules! hooks {
             unsafe fn divert(&self, site: usize, arguments: impl Fn() -> Words) -> Option<usize> {
                 backwards! {$({
                     $(#[$condition])?
-                    if site == compat::$function::function().site.get() {
+                    if site == compat::$function::function().site() {
                         // SAFETY: It is a call of that function.
                         return unsafe { redirect::catch::<Self, compat::$function>(self, arguments) };
                     }
@@ -127,11 +132,22 @@ pub(crate) struct Hooks {
 
 impl Hooks {
     /// With nothing hooked.
-    pub(super) fn new(handler: Arc<Handler>) -> Result<Self> {
-        Ok(Self {
+    ///
+    /// # Safety
+    ///
+    /// If anything is hooked, a clone of the result is kept until the module is unloaded.
+    pub(crate) unsafe fn new(pool: Arc<WorkerPool>, is_tried: bool) -> Result<Arc<Mutex<Self>>> {
+        let handler = Arc::pin_init(Handler::new(pool, is_tried), GFP_KERNEL)?;
+        let hooks = Self {
             redirects: Redirects::new(handler)?,
             level: Level::Off,
-        })
+        };
+        Arc::pin_init(new_mutex!(hooks), GFP_KERNEL)
+    }
+
+    /// What serves the calls.
+    pub(super) fn handler(&self) -> Arc<Handler> {
+        self.redirects.context().clone()
     }
 
     /// How much is hooked.
@@ -189,6 +205,7 @@ impl Hooks {
 
 impl Drop for Hooks {
     fn drop(&mut self) {
+        self.redirects.context().lazy.stop();
         self.lower(Level::Off);
     }
 }

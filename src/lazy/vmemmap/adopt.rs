@@ -8,6 +8,7 @@ use crate::{
     report::reason::Reason,
     sys::{
         constants::INDEX,
+        context::MaySleep,
         machine,
         mm::{
             frames::{Effort, Frame},
@@ -25,9 +26,9 @@ use kernel::prelude::*;
 fn is_unused(range: &BoundRange, page: &RawPage) -> bool {
     let word = |offset: usize| page[offset / 8];
     let half = |offset: usize| (word(offset) >> (offset % 8 * 8)) as i32;
-    let is_held = range.geometry.memory == Some(MemoryType::Devdax);
+    let is_held = range.geometry().memory == Some(MemoryType::Devdax);
     (half(OFFSETS.refcount), half(OFFSETS.mapcount)) == (is_held.into(), -1)
-        && word(OFFSETS.pgmap) == range.bound.pgmap().id() as u64
+        && word(OFFSETS.pgmap) == range.pgmap().id() as u64
         && word(OFFSETS.mapping) | word(INDEX as usize) | word(OFFSETS.zone_device_data) == 0
 }
 
@@ -101,7 +102,11 @@ impl Vmemmap {
     ///
     /// `self` was made for `range`, has begun, and can be found by the hooks of a cache. No other
     /// lazy range has those PFNs.
-    pub(crate) unsafe fn adopt(&self, range: &BoundRange) -> Result<(), Reason> {
+    pub(crate) unsafe fn adopt(
+        &self,
+        context: MaySleep<'_>,
+        range: &BoundRange,
+    ) -> Result<(), Reason> {
         if !self.is_overcommitted()
             || self
                 .each_section()
@@ -110,17 +115,18 @@ impl Vmemmap {
             return Err(Reason::Unsupported);
         }
         let recipe = self.learn(range)?;
-        self.make_shared_page(&recipe)?;
-        self.conclude(Ok(()));
+        self.make_shared_page(context, &recipe)?;
         self.recipes.populate(Recipes {
             altmap: None,
             data: (self.geometry.pfns.clone(), recipe),
         });
+        // SAFETY: The recipe has been learned from what the kernel wrote.
+        unsafe { self.complete_bind() };
         for (pfns, _) in self.each_section() {
             machine::cond_resched();
             let (Some(frames), Some(table)) = (
                 frames(range, &pfns),
-                Frame::new(self.geometry.node, Effort::Kill),
+                Frame::new(context, self.geometry.node, Effort::Kill),
             ) else {
                 continue;
             };

@@ -38,7 +38,7 @@ impl Debt<'_> {
     /// Charges the frame until it is freed, for a task. `effort` is spent within the cgroup.
     /// Returns `false` if the frame does not fit there.
     pub(crate) fn charge(&mut self, effort: Effort) -> bool {
-        let (Some(frame), Some(flags), Ok(function)) = (
+        let (Some(frame), flags, Ok(function)) = (
             &self.frame,
             effort.flags(),
             attach::original::<ChargePage>(),

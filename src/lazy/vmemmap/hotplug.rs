@@ -11,6 +11,7 @@ use crate::{
     lazy::states::section::{Entry, State},
     report::reason::Reason,
     sys::{
+        context::MaySleep,
         machine::{self, IrqsOff},
         mm::{
             frames::{self, Effort, Frame},
@@ -125,6 +126,7 @@ impl Vmemmap {
     /// that worked, as this does. It gets no PFN twice: Linux 7.4 fails for a tail that is mapped.
     pub(crate) fn add(
         &self,
+        context: MaySleep<'_>,
         addition: &mut Addition<'_>,
         by_kernel: impl Fn(Range<u64>) -> bool,
     ) -> bool {
@@ -134,7 +136,10 @@ impl Vmemmap {
             return by_kernel(pfns);
         }
         // The kernel maps the first section, and any that needs higher tables.
-        if self.latest_pmd.load() != 0 && addition.is_whole() && self.add_unmapped(addition) {
+        if self.latest_pmd.load() != 0
+            && addition.is_whole()
+            && self.add_unmapped(context, addition)
+        {
             return true;
         }
         let pages = if self.backing == Backing::Huge {
@@ -149,7 +154,7 @@ impl Vmemmap {
             return false;
         }
         if self.latest_pmd.load() == 0 && !self.shares_tails_as_the_kernel_does(pfns.start) {
-            self.conclude(Err(Reason::Unsupported));
+            self.abandon_bind(Reason::Unsupported);
             let rest = pfns.start + pages..pfns.end;
             return rest.is_empty() || by_kernel(rest);
         }
@@ -183,10 +188,10 @@ impl Vmemmap {
         true
     }
 
-    fn add_unmapped(&self, addition: &mut Addition<'_>) -> bool {
+    fn add_unmapped(&self, context: MaySleep<'_>, addition: &mut Addition<'_>) -> bool {
         let node = self.geometry.node;
         let table = || {
-            let table = Frame::new(node, Effort::Kill)?.into_table(|_| 0);
+            let table = Frame::new(context, node, Effort::Kill)?.into_table(|_| 0);
             self.ram_pages.fetch_add(1);
             Some(table.into_pfn())
         };
@@ -199,7 +204,7 @@ impl Vmemmap {
                 addition.take_from_altmap().map(Mapping::Reserved)
             }
             Backing::Huge => {
-                let frame = frames::huge(node)?;
+                let frame = frames::huge(context, node)?;
                 self.ram_pages.fetch_add(TABLE_ENTRIES);
                 Some(Mapping::Reserved(frame))
             }
@@ -220,13 +225,18 @@ impl Vmemmap {
     }
 
     /// Cuts `altmap` short, so that the kernel writes only a seed of its own `struct page`s.
-    pub(crate) fn seed_altmap(&self, altmap: &mut vmem_altmap, migrate_type: MigrateType) {
+    pub(crate) fn seed_altmap(
+        &self,
+        context: MaySleep<'_>,
+        altmap: &mut vmem_altmap,
+        migrate_type: MigrateType,
+    ) {
         if !self.style.verify {
             altmap.free = altmap.free.min(2 * PFNS_IN_PAGE as c_ulong);
         }
         let first = (altmap.base_pfn + altmap.reserve) as u64;
         let seed = first..first + altmap.free as u64;
-        self.populate(seed.clone(), 0, &mut || None);
+        self.populate(context, seed.clone(), 0, &mut || None);
         self.altmap_seed.populate((seed, migrate_type));
     }
 
@@ -247,8 +257,12 @@ impl Vmemmap {
 
     /// Makes the shared page, from the data's `recipe`. Compound pages differ
     /// from one another, so there it shows single pages.
-    pub(super) fn make_shared_page(&self, recipe: &Recipe) -> Result<(), Reason> {
-        let new = || Frame::new(self.geometry.node, Effort::Kill).ok_or(Reason::NoMemory);
+    pub(super) fn make_shared_page(
+        &self,
+        context: MaySleep<'_>,
+        recipe: &Recipe,
+    ) -> Result<(), Reason> {
+        let new = || Frame::new(context, self.geometry.node, Effort::Kill).ok_or(Reason::NoMemory);
         let mut idle = recipe.at(self.geometry.pfns.start);
         idle[OFFSETS.flags / 8] &= !OFFSETS.head;
         let words = size_of::<RawPage>() as u64 / 8;
@@ -266,9 +280,14 @@ impl Vmemmap {
     ///
     /// The caller is in the range's own call of `memmap_init_zone_device()`, and `recipes` are for
     /// PFNs of the range.
-    pub(crate) unsafe fn arm(&self, recipes: Recipes, proves: bool) -> Result<(), Reason> {
+    pub(crate) unsafe fn arm(
+        &self,
+        context: MaySleep<'_>,
+        recipes: Recipes,
+        proves: bool,
+    ) -> Result<(), Reason> {
         if self.is_overcommitted() {
-            self.make_shared_page(&recipes.data.1)?;
+            self.make_shared_page(context, &recipes.data.1)?;
         }
         if proves {
             self.zeros
@@ -279,7 +298,7 @@ impl Vmemmap {
             .each_section()
             .filter(|(_, section)| !section.arm_if_unmapped())
         {
-            self.with_bulk_stores(|stores| {
+            self.with_bulk_stores(context, |stores| {
                 let Some(contents) = self.contents(stores) else {
                     return;
                 };
@@ -297,9 +316,18 @@ impl Vmemmap {
         Ok(())
     }
 
-    /// Notes how its call of `memmap_init_zone_device()` went. Returns `false` if it had one before.
-    pub(crate) fn conclude(&self, outcome: Result<(), Reason>) -> bool {
-        self.outcome.populate(outcome)
+    /// Notes that its bind is to be undone. Returns `false` if it has had an outcome before.
+    pub(crate) fn abandon_bind(&self, why: Reason) -> bool {
+        self.outcome.populate(Err(why))
+    }
+
+    /// Notes that its driver may have it.
+    ///
+    /// # Safety
+    ///
+    /// Its recipes are set, and give what the kernel would write.
+    pub(crate) unsafe fn complete_bind(&self) {
+        self.outcome.populate(Ok(()));
     }
 
     /// What was noted there.

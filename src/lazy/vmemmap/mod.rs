@@ -28,6 +28,7 @@ use crate::{
     planted::Planted,
     report::reason::Reason,
     sys::{
+        context::MaySleep,
         machine::IrqsOff,
         mm::{
             frames::{Effort, Frame, Stock},
@@ -163,11 +164,11 @@ fn backing(geometry: &DeviceRange, style: &Style) -> Result<Backing, Reason> {
 }
 
 /// The frames and tables of whole sections whose compound pages share their tails.
-fn stock(geometry: &DeviceRange) -> Result<(Stock, u64), Reason> {
+fn stock(context: MaySleep<'_>, geometry: &DeviceRange) -> Result<(Stock, u64), Reason> {
     let pages = geometry.all.end - geometry.all.start;
     let count = pages / SECTION_PAGES + 2 * (pages >> geometry.order);
     let stock = Stock::new(count as usize)?;
-    if !stock.fill(|| Frame::new(geometry.node, Effort::Reclaim)) {
+    if !stock.fill(|| Frame::new(context, geometry.node, Effort::Reclaim)) {
         return Err(Reason::NoMemory);
     }
     Ok((stock, count))
@@ -176,6 +177,7 @@ fn stock(geometry: &DeviceRange) -> Result<(Stock, u64), Reason> {
 impl Vmemmap {
     /// One with no section added. It does not hold the module yet.
     pub(crate) fn new(
+        context: MaySleep<'_>,
         geometry: DeviceRange,
         pgmap: usize,
         owner: &Owner,
@@ -189,7 +191,7 @@ impl Vmemmap {
             (sections.push_within_capacity(Section::default())).map_err(|_| Reason::NoMemory)?;
         }
         let (stock, stocked) = match backing {
-            Backing::Stock => stock(&geometry)?,
+            Backing::Stock => stock(context, &geometry)?,
             _ => Default::default(),
         };
         let (ram_pages, name) = (AtomicWord::default(), owner.name());
@@ -256,8 +258,12 @@ impl Vmemmap {
         pr_info!("{}", format_args!("lazy: finished device={}\n", self.name));
     }
 
-    /// Ends its bind or adoption. One that has failed has no sections by now.
-    pub(crate) fn end_bind(&self, has_failed: bool) {
+    /// Ends its bind or adoption.
+    ///
+    /// # Safety
+    ///
+    /// That is over. If it `has_failed`, the range has no sections. Otherwise they are all armed.
+    pub(crate) unsafe fn end_bind(&self, has_failed: bool) {
         if has_failed {
             self.clear(BINDING | CACHE);
         } else if self.clear(BINDING) {
@@ -376,18 +382,19 @@ impl Vmemmap {
     /// The same for a task, which writes with the widest stores.
     fn hold_in_task<T>(
         &self,
+        context: MaySleep<'_>,
         pfn: u64,
         work: impl FnOnce(&mut Held<'_>) -> T,
     ) -> Result<T, MapError> {
         let mut result = Err(MapError::Absent);
-        self.with_bulk_stores(|stores| result = self.hold_with(pfn, stores, work));
+        self.with_bulk_stores(context, |stores| result = self.hold_with(pfn, stores, work));
         result
     }
 
     /// Lends `style.bulk` to `work`, which only stores.
-    fn with_bulk_stores(&self, work: impl FnOnce(Stores<'_>)) {
+    fn with_bulk_stores(&self, _: MaySleep<'_>, work: impl FnOnce(Stores<'_>)) {
         let (runtime, filler) = (Kernel::uninterruptible(), Filler::Store(self.style.bulk));
-        // SAFETY: Only tasks that may sleep come here, and `work` does not.
+        // SAFETY: The caller is a task, and `work` neither sleeps nor comes here again.
         unsafe { Stores::lend(&runtime, filler, work) };
     }
 

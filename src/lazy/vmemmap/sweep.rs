@@ -226,7 +226,11 @@ impl Vmemmap {
     }
 
     /// Gives back the frames that `sweep` selects, as far as they are idle. Returns how many.
-    pub(crate) fn sweep<const N: usize>(&self, traffic: &Traffic<N>, sweep: Sweep) -> u64 {
+    ///
+    /// # Safety
+    ///
+    /// Every DAX fault on the range goes through `traffic`.
+    pub(crate) unsafe fn sweep<const N: usize>(&self, traffic: &Traffic<N>, sweep: Sweep) -> u64 {
         // While the pagemap is held no section is removed.
         let Some(bound) =
             Bound::at(self.geometry.pfns.start).filter(|it| it.pgmap().id() == self.pgmap)

@@ -6,9 +6,10 @@ use super::{held::Source, marks::Marks, Backing, Vmemmap, CACHE};
 use crate::{
     lazy::states::section::MapError,
     sys::{
+        context::MaySleep,
         machine,
         mm::{
-            frames::{Frame, Reference},
+            frames::{Frame, Reference, Spares},
             layout::{pfn_to_page, PFNS_IN_PAGE, SECTION_PAGES, SUBSECTION_PAGES},
             pagemaps::Bound,
             tables,
@@ -30,7 +31,7 @@ impl Vmemmap {
         &self,
         pfns: &mut Range<u64>,
         stamp: u64,
-        supply: &mut dyn FnMut() -> Option<Frame>,
+        spares: &mut Spares<'_>,
     ) -> Result<(), MapError> {
         let stamp = if self.is_overcommitted() {
             Some(stamp)
@@ -38,7 +39,7 @@ impl Vmemmap {
             None
         };
         let supply = &mut || {
-            let counted = || supply().inspect(|_| _ = self.ram_pages.fetch_add(1));
+            let counted = || spares.take().inspect(|_| _ = self.ram_pages.fetch_add(1));
             self.stock.take().or_else(counted)
         };
         let order = self.geometry.order;
@@ -74,19 +75,19 @@ impl Vmemmap {
         is_freed
     }
 
-    /// Maps the `struct page`s of `pfns` with what `supply` can give at once, in any context.
+    /// Maps the `struct page`s of `pfns` with `spares`, in any context.
     /// Only the subsection of the first is looked at.
     #[inline]
     pub(crate) fn touch(
         &self,
         pfns: Range<u64>,
         stamp: u64,
-        supply: &mut dyn FnMut() -> Option<Frame>,
+        spares: &mut Spares<'_>,
     ) -> Result<(), MapError> {
         let end = pfns
             .end
             .min((pfns.start + 1).next_multiple_of(SUBSECTION_PAGES));
-        self.map(&mut (pfns.start..end), stamp, supply)
+        self.map(&mut (pfns.start..end), stamp, spares)
     }
 
     /// Stamps the frames of `pfns` without any lock, if they are all mapped. Returns whether they are.
@@ -136,6 +137,7 @@ impl Vmemmap {
     /// gave no frame. Sections that are the kernel's are passed over.
     pub(crate) fn populate(
         &self,
+        context: MaySleep<'_>,
         pfns: Range<u64>,
         stamp: u64,
         allocate: &mut dyn FnMut() -> Option<Frame>,
@@ -144,19 +146,20 @@ impl Vmemmap {
             pfns.start.max(self.geometry.all.start),
             pfns.end.min(self.geometry.all.end),
         );
-        let mut spare = None;
+        let mut spares = Spares::default();
         while pfn < end {
             if self.backing == Backing::Huge {
-                self.populate_huge(pfn);
+                self.populate_huge(context, pfn);
                 pfn = (pfn + 1).next_multiple_of(SECTION_PAGES);
             } else {
                 let mut part = pfn..end.min((pfn + 1).next_multiple_of(SUBSECTION_PAGES));
-                match self.map(&mut part, stamp, &mut || spare.take()) {
+                match self.map(&mut part, stamp, &mut spares) {
                     Err(MapError::NoMemory) => {
-                        (pfn, spare) = (part.start, allocate());
-                        if spare.is_none() {
+                        let Some(frame) = allocate() else {
                             return false;
-                        }
+                        };
+                        spares.add(frame);
+                        pfn = part.start;
                     }
                     Err(MapError::SharedPage) => self.unmap_shared(pfn),
                     // A task has interrupted nobody, so an error means that the section is absent.
@@ -168,7 +171,7 @@ impl Vmemmap {
         true
     }
 
-    fn populate_huge(&self, pfn: u64) {
+    fn populate_huge(&self, context: MaySleep<'_>, pfn: u64) {
         let state = self.section(pfn).and_then(|(_, section)| section.peek());
         if state.is_none_or(|state| state.mapped > 0) {
             return;
@@ -177,7 +180,7 @@ impl Vmemmap {
         let _ = if self.zeros.as_ref().is_some() && self.is_binding() {
             self.hold(pfn, |held| held.map_huge())
         } else {
-            self.hold_in_task(pfn, |held| held.map_huge())
+            self.hold_in_task(context, pfn, |held| held.map_huge())
         };
     }
 

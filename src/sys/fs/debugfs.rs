@@ -6,7 +6,11 @@
 //! calls into freed text.
 
 use super::Files;
-use crate::{report::output::Output, sys::query, text::Named};
+use crate::{
+    report::output::Output,
+    sys::{context::MaySleep, query},
+    text::Named,
+};
 use core::{
     mem,
     ptr::{self, null_mut},
@@ -197,7 +201,9 @@ impl<F: Files> Open<F> {
         let open = unsafe { Self::of((*raw).private_data.cast()) };
         let text = UserSlice::new(UserPtr::from_addr(buffer as usize), len).reader();
         let mut writer = open.take_writer();
-        let result = open.files.write(open.file, &mut writer, text);
+        // SAFETY: It is a system call.
+        let context = unsafe { MaySleep::new() };
+        let result = open.files.write(context, open.file, &mut writer, text);
         *open.writer.lock() = writer;
         result.map_or_else(|error| error.to_errno() as isize, |()| len as isize)
     }

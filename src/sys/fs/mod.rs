@@ -6,6 +6,7 @@
 pub(crate) mod debugfs;
 pub(crate) mod sysfs;
 
+use super::context::MaySleep;
 use crate::{report::output::Output, text::Named};
 use kernel::{prelude::*, uaccess::UserSliceReader};
 
@@ -28,7 +29,13 @@ pub(crate) trait Files: Send + Sync + 'static {
     fn show(&self, file: Self::File, record: usize, out: &Output<'_>) -> Result;
 
     /// Takes one `write()`.
-    fn write(&self, file: Self::File, writer: &mut Self::Writer, text: UserSliceReader) -> Result;
+    fn write(
+        &self,
+        context: MaySleep<'_>,
+        file: Self::File,
+        writer: &mut Self::Writer,
+        text: UserSliceReader,
+    ) -> Result;
 
     /// Ends a sequence of `write()`s, since the file is being read or closed.
     fn finish(&self, _file: Self::File, _writer: Self::Writer) {}

@@ -5,7 +5,12 @@
 //! Its files are binary attributes, since others end after one page.
 
 use super::Files;
-use crate::{base::Message, report::output::Output, sys::query, text::Named};
+use crate::{
+    base::Message,
+    report::output::Output,
+    sys::{context::MaySleep, query},
+    text::Named,
+};
 use core::{cell::RefCell, fmt::Write, ptr::NonNull};
 use kernel::{
     bindings,
@@ -19,7 +24,7 @@ use kernel::{
 /// Files that take each request in one piece.
 pub(crate) trait WholeRequests: Files {
     /// Carries out a request.
-    fn serve(&self, file: Self::File, text: &[u8]) -> Result;
+    fn serve(&self, context: MaySleep<'_>, file: Self::File, text: &[u8]) -> Result;
 }
 
 /// How many readers of one file keep their text from one `read()` to the next.
@@ -98,7 +103,9 @@ impl<F: WholeRequests> Attribute<F> {
         let result = if !query::pageinit_is_admin() {
             Err(EPERM)
         } else if WRITES {
-            this.files.serve(this.file, buffer).map(|()| len)
+            // SAFETY: It is a system call.
+            let context = unsafe { MaySleep::new() };
+            this.files.serve(context, this.file, buffer).map(|()| len)
         } else {
             this.copy_text(open as usize, offset as usize, buffer)
         };

@@ -11,6 +11,7 @@ use crate::{
     fill::store,
     sys::{
         constants::{ALLOCATE_OR_FAIL, ALLOCATE_OR_KILL, ALLOCATE_WITHOUT_IO},
+        context::MaySleep,
         query, shim,
         topology::Node,
     },
@@ -21,8 +22,6 @@ use kernel::{alloc::AllocError, bindings, prelude::*, transmute::FromBytes};
 /// How far an allocation goes.
 #[derive(Clone, Copy)]
 pub(crate) enum Effort {
-    /// It does not sleep, and only tries the allocator's locks, so any context may ask.
-    NoWaiting,
     /// It reclaims without I/O, for a caller whose locks are not known.
     NoIo,
     /// It reclaims and swaps, but fails before anything is killed.
@@ -32,13 +31,12 @@ pub(crate) enum Effort {
 }
 
 impl Effort {
-    /// Its GFP flags, if it may sleep.
-    pub(crate) fn flags(self) -> Option<u32> {
+    /// Its GFP flags.
+    pub(crate) fn flags(self) -> u32 {
         match self {
-            Self::NoWaiting => None,
-            Self::NoIo => Some(ALLOCATE_WITHOUT_IO as u32),
-            Self::Reclaim => Some(ALLOCATE_OR_FAIL as u32),
-            Self::Kill => Some(ALLOCATE_OR_KILL as u32),
+            Self::NoIo => ALLOCATE_WITHOUT_IO as u32,
+            Self::Reclaim => ALLOCATE_OR_FAIL as u32,
+            Self::Kill => ALLOCATE_OR_KILL as u32,
         }
     }
 }
@@ -66,9 +64,9 @@ fn allocated(page: *mut bindings::page) -> Option<u64> {
 }
 
 /// Allocates the huge page of a section, for the kernel's teardown to free.
-pub(crate) fn huge(node: Node) -> Option<u64> {
+pub(crate) fn huge(_: MaySleep<'_>, node: Node) -> Option<u64> {
     allocated(query::pageinit_alloc_pages(
-        node.0,
+        node.raw(),
         ALLOCATE_OR_FAIL as u32,
         TABLE_ENTRIES.ilog2(),
     ))
@@ -76,11 +74,15 @@ pub(crate) fn huge(node: Node) -> Option<u64> {
 
 impl Frame {
     /// Allocates one, on `node` if it can.
-    pub(crate) fn new(node: Node, effort: Effort) -> Option<Self> {
-        let page = match effort.flags() {
-            Some(flags) => query::pageinit_alloc_pages(node.0, flags, 0),
-            None => query::pageinit_alloc_page_nolock(node.0),
-        };
+    #[inline]
+    pub(crate) fn new(_: MaySleep<'_>, node: Node, effort: Effort) -> Option<Self> {
+        let page = query::pageinit_alloc_pages(node.raw(), effort.flags(), 0);
+        allocated(page).map(Reference).map(Self)
+    }
+
+    /// The same in any context. It only tries the allocator's locks.
+    fn without_waiting(node: Node) -> Option<Self> {
+        let page = query::pageinit_alloc_page_nolock(node.raw());
         allocated(page).map(Reference).map(Self)
     }
 
@@ -202,15 +204,57 @@ impl Drop for Stock {
     }
 }
 
+/// The frames that can be had while a section is held, and so without sleeping.
+#[derive(Default)]
+pub(crate) struct Spares<'a> {
+    /// Room for the frames of a subsection, and their table.
+    frames: [Option<Frame>; 9],
+    count: usize,
+    /// Where more come from, if the allocator has none at once.
+    reserve: Option<(Node, &'a Stock)>,
+}
+
+impl<'a> Spares<'a> {
+    /// Those that the allocator has at once on `node`, and then those of `reserve`.
+    pub(crate) fn at_once(node: Node, reserve: &'a Stock) -> Self {
+        Self {
+            reserve: Some((node, reserve)),
+            ..Self::default()
+        }
+    }
+
+    /// Adds one, if there is room.
+    #[inline]
+    pub(crate) fn add(&mut self, frame: Frame) {
+        if let Some(place) = self.frames.get_mut(self.count) {
+            *place = Some(frame);
+            self.count += 1;
+        }
+    }
+
+    /// Takes one.
+    #[inline]
+    pub(crate) fn take(&mut self) -> Option<Frame> {
+        if self.count > 0 {
+            self.count -= 1;
+            return self.frames[self.count].take();
+        }
+        let (node, reserve) = self.reserve?;
+        Frame::without_waiting(node).or_else(|| reserve.take())
+    }
+}
+
 #[kunit_tests(pageinit_stock)]
 mod tests {
     use super::*;
 
     #[test]
     fn each_frame_is_given_once_and_then_replaced() -> Result {
+        // SAFETY: KUnit runs each test in a thread of its own.
+        let context = unsafe { MaySleep::new() };
         let stock = Stock::new(64)?;
         for taken in [64, 3, 64] {
-            assert!(stock.fill(|| Frame::new(Node::ANY, Effort::Kill)));
+            assert!(stock.fill(|| Frame::new(context, Node::ANY, Effort::Kill)));
             assert_eq!((0..taken).filter_map(|_| stock.take()).count(), taken);
             assert_eq!(stock.take().is_none(), taken == 64);
         }

@@ -2,7 +2,7 @@
 
 //! The kernel's calls for memory, and its word that hibernation begins.
 
-use crate::sys::{query, shim};
+use crate::sys::{context::MaySleep, query, shim};
 use core::ptr::{self, NonNull};
 use kernel::{bindings, prelude::*, sync::Arc, types::Opaque};
 
@@ -55,14 +55,18 @@ impl Notifier {
     /// Calls `change` with `true` before a hibernation, which an error prevents, and with `false`
     /// when there is none.
     pub(crate) fn hibernation(
-        change: impl Fn(bool) -> Result + Send + Sync + 'static,
+        change: impl Fn(MaySleep<'_>, bool) -> Result + Send + Sync + 'static,
     ) -> Result<Self> {
         let callback = move |event, _| {
             let begins = matches!(
                 event,
                 bindings::PM_HIBERNATION_PREPARE | bindings::PM_RESTORE_PREPARE
             );
-            query::pageinit_notifier_from_errno(change(begins).map_or_else(Error::to_errno, |()| 0))
+            // SAFETY: The chain is a blocking one.
+            let context = unsafe { MaySleep::new() };
+            query::pageinit_notifier_from_errno(
+                change(context, begins).map_or_else(Error::to_errno, |()| 0),
+            )
         };
         Self::new(false, KBox::new(callback, GFP_KERNEL)?)
     }

@@ -216,9 +216,9 @@ impl Drop for Bound {
 
 /// A range whose bind is over. It stays bound while this exists.
 pub(crate) struct BoundRange {
-    pub(crate) bound: Bound,
-    pub(crate) geometry: DeviceRange,
-    pub(crate) owner: Owner,
+    bound: Bound,
+    geometry: DeviceRange,
+    owner: Owner,
 }
 
 impl BoundRange {
@@ -231,6 +231,11 @@ impl BoundRange {
             owner: bound.owner(),
             bound,
         })
+    }
+
+    /// Its pagemap.
+    pub(crate) fn pgmap(&self) -> Pgmap<'_> {
+        self.bound.pgmap()
     }
 
     /// Its `struct page`s.

@@ -113,7 +113,7 @@ pub(crate) struct Attachment(Range<usize>);
 
 impl Attachment {
     /// One that catches `sites`.
-    pub(crate) fn new<D: Dispatch>(sites: &mut [usize]) -> Result<Self, Reason> {
+    pub(super) fn new<D: Dispatch>(sites: &mut [usize]) -> Result<Self, Reason> {
         // SAFETY: `pageinit_redirect` meets the conditions.
         let divert: Divert = |site, words| unsafe { D::divert(site, || *words) };
         DIVERT.store(divert as usize, Release);

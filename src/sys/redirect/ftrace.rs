@@ -90,7 +90,9 @@ mod ops {
 
     impl Attachment {
         /// One that catches `sites`.
-        pub(crate) fn new<D: Dispatch>(sites: &mut [usize]) -> Result<Self, Reason> {
+        pub(in crate::sys::redirect) fn new<D: Dispatch>(
+            sites: &mut [usize],
+        ) -> Result<Self, Reason> {
             /// ftrace sleeps before it asks for another try.
             const TRIES: u32 = 1000;
             if sites.is_empty() {
@@ -160,7 +162,7 @@ mod ops {
     pub(crate) enum Attachment {}
 
     impl Attachment {
-        pub(crate) fn new<D: crate::sys::redirect::function::Dispatch>(
+        pub(in crate::sys::redirect) fn new<D: crate::sys::redirect::function::Dispatch>(
             _: &mut [usize],
         ) -> Result<Self, Reason> {
             Err(Reason::NoFtrace)

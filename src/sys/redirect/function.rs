@@ -2,7 +2,7 @@
 
 //! Kernel functions as types, so that their arguments keep theirs.
 
-use crate::{base::AtomicWord, planted::Planted, report::reason::Reason, sys::live::Live};
+use crate::{base::AtomicWord, report::reason::Reason, sys::live::Live};
 use core::marker::PhantomData;
 use kernel::{prelude::*, sync::atomic::Atomic};
 
@@ -103,7 +103,7 @@ signatures! {
 pub(crate) struct Address(AtomicWord);
 
 impl Address {
-    pub(crate) const fn unknown() -> Self {
+    pub(in crate::sys) const fn unknown() -> Self {
         Self(AtomicWord::new())
     }
 
@@ -112,7 +112,7 @@ impl Address {
         self.0.load() as usize
     }
 
-    pub(crate) fn set(&self, address: usize) {
+    pub(in crate::sys) fn set(&self, address: usize) {
         self.0.store(address as u64);
     }
 }
@@ -126,17 +126,31 @@ impl Address {
 pub(crate) struct Function {
     pub(crate) name: &'static CStr,
     /// Whether the kernel declares it as we do.
-    pub(crate) is_checked: bool,
-    pub(crate) entry: Address,
-    pub(crate) site: Address,
+    pub(in crate::sys) is_checked: bool,
+    pub(in crate::sys) entry: Address,
+    pub(in crate::sys) site: Address,
     /// Calls of its replacement that have not returned.
-    pub(crate) running: Atomic<usize>,
+    pub(in crate::sys) running: Atomic<usize>,
+}
+
+/// Whether no signature counts as checked.
+static DISTRUSTS: AtomicWord = AtomicWord::new();
+
+/// Makes every function that has not been found yet look as if it had another signature.
+pub(crate) fn distrust_signatures() {
+    DISTRUSTS.store(1);
 }
 
 impl Function {
+    /// Where it can be redirected, or zero.
+    #[inline]
+    pub(crate) fn site(&self) -> usize {
+        self.site.get()
+    }
+
     /// Refuses a function that must be neither redirected nor called.
     pub(crate) fn check(&self) -> Result<(), Reason> {
-        if !self.is_checked || Planted::Signature.is_on() {
+        if !self.is_checked || DISTRUSTS.load() != 0 {
             return Err(Reason::Signature);
         }
         Ok(())

@@ -95,7 +95,11 @@ unsafe extern "C" fn replacement<C, T: Target<C>>(a: usize, b: usize, c: usize, 
 }
 
 /// Runs `work` in a replacement of `K`, without being waited for: it may never return.
-pub(crate) fn uncounted<K: Known>(work: impl FnOnce()) {
+///
+/// # Safety
+///
+/// The caller is such a replacement, and uses its context no more.
+pub(crate) unsafe fn uncounted<K: Known>(work: impl FnOnce()) {
     K::function().running.fetch_sub(1, Release);
     work();
     K::function().running.add(1, Relaxed);
@@ -134,7 +138,7 @@ impl<C: Table> Redirects<C> {
         })
     }
 
-    pub(crate) fn context(&self) -> &C {
+    pub(crate) fn context(&self) -> &Arc<C> {
         &self.context
     }
 

@@ -257,7 +257,7 @@ impl<'a> Takeover<'a> {
             this.check_altmap("the kernel's")?;
             this.check(asked.pfns.start..this.seeded, "the kernel's")?;
             // SAFETY: This is its call, and the recipes are for its PFNs.
-            unsafe { vmemmap.arm(recipes, proves) }?;
+            unsafe { vmemmap.arm(this.bind.context(), recipes, proves) }?;
             this.armed = Some(vmemmap);
             Ok(())
         })
@@ -294,8 +294,9 @@ impl<'a> Takeover<'a> {
                     ours
                 }
                 Writer::Lazily(vmemmap) if this.is_armed(vmemmap) && vmemmap.is_proving() => {
-                    if !vmemmap.populate(all.clone(), 0, &mut || {
-                        Frame::new(asked.node, Effort::Reclaim)
+                    let context = this.bind.context();
+                    if !vmemmap.populate(context, all.clone(), 0, &mut || {
+                        Frame::new(context, asked.node, Effort::Reclaim)
                     }) {
                         return Err(Reason::NoMemory);
                     }
@@ -350,7 +351,8 @@ impl<'a> Takeover<'a> {
         let blocks = self.bind.pageblocks(first..asked.pfns.end);
         blocks.set(self.migrate_type);
         if let Some(vmemmap) = self.armed {
-            vmemmap.conclude(Ok(()));
+            // SAFETY: It is armed, with recipes that have been proved, and its pageblocks are set.
+            unsafe { vmemmap.complete_bind() };
         } else if !blocks.all_are(self.migrate_type) {
             return Err(Reason::Mismatch);
         }
@@ -362,7 +364,7 @@ impl<'a> Takeover<'a> {
 
 /// Gives up the bind of a lazy range, which is then undone.
 pub(crate) fn abandon(bind: &mut Bind, vmemmap: &Vmemmap, why: Reason) {
-    if vmemmap.is_binding_for(bind.pgmap()) && vmemmap.conclude(Err(why)) {
+    if vmemmap.is_binding_for(bind.pgmap()) && vmemmap.abandon_bind(why) {
         // Undoing the bind finds its zone through the first page.
         bind.run_kernel_to(bind.asked().pfns.start + 1);
         // INVARIANT: `Memremap::run_lazily` undoes a bind with such an outcome.

@@ -7,6 +7,7 @@ use crate::{
     report::reason::Reason,
     sys::{
         compat::InitZoneDevice,
+        context::MaySleep,
         live::Live,
         machine,
         mm::{
@@ -66,7 +67,7 @@ pub(crate) struct Bind {
     original: Original<InitZoneDevice>,
     arguments: Arguments<InitZoneDevice>,
     asked: DeviceRange,
-    pub(crate) is_complete: bool,
+    pub(super) is_complete: bool,
     /// Of the longest part that the kernel has written.
     pub(crate) pace: Pace,
 }
@@ -96,6 +97,12 @@ impl Bind {
         }
     }
 
+    /// The binding task, which may sleep.
+    pub(crate) fn context(&self) -> MaySleep<'static> {
+        // SAFETY: The kernel's function itself sleeps. Neither a `Bind` nor the result can leave its task.
+        unsafe { MaySleep::new() }
+    }
+
     /// What it asks for.
     pub(crate) fn asked(&self) -> &DeviceRange {
         &self.asked
@@ -107,7 +114,7 @@ impl Bind {
     }
 
     /// What `slow` needs to know.
-    pub(crate) fn identity(&self) -> Identity {
+    pub(super) fn identity(&self) -> Identity {
         Identity {
             zone: ZONE_DEVICE,
             node: self.asked.node.id(),
@@ -125,7 +132,7 @@ impl Bind {
 
     /// Lets the kernel do the PFNs below `end`. With an altmap the routine always
     /// starts at the first data page, so a prefix is all that it can be given.
-    pub(crate) fn run_kernel_to(&mut self, end: u64) {
+    pub(super) fn run_kernel_to(&mut self, end: u64) {
         let end = end.next_multiple_of(1 << self.asked.order);
         let end = end.clamp(self.asked.pfns.start, self.asked.pfns.end);
         let (zone, pfn, _, pgmap) = self.arguments;
@@ -144,7 +151,7 @@ impl Bind {
     /// The longest prefix of `pfns` in which tails are shared in one way. That can
     /// change with the section: one from boot keeps its unshared `struct page`s.
     /// The pages of an altmap are never compound.
-    pub(crate) fn span(&mut self, pfns: Range<u64>) -> Option<Span<'_>> {
+    pub(super) fn span(&mut self, pfns: Range<u64>) -> Option<Span<'_>> {
         self.is_complete = false;
         let (part, order) = match pfns.start < self.asked.pfns.start {
             true => (self.asked.all.start..self.asked.pfns.start, 0),
@@ -169,7 +176,7 @@ impl Bind {
     }
 
     /// Calls `visit` for the spans that make up `pfns`.
-    pub(crate) fn each_span(
+    pub(super) fn each_span(
         &mut self,
         mut pfns: Range<u64>,
         mut visit: impl FnMut(&mut Span<'_>) -> Result<(), Reason>,
@@ -188,7 +195,7 @@ impl Bind {
     }
 
     /// The pageblocks that start within `pfns`.
-    pub(crate) fn pageblocks(&self, pfns: Range<u64>) -> Pageblocks<'_> {
+    pub(super) fn pageblocks(&self, pfns: Range<u64>) -> Pageblocks<'_> {
         let all = &self.asked.all;
         // SAFETY: The range has been added, and cannot be removed during the call.
         unsafe { Pageblocks::new(pfns.start.max(all.start)..pfns.end.min(all.end)) }

@@ -7,6 +7,7 @@ use crate::{
     report::reason::Reason,
     sys::{
         compat::MemremapPages,
+        context::MaySleep,
         mm::{
             owner::{Name, Owner},
             pagemaps::Pgmap,
@@ -27,6 +28,7 @@ pub(crate) struct Memremap<'a> {
     original: Original<MemremapPages>,
     pgmap: Pgmap<'a>,
     node: Node,
+    context: MaySleep<'a>,
     result: Option<*mut c_void>,
 }
 
@@ -39,7 +41,10 @@ impl Memremap<'_> {
         let mut call = Memremap {
             original: call.original(),
             pgmap: Pgmap(call.subject()),
-            node: Node(call.arguments().1),
+            // SAFETY: The function itself allocates on that node.
+            node: unsafe { Node::from_raw(call.arguments().1) },
+            // SAFETY: The function itself sleeps.
+            context: unsafe { MaySleep::new() },
             result: None,
         };
         handle(&mut call);
@@ -50,7 +55,7 @@ impl Memremap<'_> {
     /// Makes the call, unless it has been made. Returns whether the pagemap is mapped.
     pub(crate) fn run(&mut self) -> bool {
         // SAFETY: It is the intercepted call, and the pagemap is not mapped.
-        let call = || unsafe { self.original.call((self.pgmap.raw(), self.node.0)) };
+        let call = || unsafe { self.original.call((self.pgmap.raw(), self.node.raw())) };
         from_err_ptr(*self.result.get_or_insert_with(call)).is_ok()
     }
 
@@ -88,12 +93,9 @@ impl Memremap<'_> {
         }
         let mut made = KVec::with_capacity(self.pgmap.ranges().count(), GFP_KERNEL)?;
         let mut result = self.pgmap.ranges().try_for_each(|pfns| {
-            let range = ranges.insert(
-                self.pgmap.geometry(pfns, self.node),
-                self.id(),
-                owner,
-                style,
-            )?;
+            let geometry = self.pgmap.geometry(pfns, self.node);
+            // SAFETY: It is a range of this call, whose bind is ended below.
+            let range = unsafe { ranges.insert(self.context, geometry, self.id(), owner, style) }?;
             made.push_within_capacity(range)
                 .map_err(|_| Reason::NoMemory)
         });
@@ -107,7 +109,8 @@ impl Memremap<'_> {
             (self.result, is_mapped) = (None, false);
         }
         for range in &made {
-            range.end_bind(!is_mapped);
+            // SAFETY: The call is over, and if it has failed the kernel has removed the sections.
+            unsafe { range.end_bind(!is_mapped) };
             if !is_mapped {
                 ranges.remove(range);
             }

@@ -11,6 +11,7 @@
 pub mod calibration;
 pub mod method;
 pub mod offsets;
+pub mod pfn;
 pub mod recipe;
 pub mod run;
 pub mod runtime;
@@ -25,6 +26,7 @@ pub mod write;
 pub use self::{
     method::{Choice, Method, Plan},
     offsets::{Identity, Kind, PageOffsets},
+    pfn::{Pfn, Pfns},
     recipe::Recipe,
     run::{Place, Run},
     runtime::{Runtime, Stopped},

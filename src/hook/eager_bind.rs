@@ -17,7 +17,7 @@ use crate::{
             auto,
             race::{Course, Race, Winner},
         },
-        Choice, Runtime,
+        Choice, Pfns, Runtime,
     },
     methods::{
         self, auto_cache::AutoCache, in_kernel::Kernel, placement::Placement, workers::WorkerPool,
@@ -128,7 +128,7 @@ fn race(
     let rest = takeover.rest();
     let course = Course {
         bytes: schedule.bytes,
-        room: schedule.struct_pages(rest.end - rest.start) * STRUCT_PAGE_SIZE,
+        room: schedule.struct_pages(rest.pages()) * STRUCT_PAGE_SIZE,
         unit: schedule.struct_pages(schedule.pages(0)) * STRUCT_PAGE_SIZE,
         threads: schedule.rules.threads,
         tries: TRIES,

@@ -11,6 +11,7 @@ use super::{
     proofs::Proofs,
 };
 use crate::{
+    fill::Pfn,
     lazy::vmemmap::Vmemmap,
     methods::{self, in_kernel::Kernel, Ran},
     report::reason::Reason,
@@ -30,12 +31,12 @@ pub(super) fn serve(
     how: &Replacement,
 ) -> Result<BindOutcome, Reason> {
     let (asked, writer) = (bind.asked().clone(), Writer::Lazily(vmemmap));
-    let cut = |pfn: u64| {
-        pfn.next_multiple_of(PFNS_IN_PAGE.max(1 << asked.order))
+    let cut = |pfn: Pfn| {
+        pfn.align_up(PFNS_IN_PAGE.max(1 << asked.order))
             .min(asked.pfns.end)
     };
     // The seed includes the start of a pageblock.
-    let seeded = cut(asked.pfns.start.next_multiple_of(BLOCK_PAGES) + 2);
+    let seeded = cut(asked.pfns.start.align_up(BLOCK_PAGES) + 2);
     let context = bind.context();
     if !vmemmap.populate(context, asked.pfns.start..seeded, 0, &mut || {
         Frame::new(context, asked.node, Effort::Kill)

@@ -4,7 +4,7 @@
 
 use super::intercepted::bind::Pace;
 use crate::{
-    fill::Method,
+    fill::{Method, Pfn, Pfns},
     methods::Ran,
     report::{
         output::Output,
@@ -88,7 +88,7 @@ impl fmt::Display for BindRecord {
             asked.memory.map_or("unknown", Named::name),
             asked.pfns.start,
             asked.node.id(),
-            asked.pfns.end - asked.pfns.start,
+            asked.pfns.pages(),
             self.method.map_or("observe", Named::name),
             work.ran,
             work.threads,
@@ -117,7 +117,7 @@ struct Ring {
     /// The minute of the latest log line, and the lines in it.
     logged: (u64, u32),
     /// The first PFN of each range that should have been served, and was not when it was last bound.
-    missed: KVec<u64>,
+    missed: KVec<Pfn>,
     mismatches: u64,
 }
 

@@ -22,7 +22,7 @@ use crate::{
     fill::{
         calibration::auto::{self, Rules},
         span::{Shape, BATCH},
-        Choice, Method, Plan, Store,
+        Choice, Method, Pfn, Pfns, Plan, Store,
     },
     methods::{
         self,
@@ -57,9 +57,9 @@ pub(super) struct Schedule {
     pub(super) choice: Choice,
     pub(super) rules: Rules,
     /// The end of the seed.
-    pub(super) seeded: u64,
+    pub(super) seeded: Pfn,
     /// The end of the proof, unless there is one already.
-    pub(super) proved: u64,
+    pub(super) proved: Pfn,
     /// The proof of an earlier bind, if that will do.
     pub(super) proof: Option<Proof>,
     /// What a race is to choose for, if there is one.
@@ -81,11 +81,11 @@ impl Schedule {
         how: &Replacement,
     ) -> Result<Self, Reason> {
         let asked = bind.asked().clone();
-        let (pfns, pages) = (&asked.pfns, asked.pfns.end - asked.pfns.start);
+        let (pfns, pages) = (&asked.pfns, asked.pfns.pages());
         let unit = unit(&asked)?;
-        let cut = |pfn: u64| pfn.next_multiple_of(unit.max(GRAIN)).min(pfns.end);
+        let cut = |pfn: Pfn| pfn.align_up(unit.max(GRAIN)).min(pfns.end);
         // The seed includes the start of a pageblock.
-        let least = cut(pfns.start.next_multiple_of(BLOCK_PAGES) + 2);
+        let least = cut(pfns.start.align_up(BLOCK_PAGES) + 2);
         if least >= pfns.end {
             return Err(Reason::Small);
         }
@@ -154,7 +154,7 @@ fn unit(asked: &DeviceRange) -> Result<u64, Reason> {
         return Err(Reason::Unsupported);
     }
     let unit = 1 << asked.order;
-    if (asked.pfns.start | asked.pfns.end) % unit != 0 {
+    if !asked.pfns.start.is_aligned(unit) || !asked.pfns.end.is_aligned(unit) {
         return Err(Reason::Unaligned);
     }
     Ok(unit)

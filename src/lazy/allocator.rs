@@ -20,6 +20,7 @@ use super::{
 };
 use crate::{
     base::AtomicWord,
+    fill::Pfn,
     planted::Planted,
     sys::{
         context::MaySleep,
@@ -45,7 +46,7 @@ const LOG_BURST: u64 = 5;
 #[derive(Clone, Copy)]
 pub(crate) struct Fault {
     /// Whose `struct page` it is.
-    pub(crate) pfn: u64,
+    pub(crate) pfn: Pfn,
     /// Whether it is a write.
     pub(crate) is_write: bool,
     /// The address of the instruction.
@@ -242,7 +243,7 @@ impl Allocator {
         &self,
         context: MaySleep<'_>,
         range: &LazyRange,
-        pfns: core::ops::Range<u64>,
+        pfns: core::ops::Range<Pfn>,
         purpose: Purpose,
     ) -> bool {
         let (stamp, gives_up, what): (_, fn() -> bool, _) = match purpose {

@@ -27,7 +27,7 @@ fn populate_section(
     allocate: &mut dyn FnMut() -> Option<Frame>,
 ) -> Option<bool> {
     let all = &range.geometry().all;
-    let first = (all.start / SECTION_PAGES + index) * SECTION_PAGES;
+    let first = all.start.align_down(SECTION_PAGES) + index * SECTION_PAGES;
     if first >= all.end {
         return None;
     }

@@ -5,6 +5,7 @@
 use super::{faults::Faults, vmemmap::Vmemmap};
 use crate::{
     base::AtomicWord,
+    fill::Pfns,
     report::output::Output,
     sys::{kthread::Thread, mm::layout::PAGE_SIZE},
 };
@@ -74,7 +75,7 @@ impl Account {
 /// Prints the line of `range`.
 pub(super) fn show(range: &LazyRange, out: &Output<'_>) {
     let (pfns, account, ram) = (&range.geometry().all, &range.account, range.ram_bytes());
-    let (pages, faults) = (pfns.end - pfns.start, &account.faults);
+    let (pages, faults) = (pfns.pages(), &account.faults);
     write!(
         out,
         "pfn={:#x} pages={pages} written={} faults={} ram_bytes={ram} fault_ns={} max_fault_ns={} \

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     base::AtomicWord,
+    fill::Pfn,
     report::reason::Reason,
     sys::{
         context::MaySleep,
@@ -215,7 +216,7 @@ impl Ranges {
 
     /// Lends `work` the range that has `pfn`, in any context. It must not sleep.
     #[inline]
-    pub(crate) fn with<T>(&self, pfn: u64, work: impl FnOnce(&LazyRange) -> T) -> Option<T> {
+    pub(crate) fn with<T>(&self, pfn: Pfn, work: impl FnOnce(&LazyRange) -> T) -> Option<T> {
         let guard = rcu::read_lock();
         let range = self
             .borrow(&guard)
@@ -237,7 +238,7 @@ impl Ranges {
     }
 
     /// The range that has `pfn`, for a task.
-    pub(crate) fn find(&self, pfn: u64) -> Option<Arc<LazyRange>> {
+    pub(crate) fn find(&self, pfn: Pfn) -> Option<Arc<LazyRange>> {
         // SAFETY: `with` borrows from a slot.
         self.with(pfn, |range| unsafe { Self::own(range) })
     }
@@ -297,7 +298,7 @@ impl Ranges {
     }
 
     /// Gives back idle frames of the range that has `pfn`. Returns how many.
-    pub(crate) fn sweep(&self, pfn: u64, sweep: Sweep) -> u64 {
+    pub(crate) fn sweep(&self, pfn: Pfn, sweep: Sweep) -> u64 {
         // SAFETY: The faults on one of our ranges go through our gates.
         let sweep = |range: Arc<LazyRange>| unsafe { range.sweep(&self.dax.traffic, sweep) };
         self.find(pfn).map_or(0, sweep)

@@ -7,7 +7,10 @@
 
 use super::claim;
 use crate::{
-    fill::span::{Shape, LEAD},
+    fill::{
+        span::{Shape, LEAD},
+        Pfn,
+    },
     sys::{
         machine,
         mm::layout::{pfn_to_page, RawPage, Recipe, PAGE_SIZE},
@@ -18,7 +21,7 @@ use kernel::{bindings, prelude::*};
 
 fn copy(pfn: u64) -> Option<RawPage> {
     let mut page = RawPage::default();
-    let (to, from) = (page.as_mut_ptr().cast(), pfn_to_page(pfn).cast());
+    let (to, from) = (page.as_mut_ptr().cast(), pfn_to_page(Pfn::new(pfn)).cast());
     // SAFETY: `page` has room, and the source may be any kernel address.
     let status = unsafe { bindings::copy_from_kernel_nofault(to, from, size_of::<RawPage>()) };
     (status == 0).then_some(page)
@@ -27,7 +30,7 @@ fn copy(pfn: u64) -> Option<RawPage> {
 /// The recipe of `count` `struct page`s from `first` on, if all that `shape` selects follow it.
 fn learn(first: u64, count: u64, shape: Shape) -> Option<Recipe> {
     let read = |pfn| copy(pfn).unwrap_or_default();
-    let recipe = Recipe::learn_from(read, pfn_to_page(first) as u64, first, shape);
+    let recipe = Recipe::learn_from(read, pfn_to_page(Pfn::new(first)) as u64, first, shape);
     let mut pfns = (first + shape.first..first + count).inspect(|_| machine::cond_resched());
     pfns.all(|pfn| copy(pfn) == Some(recipe.at(pfn)))
         .then_some(recipe)

@@ -2,10 +2,13 @@
 
 //! Lists the physical pages under a stretch of the vmemmap.
 
-use crate::sys::mm::{
-    layout::{PAGE_SIZE, TABLE_ENTRIES},
-    present::Present,
-    tables::vmemmap_address,
+use crate::{
+    fill::Pfn,
+    sys::mm::{
+        layout::{PAGE_SIZE, TABLE_ENTRIES},
+        present::Present,
+        tables::vmemmap_address,
+    },
 };
 use core::ops::Range;
 
@@ -36,9 +39,9 @@ pub(super) fn extents(present: Present<'_>) -> impl Iterator<Item = Extent> + '_
         };
         page += count;
         Some(Extent {
-            pages: path.pfn..path.pfn + count,
-            pmd_table: path.pmd_table,
-            pte_table: path.pte_table,
+            pages: path.pfn.number()..path.pfn.number() + count,
+            pmd_table: path.pmd_table.number(),
+            pte_table: path.pte_table.map(Pfn::number),
         })
     })
 }

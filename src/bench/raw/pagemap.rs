@@ -7,7 +7,7 @@ use super::{
     extents::{extents, Extent},
 };
 use crate::{
-    fill::{span::Shape, Identity, Kind},
+    fill::{span::Shape, Identity, Kind, Pfn},
     hook::intercepted::bind,
     request::geometry::SUBSECTION,
     sys::{
@@ -173,7 +173,7 @@ impl Pagemap {
             data,
             _claim: claim,
         };
-        let (present, first) = (this.present(), this.data.start);
+        let (present, first) = (this.present(), Pfn::new(this.data.start));
         // INVARIANT: Each is read from the `struct page`s that have just been mapped.
         (this.zone, this.shape, this.first) = (
             present.zone(first),
@@ -189,7 +189,7 @@ impl Pagemap {
 
     fn present(&self) -> Present<'_> {
         // SAFETY: By the invariant they stay mapped while `self` is borrowed.
-        unsafe { Present::new(self.all.clone()) }
+        unsafe { Present::new(Pfn::new(self.all.start)..Pfn::new(self.all.end)) }
     }
 
     /// The PFNs after the altmap.
@@ -250,18 +250,18 @@ impl Pagemap {
     /// `shape` selects no `struct page` that `self.shape` does not.
     fn span_with(&mut self, shape: Shape) -> Option<Span<'_>> {
         // SAFETY: By the invariants, and `self` stays borrowed.
-        unsafe { Span::new(pfn_to_page(self.data.start), self.pfns(), shape) }
+        unsafe { Span::new(pfn_to_page(Pfn::new(self.data.start)), self.pfns(), shape) }
     }
 
     /// A `struct page` anywhere in the range, the altmap's own included.
     pub(crate) fn peek(&self, pfn: u64) -> Option<RawPage> {
-        self.present().read(pfn)
+        self.present().read(Pfn::new(pfn))
     }
 
     /// Inverts the last byte of the `struct page` of `pfn`, if that is in the range.
     pub(crate) fn flip(&mut self, pfn: u64) {
         if self.all.contains(&pfn) {
-            let byte = pfn_to_page(pfn + 1).cast::<u8>().wrapping_sub(1);
+            let byte = pfn_to_page(Pfn::new(pfn + 1)).cast::<u8>().wrapping_sub(1);
             // SAFETY: It is mapped, and none of our pages is handed out.
             unsafe { byte.write_volatile(!byte.read_volatile()) };
         }
@@ -298,7 +298,7 @@ impl Drop for Pagemap {
     fn drop(&mut self) {
         // SAFETY: Unmapping finds the zone through the first `struct page`, which is
         // ours to put back whatever a span did to it.
-        unsafe { pfn_to_page(self.data.start).write(self.first) };
+        unsafe { pfn_to_page(Pfn::new(self.data.start)).write(self.first) };
         // SAFETY: It is mapped, and no page is in use.
         unsafe { bindings::memunmap_pages(self.real.get()) };
     }

@@ -7,6 +7,7 @@
 //! match, so that it frees everything exactly once and nothing is ever unshared.
 
 use crate::{
+    fill::{Pfn, Pfns},
     lazy::states::section::Entry,
     sys::{
         machine,
@@ -24,7 +25,7 @@ use kernel::prelude::*;
 /// # Safety
 ///
 /// `pfn` is a page that we hold, and keeps at least one reference.
-unsafe fn add_references(pfn: u64, count: i64) {
+unsafe fn add_references(pfn: Pfn, count: i64) {
     // SAFETY: The page cannot be freed by this or meanwhile.
     unsafe { shim::pageinit_page_ref_add(pfn_to_page(pfn).cast(), count as c_int) };
 }
@@ -35,7 +36,7 @@ unsafe fn add_references(pfn: u64, count: i64) {
 ///
 /// We hold the one reference to each of the first `len` pages.
 struct Orphans {
-    pfns: [u64; 64],
+    pfns: [Pfn; 64],
     len: usize,
 }
 
@@ -43,7 +44,7 @@ impl Orphans {
     /// # Safety
     ///
     /// No table leads to the page, and its `references` are all that it has.
-    unsafe fn add(&mut self, pfn: u64, references: u64) {
+    unsafe fn add(&mut self, pfn: Pfn, references: u64) {
         // SAFETY: One reference remains, for `free`.
         unsafe { add_references(pfn, 1 - references as i64) };
         self.pfns[self.len] = pfn;
@@ -82,13 +83,13 @@ impl Unit {
     }
 
     /// The PMD entries that map nothing but tails, each with its table.
-    fn tail_tables(&self) -> impl Iterator<Item = (Pmd, u64)> + '_ {
+    fn tail_tables(&self) -> impl Iterator<Item = (Pmd, Pfn)> + '_ {
         let pages = (TABLE_ENTRIES..self.pages).step_by(TABLE_ENTRIES as usize);
         (pages.filter_map(|page| self.path(page))).map(|(path, pte)| (path.pmd, pte.table()))
     }
 
     /// Its page of tails, if it is mapped and counted just as this file assumes.
-    fn tails(&self) -> Option<u64> {
+    fn tails(&self) -> Option<Pfn> {
         let tails = self.path(1)?.0.pfn;
         let is_as_expected = self.address.checked_rem(self.pages * PAGE_SIZE) == Some(0)
             && (1..self.pages).all(|page| self.path(page).is_some_and(|it| it.0.pfn == tails))
@@ -113,15 +114,18 @@ pub(super) unsafe fn share(present: &Present<'_>, order: u32) -> bool {
         address: pfn_to_page(pfn) as u64,
         pages: (STRUCT_PAGE_SIZE << order) / PAGE_SIZE,
     };
-    let heads = pfns.clone().step_by(1 << order);
+    let heads = pfns.every(1 << order);
     let units = heads.map(unit).inspect(|_| machine::cond_resched());
     let first = unit(pfns.start);
     let (Some(tails), true) = (first.tails(), units.clone().all(|it| it.tails().is_some())) else {
         return false;
     };
-    let table = first.tail_tables().next().map_or(0, |(_, table)| table);
+    let table = first
+        .tail_tables()
+        .next()
+        .map_or(Pfn::new(0), |(_, table)| table);
     let mut orphans = Orphans {
-        pfns: [0; 64],
+        pfns: [Pfn::new(0); 64],
         len: 0,
     };
     for unit in units {

@@ -3,7 +3,7 @@
 //! One intercepted call of `memmap_init_zone_device()`.
 
 use crate::{
-    fill::{span::Shape, Identity, Kind},
+    fill::{span::Shape, Identity, Kind, Pfn, Pfns},
     report::reason::Reason,
     sys::{
         compat::InitZoneDevice,
@@ -82,12 +82,12 @@ impl Bind {
         if u64::from(query::zone_idx(zone)) != ZONE_DEVICE {
             return call.proceed();
         }
-        let (pfns, node) = (pfn as u64..(pfn + pages) as u64, Node::of(zone));
+        let pfns = Pfn::from_raw(pfn)..Pfn::from_raw(pfn + pages);
         // INVARIANT: The geometry is that of the call.
         let mut bind = Self {
             original: call.original(),
             arguments: call.arguments(),
-            asked: Pgmap(call.subject()).geometry(pfns, node),
+            asked: Pgmap(call.subject()).geometry(pfns, Node::of(zone)),
             is_complete: false,
             pace: Pace::default(),
         };
@@ -132,13 +132,13 @@ impl Bind {
 
     /// Lets the kernel do the PFNs below `end`. With an altmap the routine always
     /// starts at the first data page, so a prefix is all that it can be given.
-    pub(super) fn run_kernel_to(&mut self, end: u64) {
-        let end = end.next_multiple_of(1 << self.asked.order);
+    pub(super) fn run_kernel_to(&mut self, end: Pfn) {
+        let end = end.align_up(1 << self.asked.order);
         let end = end.clamp(self.asked.pfns.start, self.asked.pfns.end);
         let (zone, pfn, _, pgmap) = self.arguments;
         let (pages, began) = (end - self.asked.pfns.start, machine::now());
         // SAFETY: It is the intercepted call, with an end that is no later and cuts no compound page.
-        unsafe { self.original.call((zone, pfn, end as usize - pfn, pgmap)) };
+        unsafe { self.original.call((zone, pfn, end.raw() - pfn, pgmap)) };
         if pages >= self.pace.pages {
             self.pace = Pace {
                 pages,
@@ -151,20 +151,22 @@ impl Bind {
     /// The longest prefix of `pfns` in which tails are shared in one way. That can
     /// change with the section: one from boot keeps its unshared `struct page`s.
     /// The pages of an altmap are never compound.
-    pub(super) fn span(&mut self, pfns: Range<u64>) -> Option<Span<'_>> {
+    pub(super) fn span(&mut self, pfns: Range<Pfn>) -> Option<Span<'_>> {
         self.is_complete = false;
         let (part, order) = match pfns.start < self.asked.pfns.start {
             true => (self.asked.all.start..self.asked.pfns.start, 0),
             false => (self.asked.pfns.clone(), self.asked.order),
         };
-        let pfns = pfns.start.max(part.start)..pfns.end.min(part.end);
+        let pfns = pfns.within(&part);
         let stride = SECTION_PAGES.max(1u64.checked_shl(order)?);
         // SAFETY: No section of the range is removed during the call.
         let present = unsafe { Present::new(self.asked.all.clone()) };
         let shape_at = |pfn| present.shape(pfn, order);
-        let shape = shape_at(pfns.clone().next()?)?;
-        let mut sections =
-            ((pfns.start + 1).next_multiple_of(stride)..pfns.end).step_by(stride as usize);
+        if pfns.is_empty() {
+            return None;
+        }
+        let shape = shape_at(pfns.start)?;
+        let mut sections = (pfns.start.block(stride).end..pfns.end).every(stride);
         let end = match order {
             0 => None,
             _ => sections.find(|&pfn| shape_at(pfn) != Some(shape)),
@@ -172,32 +174,32 @@ impl Bind {
         let pfns = pfns.start..end.unwrap_or(pfns.end);
         // SAFETY: They are ours by the invariant, and stay borrowed with `self`.
         // The page tables show that those of `shape` are distinct and writable.
-        unsafe { Span::new(pfn_to_page(pfns.start), pfns, shape) }
+        unsafe { Span::new(pfn_to_page(pfns.start), pfns.numbers(), shape) }
     }
 
     /// Calls `visit` for the spans that make up `pfns`.
     pub(super) fn each_span(
         &mut self,
-        mut pfns: Range<u64>,
+        mut pfns: Range<Pfn>,
         mut visit: impl FnMut(&mut Span<'_>) -> Result<(), Reason>,
     ) -> Result<(), Reason> {
         while !pfns.is_empty() {
             let mut span = self.span(pfns.clone()).ok_or(Reason::Unsupported)?;
             visit(&mut span)?;
-            pfns.start = span.pfns().end;
+            pfns.start = Pfn::new(span.pfns().end);
         }
         Ok(())
     }
 
     /// How tails are shared at the start of `pfns`, if that is whole pages and known.
-    pub(crate) fn shape(&mut self, pfns: Range<u64>) -> Option<Shape> {
+    pub(crate) fn shape(&mut self, pfns: Range<Pfn>) -> Option<Shape> {
         self.span(pfns).map(|span| span.shape())
     }
 
     /// The pageblocks that start within `pfns`.
-    pub(super) fn pageblocks(&self, pfns: Range<u64>) -> Pageblocks<'_> {
+    pub(super) fn pageblocks(&self, pfns: Range<Pfn>) -> Pageblocks<'_> {
         let all = &self.asked.all;
         // SAFETY: The range has been added, and cannot be removed during the call.
-        unsafe { Pageblocks::new(pfns.start.max(all.start)..pfns.end.min(all.end)) }
+        unsafe { Pageblocks::new(pfns.within(all)) }
     }
 }

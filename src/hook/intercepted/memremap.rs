@@ -71,7 +71,7 @@ impl Memremap<'_> {
 
     /// Whether the range holds its own `struct page`s.
     pub(crate) fn has_altmap(&self) -> bool {
-        self.pgmap.geometry(0..0, self.node).altmap
+        self.pgmap.geometry(Default::default(), self.node).altmap
     }
 
     /// `owner`, with the module that makes the call.

@@ -8,7 +8,7 @@
 
 use super::bind::Bind;
 use crate::{
-    fill::{verify, write, Choice, Plan, Store},
+    fill::{verify, write, Choice, Pfn, Pfns, Plan, Store},
     lazy::vmemmap::{Recipes, Vmemmap},
     methods::in_kernel::Kernel,
     report::reason::Reason,
@@ -96,7 +96,7 @@ fn check(
 }
 
 #[inline(never)]
-fn learn(bind: &mut Bind, seed: Range<u64>) -> Result<KBox<Recipe>, Reason> {
+fn learn(bind: &mut Bind, seed: Range<Pfn>) -> Result<KBox<Recipe>, Reason> {
     let span = bind.span(seed).ok_or(Reason::Unsupported)?;
     Ok(KBox::new(Recipe::learn(&span), GFP_KERNEL)?)
 }
@@ -111,12 +111,12 @@ pub(crate) struct Takeover<'a> {
     bind: &'a mut Bind,
     recipe: KBox<Recipe>,
     /// The altmap's own pages that the kernel wrote and their recipe, once a vmemmap is armed.
-    altmap: Option<(Range<u64>, KBox<Recipe>)>,
+    altmap: Option<(Range<Pfn>, KBox<Recipe>)>,
     /// The vmemmap that has been armed.
     armed: Option<&'a Vmemmap>,
     migrate_type: MigrateType,
-    seeded: u64,
-    next: u64,
+    seeded: Pfn,
+    next: Pfn,
     has_failed: bool,
     /// The plans that have passed a trial in this bind.
     tried: KVec<Plan>,
@@ -129,7 +129,7 @@ impl<'a> Takeover<'a> {
     pub(crate) fn seed(
         runtime: &'a Kernel<'a>,
         bind: &'a mut Bind,
-        end: u64,
+        end: Pfn,
     ) -> Result<Self, Reason> {
         let seed = bind.asked().pfns.start..end.min(bind.asked().pfns.end);
         bind.run_kernel_to(end);
@@ -150,7 +150,7 @@ impl<'a> Takeover<'a> {
     }
 
     /// The PFNs that have not been written.
-    pub(crate) fn rest(&self) -> Range<u64> {
+    pub(crate) fn rest(&self) -> Range<Pfn> {
         self.next..self.bind.asked().pfns.end
     }
 
@@ -167,7 +167,7 @@ impl<'a> Takeover<'a> {
     /// Writes `pfns` by `choice`, or zeros with its store. Returns how many `struct page`s those were.
     fn write(
         &mut self,
-        pfns: Range<u64>,
+        pfns: Range<Pfn>,
         choice: Choice,
         zeros: Option<Store>,
     ) -> Result<u64, Reason> {
@@ -188,7 +188,7 @@ impl<'a> Takeover<'a> {
     }
 
     /// Compares `pfns` with the recipe, and logs a difference as `whose`.
-    fn check(&mut self, pfns: Range<u64>, whose: &str) -> Result<(), Reason> {
+    fn check(&mut self, pfns: Range<Pfn>, whose: &str) -> Result<(), Reason> {
         let (runtime, recipe) = (self.runtime, &self.recipe);
         self.bind
             .each_span(pfns, |span| check(runtime, span, recipe, whose))
@@ -208,7 +208,7 @@ impl<'a> Takeover<'a> {
     /// it wrote, and the nanoseconds that took.
     pub(crate) fn trial(
         &mut self,
-        end: u64,
+        end: Pfn,
         choice: Choice,
         untimed: Store,
     ) -> Result<(u64, u64), Reason> {
@@ -272,7 +272,7 @@ impl<'a> Takeover<'a> {
     /// both with the recipe. `corrupt` flips a byte of ours first.
     pub(crate) fn prove(
         &mut self,
-        end: u64,
+        end: Pfn,
         writer: Writer<'_>,
         untimed: Store,
         corrupt: Option<u64>,
@@ -322,7 +322,7 @@ impl<'a> Takeover<'a> {
             this.next = this.next.max(all.end);
             Ok(Proof {
                 case: Case::new(&asked, writer),
-                pages: ours.end - ours.start,
+                pages: ours.pages(),
             })
         })
     }

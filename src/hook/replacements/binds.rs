@@ -3,6 +3,7 @@
 //! The replacements that a bind and an unbind go through.
 
 use crate::{
+    fill::{Pfn, Pfns},
     hook::{
         handler::Handler,
         intercepted::{bind::Bind, memremap::Memremap},
@@ -56,15 +57,15 @@ unsafe impl Target<Handler> for MemremapPages {
 unsafe impl Target<Handler> for PopulateSection {
     fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
         let (pfn, pages, node, altmap, pgmap) = call.arguments();
-        let by_kernel = |part: Range<u64>| {
-            let count = (part.end - part.start) as usize;
-            let arguments = (part.start as usize, count, node, altmap, pgmap);
+        let pfns = Pfn::from_raw(pfn)..Pfn::from_raw(pfn + pages);
+        let by_kernel = |part: Range<Pfn>| {
+            let arguments = (part.start.raw(), part.pages() as usize, node, altmap, pgmap);
             // SAFETY: It is the same call, for a part of its pages.
             !unsafe { call.original().call(arguments) }.is_null()
         };
         // SAFETY: These are its arguments, and only a range of `pgmap` gets the result.
-        let addition = || unsafe { Addition::new(pfn as u64..(pfn + pages) as u64, altmap) };
-        let (ranges, pfn, pgmap) = (&handler.lazy.ranges, pfn as u64, pgmap as usize);
+        let addition = || unsafe { Addition::new(pfns.clone(), altmap) };
+        let (ranges, pfn, pgmap) = (&handler.lazy.ranges, Pfn::from_raw(pfn), pgmap as usize);
         // SAFETY: The function itself sleeps.
         let context = unsafe { MaySleep::new() };
         let is_added = match ranges.with(pfn, |it| {
@@ -75,7 +76,7 @@ unsafe impl Target<Handler> for PopulateSection {
             Some(Some(false)) => ranges
                 .find(pfn)
                 .is_some_and(|range| range.add(context, &mut addition(), by_kernel)),
-            _ => by_kernel(pfn..pfn + pages as u64),
+            _ => by_kernel(pfns),
         };
         if is_added {
             pfn_to_page(pfn).cast()
@@ -96,7 +97,7 @@ unsafe impl Target<Handler> for MoveToZone {
         if let Some(range) = handler
             .lazy
             .ranges
-            .find(pfn as u64)
+            .find(Pfn::from_raw(pfn))
             .filter(|it| !altmap.is_null() && it.is_binding_for(pgmap))
         {
             // SAFETY: The caller passes the altmap of that pagemap.
@@ -115,10 +116,10 @@ unsafe impl Target<Handler> for MoveToZone {
 unsafe impl Target<Handler> for RemoveSection {
     fn replace(handler: &Handler, call: Call<'_, Self>) {
         let (pfn, pages, ..) = call.arguments();
-        if let Some(range) = handler.lazy.ranges.find(pfn as u64) {
+        if let Some(range) = handler.lazy.ranges.find(Pfn::from_raw(pfn)) {
             // SAFETY: The kernel removes a range by the same parts by which it added it.
-            unsafe { range.remove(pfn as u64) };
-            if (pfn + pages) as u64 == range.geometry().all.end {
+            unsafe { range.remove(Pfn::from_raw(pfn)) };
+            if Pfn::from_raw(pfn + pages) == range.geometry().all.end {
                 handler.lazy.ranges.remove(&range);
             }
         }

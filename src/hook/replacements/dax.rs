@@ -3,6 +3,7 @@
 //! The replacements through which DAX gets its `struct page`s, and keeps reclaim away from them.
 
 use crate::{
+    fill::Pfn,
     hook::handler::Handler,
     lazy::{drivers::Users, states::traffic::Visit, Purpose},
     sys::{
@@ -60,7 +61,7 @@ impl Handler {
     ///
     /// The caller holds `dax_read_lock()`, and a live device has given it `pfns`.
     #[inline]
-    unsafe fn is_ready(&self, visit: &Visit, pfns: &Range<u64>) -> bool {
+    unsafe fn is_ready(&self, visit: &Visit, pfns: &Range<Pfn>) -> bool {
         let is_ready = self.lazy.ranges.with(pfns.start, |range| {
             let pfns = range.units(pfns.clone());
             let is_small = pfns.start / SUBSECTION_PAGES == (pfns.end - 1) / SUBSECTION_PAGES;
@@ -76,7 +77,7 @@ impl Handler {
     /// Gets the `struct page`s of `pfns` and of their compound pages. Without a `visit` they are kept.
     /// Returns `false` if there is no memory for them.
     #[inline(never)]
-    fn prepare(&self, context: MaySleep<'_>, visit: Option<&Visit>, pfns: Range<u64>) -> bool {
+    fn prepare(&self, context: MaySleep<'_>, visit: Option<&Visit>, pfns: Range<Pfn>) -> bool {
         let Some(range) = self
             .lazy
             .ranges
@@ -152,7 +153,7 @@ unsafe impl Target<Handler> for DirectAccess {
             return pages;
         }
         // SAFETY: The function has stored the first PFN there.
-        let (pfn, count) = (unsafe { *arguments.5 } as u64, pages as u64);
+        let (pfn, count) = (Pfn::from_raw(unsafe { *arguments.5 }), pages as u64);
         let visit = handler.visit();
         // A fault cannot use a huge page that is cut short or misaligned, and asks again for less.
         if visit.is_some() && (pages < arguments.2 || pfn % count != 0) {
@@ -180,7 +181,7 @@ unsafe impl Target<Handler> for PgoffToPhys {
     fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
         let (_, _, bytes) = call.arguments();
         let address = call.proceed();
-        let (pfn, pages) = (address / PAGE_SIZE, bytes as u64 / PAGE_SIZE);
+        let (pfn, pages) = (Pfn::new(address / PAGE_SIZE), bytes as u64 / PAGE_SIZE);
         let is_cache = handler.lazy.ranges.with(pfn, |it| {
             (it.users() == Users::DeviceDax).then(|| it.is_overcommitted())
         });
@@ -221,7 +222,7 @@ unsafe impl Target<Handler> for DaxReadUnlock {
 unsafe impl Target<Handler> for MemoryFailure {
     /// The handler follows `mapping` more than once, so reclaim must not clear that in between.
     fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
-        let pfn = call.arguments().0 as u64;
+        let pfn = Pfn::from_raw(call.arguments().0);
         let gate = handler.lazy.ranges.with(pfn, |range| {
             handler.lazy.ranges.dax.traffic.chunk(range.chunk(pfn))
         });

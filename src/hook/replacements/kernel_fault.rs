@@ -3,6 +3,7 @@
 //! The replacement that serves a fault on the vmemmap, which would have been an oops.
 
 use crate::{
+    fill::Pfn,
     hook::handler::Handler,
     lazy::Fault,
     sys::{
@@ -23,7 +24,7 @@ use crate::{
 
 /// A kernel data access that has faulted.
 struct Access {
-    pfn: u64,
+    pfn: Pfn,
     is_write: bool,
     /// Whether the page was there, but did not allow it.
     is_forbidden: bool,

@@ -4,6 +4,7 @@
 
 use crate::{
     base::AtomicWord,
+    fill::Pfn,
     sys::{
         compat,
         live::{
@@ -161,7 +162,7 @@ impl Inode<'_> {
     }
 
     /// The first PFN of each entry in the window that starts at `first`.
-    pub(crate) fn pfns(&self, first: u64) -> impl Iterator<Item = u64> + '_ {
+    pub(crate) fn pfns(&self, first: u64) -> impl Iterator<Item = Pfn> + '_ {
         let (mut next, last) = (first, first + (WINDOW - 1));
         core::iter::from_fn(move || {
             while next <= last {
@@ -169,7 +170,7 @@ impl Inode<'_> {
                 next = index + 1;
                 if let Some((pfn, is_pmd)) = compat::dax_entry(entry) {
                     next = if is_pmd { last + 1 } else { next };
-                    return Some(pfn);
+                    return Some(Pfn::new(pfn));
                 }
             }
             None
@@ -203,7 +204,7 @@ impl Inode<'_> {
         query::unmap_file(self.0, first as c_ulong, WINDOW as c_ulong);
         // The kernel's own test passes a page that another task has unmapped only half-way.
         // SAFETY: The pagemap is held, and the entry keeps the `struct page`.
-        let is_busy = |pfn| unsafe { shim::pageinit_last_entry_is_busy(pfn as c_ulong) };
+        let is_busy = |pfn: Pfn| unsafe { shim::pageinit_last_entry_is_busy(pfn.raw()) };
         if !self.pfns(first).any(is_busy) {
             // SAFETY: The caller vouches for it.
             unsafe { shim::pageinit_dax_break_layout(inode, start, end) };

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     base::AtomicWord,
+    fill::Pfn,
     planted::Planted,
     report::reason::Reason,
     sys::{
@@ -233,7 +234,7 @@ impl Dax {
 
     /// Removes the entries of each window that has a frame with a stamp up to `up_to`.
     /// `stamp` gives that of a PFN, if it is in a cache.
-    pub(crate) fn evict(&self, up_to: u64, stamp: &dyn Fn(u64) -> Option<u64>) {
+    pub(crate) fn evict(&self, up_to: u64, stamp: &dyn Fn(Pfn) -> Option<u64>) {
         for position in 0.. {
             while !self.walkers.enter() {
                 machine::pause(100);
@@ -248,7 +249,7 @@ impl Dax {
         }
     }
 
-    fn walk(&self, mounted: &Mounted<'_>, up_to: u64, stamp: &dyn Fn(u64) -> Option<u64>) {
+    fn walk(&self, mounted: &Mounted<'_>, up_to: u64, stamp: &dyn Fn(Pfn) -> Option<u64>) {
         let mut next = mounted.inode_after(None);
         while let Some(inode) = next {
             let mut from = 0;
@@ -265,7 +266,7 @@ impl Dax {
         }
     }
 
-    fn evict_window(&self, inode: &Inode<'_>, first: u64, stamp: &dyn Fn(u64) -> Option<u64>) {
+    fn evict_window(&self, inode: &Inode<'_>, first: u64, stamp: &dyn Fn(Pfn) -> Option<u64>) {
         // Faults wait at the gate of a chunk, with locks that writeback may need. So that comes first.
         let mut window = Closed::none(&self.traffic.windows);
         if !window.add(window_gate(inode.as_ptr(), first)) || !inode.clean(first) {
@@ -302,14 +303,14 @@ impl PinnedDrop for Dax {
 }
 
 /// `pfns`, without those whose `struct page` is in the same frame as that of the one before.
-fn by_frame(pfns: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+fn by_frame(pfns: impl Iterator<Item = Pfn>) -> impl Iterator<Item = Pfn> {
     let mut latest = u64::MAX;
-    pfns.filter(move |pfn| {
+    pfns.filter(move |&pfn| {
         core::mem::replace(&mut latest, pfn / PFNS_IN_PAGE) != pfn / PFNS_IN_PAGE
     })
 }
 
-fn is_old(pfns: impl Iterator<Item = u64>, up_to: u64, stamp: &dyn Fn(u64) -> Option<u64>) -> bool {
+fn is_old(pfns: impl Iterator<Item = Pfn>, up_to: u64, stamp: &dyn Fn(Pfn) -> Option<u64>) -> bool {
     by_frame(pfns)
         .filter_map(stamp)
         .any(|stamp| stamp <= up_to && stamp != KEPT)

@@ -17,7 +17,7 @@
 //! A *frozen* page keeps its frame, but any access faults. Once every TLB has been flushed, a page
 //! that is still frozen cannot change, so it can be compared with the recipe and freed.
 
-use crate::base::AtomicWord;
+use crate::{base::AtomicWord, fill::Pfn};
 
 const ADDED: u64 = 1 << 0;
 const ARMED: u64 = 1 << 1;
@@ -33,11 +33,11 @@ pub enum Entry {
     /// It has no memory.
     Vacant,
     /// It shows a read-only page that others show too.
-    Shared(u64),
+    Shared(Pfn),
     /// It has memory, and may be in use.
-    Mapped(u64),
+    Mapped(Pfn),
     /// It has memory, but any access faults.
-    Frozen(u64),
+    Frozen(Pfn),
 }
 
 /// The place of an [`Entry`], for the holder of its section.
@@ -80,8 +80,8 @@ impl State {
     pub fn map(
         &mut self,
         slot: &impl Slot,
-        frame: impl FnOnce() -> Option<u64>,
-    ) -> Result<u64, MapError> {
+        frame: impl FnOnce() -> Option<Pfn>,
+    ) -> Result<Pfn, MapError> {
         let frame = match slot.get() {
             Entry::Mapped(frame) => return Ok(frame),
             Entry::Frozen(frame) => frame,
@@ -109,7 +109,7 @@ impl State {
     }
 
     /// Freezes a page that looks idle. Returns whether it did.
-    pub fn freeze(&self, slot: &impl Slot, looks_idle: impl FnOnce(u64) -> bool) -> bool {
+    pub fn freeze(&self, slot: &impl Slot, looks_idle: impl FnOnce(Pfn) -> bool) -> bool {
         match slot.get() {
             Entry::Mapped(frame) if looks_idle(frame) => slot.set(Entry::Frozen(frame)),
             _ => return false,
@@ -119,7 +119,7 @@ impl State {
 
     /// Takes the frame of a page that is still frozen and is idle, or else thaws it. Every TLB
     /// must have been flushed since it was frozen.
-    pub fn release(&mut self, slot: &impl Slot, is_idle: impl FnOnce(u64) -> bool) -> Option<u64> {
+    pub fn release(&mut self, slot: &impl Slot, is_idle: impl FnOnce(Pfn) -> bool) -> Option<Pfn> {
         let Entry::Frozen(frame) = slot.get() else {
             return None;
         };

@@ -4,7 +4,7 @@
 
 use super::{recipes::significant, Recipes, Vmemmap};
 use crate::{
-    fill::{runtime::RawPage as _, span::Shape},
+    fill::{runtime::RawPage as _, span::Shape, Pfn, Pfns},
     report::reason::Reason,
     sys::{
         constants::INDEX,
@@ -34,16 +34,16 @@ fn is_unused(range: &BoundRange, page: &RawPage) -> bool {
 
 /// How many frames the kernel's vmemmap of `pfns` has, if the page allocator can take each back.
 /// A vmemmap from the boot does not pass, nor one with tails that are read-only.
-fn frames(range: &BoundRange, pfns: &Range<u64>) -> Option<u64> {
-    let (mut count, mut latest) = (0, 0);
-    for pfn in pfns.clone().step_by(PFNS_IN_PAGE as usize) {
+fn frames(range: &BoundRange, pfns: &Range<Pfn>) -> Option<u64> {
+    let (mut count, mut latest) = (0, Pfn::new(0));
+    for pfn in pfns.every(PFNS_IN_PAGE) {
         let path = range.present().walk(vmemmap_address(pfn))?;
         let references = tables::references(path.pfn);
         if references == 0 || !path.writable {
             return None;
         }
         if path.is_huge {
-            let is_whole = references == 1 && pfns.end - pfns.start == SECTION_PAGES;
+            let is_whole = references == 1 && pfns.pages() == SECTION_PAGES;
             return Some(TABLE_ENTRIES).filter(|_| is_whole);
         }
         // The tails of a gigantic page count in its first section.
@@ -59,11 +59,11 @@ impl Vmemmap {
     fn learn(&self, range: &BoundRange) -> Result<KBox<Recipe>, Reason> {
         let (order, bits) = (self.geometry.order, significant(self.users));
         let read = |pfn| range.present().read(pfn).unwrap_or_default();
-        let masked = |pfn| read(pfn).zip(bits.at(pfn, order), |word, bits| word & bits);
+        let masked = |pfn| read(Pfn::new(pfn)).zip(bits.at(pfn, order), |word, bits| word & bits);
         for pfn in self
             .geometry
             .pfns
-            .clone()
+            .numbers()
             .step_by(PFNS_IN_PAGE.max(1 << order) as usize)
         {
             machine::cond_resched();
@@ -71,11 +71,16 @@ impl Vmemmap {
                 continue;
             }
             let recipe = KBox::new(
-                Recipe::learn_from(masked, vmemmap_address(pfn), pfn, Shape::whole(order)),
+                Recipe::learn_from(
+                    masked,
+                    vmemmap_address(Pfn::new(pfn)),
+                    pfn,
+                    Shape::whole(order),
+                ),
                 GFP_KERNEL,
             )?;
             // A recipe that also fits a second place has the steps from one to the next right.
-            let last = self.geometry.pfns.end - 1;
+            let last = self.geometry.pfns.end.number() - 1;
             let fits = |first: u64| {
                 bits.follow(
                     &recipe,
@@ -130,7 +135,7 @@ impl Vmemmap {
             ) else {
                 continue;
             };
-            self.own_section(&pfns, (pfns.end - pfns.start) / PFNS_IN_PAGE, true);
+            self.own_section(&pfns, (pfns.pages()) / PFNS_IN_PAGE, true);
             let mut table = Some(table);
             // SAFETY: `frames` has checked a huge page.
             let _ = self.hold(pfns.start, |held| unsafe { held.split(&mut table) });

@@ -4,6 +4,7 @@
 
 use super::{held::HeldFrame, Vmemmap, KEPT};
 use crate::{
+    fill::{Pfn, Pfns},
     lazy::drivers::Users,
     sys::{
         compat::ChargePage,
@@ -74,13 +75,13 @@ impl Drop for Debt<'_> {
 
 impl Vmemmap {
     /// Notes that the calling task maps `pfns`.
-    pub(crate) fn note_user(&self, pfns: Range<u64>) {
+    pub(crate) fn note_user(&self, pfns: Range<Pfn>) {
         let cgroup = query::pageinit_memory_cgroup();
         if cgroup == 0 || !self.is_cache() {
             return;
         }
         let first = pfns.start - pfns.start % SUBSECTION_PAGES;
-        for start in (first..pfns.end).step_by(SUBSECTION_PAGES as usize) {
+        for start in (first..pfns.end).every(SUBSECTION_PAGES) {
             let part = start.max(pfns.start)..pfns.end.min(start + SUBSECTION_PAGES);
             let _ = self.hold(part.start, |held| {
                 held.frames(part)

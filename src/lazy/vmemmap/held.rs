@@ -4,7 +4,7 @@
 
 use super::{marks::Marks, recipes::Recipes};
 use crate::{
-    fill::{Run, Stores},
+    fill::{Pfn, Pfns, Run, Stores},
     lazy::states::{
         idle::Significant,
         section::{Entry, MapError, Slot, State},
@@ -58,15 +58,15 @@ impl Contents<'_> {
 
 /// A frame that the holder of a section has found in it. It cannot be freed meanwhile.
 #[derive(Clone, Copy)]
-pub(super) struct HeldFrame<'a>(u64, PhantomData<&'a ()>);
+pub(super) struct HeldFrame<'a>(Pfn, PhantomData<&'a ()>);
 
 impl HeldFrame<'_> {
-    fn of(frame: u64) -> Self {
+    fn of(frame: Pfn) -> Self {
         Self(frame, PhantomData)
     }
 
     fn struct_pages(self) -> *mut RawPage {
-        query::pageinit_pfn_to_virt(self.0 as c_ulong).cast()
+        query::pageinit_pfn_to_virt(self.0.raw()).cast()
     }
 
     /// One word of one of its `struct page`s, which may be changing.
@@ -86,7 +86,7 @@ impl HeldFrame<'_> {
     /// Whether it follows `recipe`, as the frame for `pfn`.
     pub(super) fn follows(
         self,
-        pfn: u64,
+        pfn: Pfn,
         recipe: &Recipe,
         order: u32,
         bits: &Significant<RawPage>,
@@ -102,7 +102,7 @@ impl HeldFrame<'_> {
                     .read_volatile()
             }
         };
-        bits.follow(recipe, order, pfn..pfn + PFNS_IN_PAGE, word)
+        bits.follow(recipe, order, (pfn..pfn + PFNS_IN_PAGE).numbers(), word)
     }
 
     /// Only a frame of an overcommitted range has these.
@@ -161,7 +161,7 @@ pub(super) enum Source<'a> {
 /// - If `pfns` is not the whole section, `pmd` leads to a table, and stays so.
 /// - `contents` is there if the section is armed.
 pub(super) struct Held<'a> {
-    pfns: Range<u64>,
+    pfns: Range<Pfn>,
     pmd: Pmd,
     state: &'a mut State,
     contents: Option<Contents<'a>>,
@@ -174,7 +174,7 @@ impl<'a> Held<'a> {
     /// The invariants hold, but for `pmd`: the section has been added.
     #[inline]
     pub(super) unsafe fn new(
-        pfns: Range<u64>,
+        pfns: Range<Pfn>,
         state: &'a mut State,
         contents: Option<Contents<'a>>,
         shared_page: Option<&'a SharedPage>,
@@ -195,12 +195,15 @@ impl<'a> Held<'a> {
 
     /// The first PFN and the PTE of each page of the vmemmap within `pfns`.
     #[inline]
-    fn slots(&self, pfns: Range<u64>) -> impl Iterator<Item = (u64, HeldPte)> {
-        let first = pfns.start.max(self.pfns.start) / PFNS_IN_PAGE;
-        let end = pfns.end.min(self.pfns.end).div_ceil(PFNS_IN_PAGE);
+    fn slots(&self, pfns: Range<Pfn>) -> impl Iterator<Item = (Pfn, HeldPte)> {
+        let pfns = pfns.within(&self.pfns);
+        let (first, end) = (
+            pfns.start / PFNS_IN_PAGE,
+            (pfns.end + (PFNS_IN_PAGE - 1)) / PFNS_IN_PAGE,
+        );
         let ptes = self.pmd.ptes();
         (first..end).map_while(move |page| {
-            let pfn = page * PFNS_IN_PAGE;
+            let pfn = Pfn::new(page * PFNS_IN_PAGE);
             Some((pfn, HeldPte(ptes?.at(vmemmap_address(pfn)))))
         })
     }
@@ -209,8 +212,8 @@ impl<'a> Held<'a> {
     #[inline]
     pub(super) fn frames(
         &self,
-        pfns: Range<u64>,
-    ) -> impl Iterator<Item = (u64, HeldFrame<'_>, bool)> + '_ {
+        pfns: Range<Pfn>,
+    ) -> impl Iterator<Item = (Pfn, HeldFrame<'_>, bool)> + '_ {
         self.slots(pfns).filter_map(|(pfn, slot)| match slot.get() {
             Entry::Mapped(frame) => Some((pfn, HeldFrame::of(frame), false)),
             Entry::Frozen(frame) => Some((pfn, HeldFrame::of(frame), true)),
@@ -221,7 +224,7 @@ impl<'a> Held<'a> {
     /// Leaves a whole section that has no frame without a table too. Returns whether it is one.
     /// Unless it `stays`, the kernel may free the tables above it.
     fn vacate(&mut self, stays: bool) -> bool {
-        let is_empty = self.state.mapped == 0 && self.pfns.end - self.pfns.start == SECTION_PAGES;
+        let is_empty = self.state.mapped == 0 && self.pfns.pages() == SECTION_PAGES;
         if is_empty {
             // SAFETY: The whole section is ours, and nothing is freed here.
             unsafe {
@@ -240,7 +243,7 @@ impl<'a> Held<'a> {
         match self.pmd.get() {
             // SAFETY: Only the linear mapping shows the page yet, and it is written first.
             Mapping::Reserved(frame) => unsafe {
-                let run = Run::new(HeldFrame::of(frame).struct_pages(), self.pfns.clone());
+                let run = Run::new(HeldFrame::of(frame).struct_pages(), self.pfns.numbers());
                 self.contents.inspect(|contents| contents.prepare(run));
                 self.pmd.set(Mapping::Huge(frame));
                 self.state.mapped = TABLE_ENTRIES;
@@ -255,7 +258,7 @@ impl<'a> Held<'a> {
     #[inline]
     pub(super) fn map(
         &mut self,
-        pfns: &mut Range<u64>,
+        pfns: &mut Range<Pfn>,
         source: Source<'_>,
         stamp: Option<u64>,
         supply: &mut dyn FnMut() -> Option<Frame>,
@@ -277,7 +280,8 @@ impl<'a> Held<'a> {
                 Source::Tails(tails) => Some(tails.clone().into_pfn()),
                 Source::New => {
                     let write = |pages: &mut [RawPage]| {
-                        contents.inspect(|contents| contents.prepare(Run::over(pages, pfn)));
+                        contents
+                            .inspect(|contents| contents.prepare(Run::over(pages, pfn.number())));
                     };
                     let frame = supply()?.fill(write).into_pfn();
                     stamp.inspect(|_| HeldFrame::of(frame).marks().reset());
@@ -296,9 +300,9 @@ impl<'a> Held<'a> {
     ///
     /// The bind has not ended, so the `struct page`s are still its alone to write.
     pub(super) unsafe fn arm(&mut self, contents: Contents<'_>) {
-        let write = |frame: HeldFrame<'_>, pfns| {
+        let write = |frame: HeldFrame<'_>, pfns: Range<Pfn>| {
             // SAFETY: Each frame holds these `struct page`s. Aliases get the same bytes again.
-            contents.write(&mut unsafe { Run::new(frame.struct_pages(), pfns) })
+            contents.write(&mut unsafe { Run::new(frame.struct_pages(), pfns.numbers()) })
         };
         if let Mapping::Huge(frame) = self.pmd.get() {
             write(HeldFrame::of(frame), self.pfns.clone());
@@ -310,7 +314,7 @@ impl<'a> Held<'a> {
     }
 
     /// Lets `pfn` be read without any memory. Returns whether it can be.
-    pub(super) fn map_shared(&mut self, pfn: u64) -> bool {
+    pub(super) fn map_shared(&mut self, pfn: Pfn) -> bool {
         let Some(shared_page) = self.shared_page.filter(|_| self.state.is_armed) else {
             return false;
         };
@@ -354,7 +358,7 @@ impl<'a> Held<'a> {
     }
 
     /// Freezes the page of `pfn`, if it looks idle. Returns whether it did.
-    pub(super) fn freeze(&mut self, pfn: u64, looks_idle: impl Fn(HeldFrame<'_>) -> bool) -> bool {
+    pub(super) fn freeze(&mut self, pfn: Pfn, looks_idle: impl Fn(HeldFrame<'_>) -> bool) -> bool {
         let mut slots = self.slots(pfn..pfn + 1);
         slots.any(|(_, slot)| {
             self.state
@@ -370,7 +374,7 @@ impl<'a> Held<'a> {
     /// can stand in for the frame.
     pub(super) unsafe fn release(
         &mut self,
-        pfn: u64,
+        pfn: Pfn,
         is_idle: impl FnOnce(HeldFrame<'_>) -> bool,
     ) -> Option<Reference> {
         let (_, slot) = self.slots(pfn..pfn + 1).next()?;
@@ -383,7 +387,7 @@ impl<'a> Held<'a> {
 
     /// Unlinks the table if it maps nothing, and returns its frame. A CPU may use that until its
     /// TLB has been flushed.
-    pub(super) fn unlink_table(&mut self) -> Option<u64> {
+    pub(super) fn unlink_table(&mut self) -> Option<Pfn> {
         let Mapping::Table(table) = self.pmd.get() else {
             return None;
         };

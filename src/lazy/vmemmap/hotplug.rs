@@ -7,7 +7,7 @@ use super::{
     Backing, Recipes, Vmemmap, CACHE,
 };
 use crate::{
-    fill::Run,
+    fill::{Pfn, Pfns, Run},
     lazy::states::section::{Entry, State},
     report::reason::Reason,
     sys::{
@@ -36,7 +36,7 @@ use kernel::{bindings::vmem_altmap, prelude::*};
 /// It is in progress, under the hotplug lock. `pfns` lie in one section of the range, and follow
 /// those of the call before. `altmap` is the range's.
 pub(crate) struct Addition<'a> {
-    pfns: Range<u64>,
+    pfns: Range<Pfn>,
     altmap: Option<&'a mut vmem_altmap>,
 }
 
@@ -45,21 +45,21 @@ impl Addition<'_> {
     ///
     /// These are the arguments of `__populate_section_memmap()`, which has not returned, and the
     /// result is given only to a range of its pagemap.
-    pub(crate) unsafe fn new(pfns: Range<u64>, altmap: *mut vmem_altmap) -> Self {
+    pub(crate) unsafe fn new(pfns: Range<Pfn>, altmap: *mut vmem_altmap) -> Self {
         // SAFETY: It is null or the caller's to change.
         let altmap = unsafe { altmap.as_mut() };
         Self { pfns, altmap }
     }
 
     fn is_whole(&self) -> bool {
-        self.pfns.end - self.pfns.start == SECTION_PAGES
+        self.pfns.pages() == SECTION_PAGES
     }
 
     /// Takes the next huge page of the altmap as the kernel would, if it is aligned and fits.
-    fn take_from_altmap(&mut self) -> Option<u64> {
+    fn take_from_altmap(&mut self) -> Option<Pfn> {
         let altmap = self.altmap.as_mut()?;
         let used = altmap.alloc + altmap.align;
-        let next = (altmap.base_pfn + altmap.reserve + used) as u64;
+        let next = Pfn::from_raw(altmap.base_pfn + altmap.reserve + used);
         if next % TABLE_ENTRIES != 0 || used + TABLE_ENTRIES as c_ulong > altmap.free {
             return None;
         }
@@ -75,10 +75,10 @@ impl Vmemmap {
     }
 
     /// Makes the absent section of `pfns` ours, with `mapped` pages that have a frame.
-    pub(super) fn own_section(&self, pfns: &Range<u64>, mapped: u64, is_armed: bool) {
+    pub(super) fn own_section(&self, pfns: &Range<Pfn>, mapped: u64, is_armed: bool) {
         if let Some((_, section)) = self.section(pfns.start) {
             self.outstanding
-                .fetch_add((pfns.end - pfns.start) / PFNS_IN_PAGE - mapped);
+                .fetch_add((pfns.pages()) / PFNS_IN_PAGE - mapped);
             section.add(State {
                 is_armed,
                 mapped,
@@ -128,7 +128,7 @@ impl Vmemmap {
         &self,
         context: MaySleep<'_>,
         addition: &mut Addition<'_>,
-        by_kernel: impl Fn(Range<u64>) -> bool,
+        by_kernel: impl Fn(Range<Pfn>) -> bool,
     ) -> bool {
         let pfns = addition.pfns.clone();
         let address = vmemmap_address(pfns.start);
@@ -166,10 +166,10 @@ impl Vmemmap {
         let Some(ptes) = pmd.ptes().filter(|_| self.backing != Backing::Huge) else {
             self.ram_pages
                 .fetch_add(u64::from(!self.geometry.altmap) * TABLE_ENTRIES);
-            self.own_section(&pfns, (pfns.end - pfns.start) / PFNS_IN_PAGE, false);
+            self.own_section(&pfns, (pfns.pages()) / PFNS_IN_PAGE, false);
             return true;
         };
-        for pfn in (pfns.start + pages..pfns.end).step_by(PFNS_IN_PAGE as usize) {
+        for pfn in (pfns.start + pages..pfns.end).every(PFNS_IN_PAGE) {
             // SAFETY: The entry is this range's, and stays not valid.
             unsafe { ptes.at(vmemmap_address(pfn)).set(Some(Entry::Vacant)) };
         }
@@ -213,7 +213,7 @@ impl Vmemmap {
     }
 
     /// Whether the subsection at `pfn`, which the kernel has mapped, has tails only of its own.
-    fn shares_tails_as_the_kernel_does(&self, pfn: u64) -> bool {
+    fn shares_tails_as_the_kernel_does(&self, pfn: Pfn) -> bool {
         if !self.geometry.shares_tails {
             return true;
         }
@@ -234,14 +234,14 @@ impl Vmemmap {
         if !self.style.verify {
             altmap.free = altmap.free.min(2 * PFNS_IN_PAGE as c_ulong);
         }
-        let first = (altmap.base_pfn + altmap.reserve) as u64;
+        let first = Pfn::from_raw(altmap.base_pfn + altmap.reserve);
         let seed = first..first + altmap.free as u64;
         self.populate(context, seed.clone(), 0, &mut || None);
         self.altmap_seed.populate((seed, migrate_type));
     }
 
     /// What [`Vmemmap::seed_altmap`] has had the kernel write.
-    pub(crate) fn altmap_seed(&self) -> Option<(Range<u64>, MigrateType)> {
+    pub(crate) fn altmap_seed(&self) -> Option<(Range<Pfn>, MigrateType)> {
         self.altmap_seed.as_ref().cloned()
     }
 
@@ -263,12 +263,11 @@ impl Vmemmap {
         recipe: &Recipe,
     ) -> Result<(), Reason> {
         let new = || Frame::new(context, self.geometry.node, Effort::Kill).ok_or(Reason::NoMemory);
-        let mut idle = recipe.at(self.geometry.pfns.start);
+        let mut idle = recipe.at(self.geometry.pfns.start.number());
         idle[OFFSETS.flags / 8] &= !OFFSETS.head;
         let words = size_of::<RawPage>() as u64 / 8;
         let page = new()?.into_table(|index| idle[(index % words) as usize] as usize);
-        let table =
-            new()?.into_table(|_| query::pageinit_make_read_only_pte(page.pfn() as c_ulong));
+        let table = new()?.into_table(|_| query::pageinit_make_read_only_pte(page.pfn().raw()));
         self.shared_page.populate(SharedPage { page, table });
         Ok(())
     }
@@ -307,7 +306,9 @@ impl Vmemmap {
                 unsafe {
                     match section.peek() {
                         Some(_) => _ = self.hold(pfns.start, |held| held.arm(contents)),
-                        None => contents.write(&mut Run::new(pfn_to_page(pfns.start), pfns)),
+                        None => {
+                            contents.write(&mut Run::new(pfn_to_page(pfns.start), pfns.numbers()))
+                        }
                     }
                 }
             });
@@ -340,7 +341,7 @@ impl Vmemmap {
     /// # Safety
     ///
     /// The caller is in `sparse_remove_section()` for the range's part of that section.
-    pub(crate) unsafe fn remove(&self, pfn: u64) {
+    pub(crate) unsafe fn remove(&self, pfn: Pfn) {
         let Some((pfns, section)) = self.section(pfn) else {
             return;
         };
@@ -359,7 +360,7 @@ impl Vmemmap {
             if last.shows_shared {
                 tables::flush_tlbs();
             }
-            self.count_down((pfns.end - pfns.start) / PFNS_IN_PAGE - last.mapped);
+            self.count_down((pfns.pages()) / PFNS_IN_PAGE - last.mapped);
         }
         if pfns.end == self.geometry.all.end && !self.is_binding() {
             let _sweeping = self.sweeping.lock();

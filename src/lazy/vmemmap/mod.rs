@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     base::AtomicWord,
-    fill::{Filler, Store, Stores},
+    fill::{Filler, Pfn, Pfns, Store, Stores},
     methods::in_kernel::Kernel,
     planted::Planted,
     report::reason::Reason,
@@ -114,7 +114,7 @@ pub(crate) struct Vmemmap {
     /// The address of the PMD entry of the section that was added last.
     latest_pmd: AtomicWord,
     /// The altmap's own pages that the kernel has written, and the migrate type that it was given.
-    altmap_seed: SetOnce<(Range<u64>, MigrateType)>,
+    altmap_seed: SetOnce<(Range<Pfn>, MigrateType)>,
     recipes: SetOnce<Recipes>,
     /// Zeros, if the bind is going to be proved.
     zeros: SetOnce<KBox<Recipe>>,
@@ -134,6 +134,8 @@ fn backing(geometry: &DeviceRange, style: &Style) -> Result<Backing, Reason> {
     const FEWEST_SECTIONS: u64 = 4;
     const FEWEST_SUBSECTIONS: u64 = 8;
     let DeviceRange { all, pfns, .. } = geometry;
+    let is_aligned =
+        |pfns: &Range<Pfn>, pages| pfns.start.is_aligned(pages) && pfns.end.is_aligned(pages);
     let backing = match (geometry.altmap, style.overcommit, geometry.shares_tails) {
         (false, true, _) => Backing::OnDemand,
         (false, false, true) => Backing::Stock,
@@ -148,14 +150,12 @@ fn backing(geometry: &DeviceRange, style: &Style) -> Result<Backing, Reason> {
     {
         return Err(Reason::Unsupported);
     }
-    if (pfns.start | pfns.end) % (1 << geometry.order) != 0
-        || (all.start | all.end) % SUBSECTION_PAGES != 0
-    {
+    if !is_aligned(pfns, 1 << geometry.order) || !is_aligned(all, SUBSECTION_PAGES) {
         return Err(Reason::Unaligned);
     }
     let whole_sections =
-        (all.end / SECTION_PAGES).saturating_sub(all.start.div_ceil(SECTION_PAGES));
-    if pfns.end - pfns.start < FEWEST_SUBSECTIONS * SUBSECTION_PAGES
+        (all.end / SECTION_PAGES).saturating_sub(all.start.align_up(SECTION_PAGES) / SECTION_PAGES);
+    if pfns.pages() < FEWEST_SUBSECTIONS * SUBSECTION_PAGES
         || (backing != Backing::OnDemand && whole_sections < FEWEST_SECTIONS)
     {
         return Err(Reason::Small);
@@ -165,7 +165,7 @@ fn backing(geometry: &DeviceRange, style: &Style) -> Result<Backing, Reason> {
 
 /// The frames and tables of whole sections whose compound pages share their tails.
 fn stock(context: MaySleep<'_>, geometry: &DeviceRange) -> Result<(Stock, u64), Reason> {
-    let pages = geometry.all.end - geometry.all.start;
+    let pages = geometry.all.pages();
     let count = pages / SECTION_PAGES + 2 * (pages >> geometry.order);
     let stock = Stock::new(count as usize)?;
     if !stock.fill(|| Frame::new(context, geometry.node, Effort::Reclaim)) {
@@ -185,7 +185,8 @@ impl Vmemmap {
     ) -> Result<impl PinInit<Self>, Reason> {
         let backing = backing(&geometry, &style)?;
         let users = owner.users(geometry.memory.ok_or(Reason::Unsupported)?);
-        let count = geometry.all.end.div_ceil(SECTION_PAGES) - geometry.all.start / SECTION_PAGES;
+        let count = geometry.all.end.align_up(SECTION_PAGES) / SECTION_PAGES
+            - geometry.all.start / SECTION_PAGES;
         let mut sections = KVVec::with_capacity(count as usize, GFP_KERNEL)?;
         for _ in 0..count {
             (sections.push_within_capacity(Section::default())).map_err(|_| Reason::NoMemory)?;
@@ -339,25 +340,25 @@ impl Vmemmap {
 
     /// The number under which [`Traffic`](crate::lazy::states::traffic::Traffic) knows `pfn`.
     #[inline]
-    pub(crate) fn chunk(&self, pfn: u64) -> u64 {
-        pfn >> self.geometry.order.max(SUBSECTION_PAGES.ilog2())
+    pub(crate) fn chunk(&self, pfn: Pfn) -> u64 {
+        pfn.number() >> self.geometry.order.max(SUBSECTION_PAGES.ilog2())
     }
 
     /// The section that has `pfn`, and the range's PFNs in it.
     #[inline]
-    fn section(&self, pfn: u64) -> Option<(Range<u64>, &Section)> {
-        let (all, first) = (&self.geometry.all, pfn - pfn % SECTION_PAGES);
+    fn section(&self, pfn: Pfn) -> Option<(Range<Pfn>, &Section)> {
+        let all = &self.geometry.all;
         let index = (pfn / SECTION_PAGES).checked_sub(all.start / SECTION_PAGES)?;
-        let pfns = first.max(all.start)..all.end.min(first + SECTION_PAGES);
+        let pfns = pfn.block(SECTION_PAGES).within(all);
         Some((pfns, self.sections.get(index as usize)?))
     }
 
     /// The same for all of them.
-    fn each_section(&self) -> impl Iterator<Item = (Range<u64>, &Section)> {
+    fn each_section(&self) -> impl Iterator<Item = (Range<Pfn>, &Section)> {
         let all = &self.geometry.all;
-        let firsts = (all.start - all.start % SECTION_PAGES..).step_by(SECTION_PAGES as usize);
+        let firsts = (all.start.align_down(SECTION_PAGES)..all.end).every(SECTION_PAGES);
         firsts
-            .map(|first| first.max(all.start)..all.end.min(first + SECTION_PAGES))
+            .map(|first| first.block(SECTION_PAGES).within(all))
             .zip(self.sections.iter())
     }
 
@@ -375,7 +376,7 @@ impl Vmemmap {
 
     /// Runs `work` with interrupts off, while it holds the section of `pfn`. Any context may call it.
     #[inline]
-    fn hold<T>(&self, pfn: u64, work: impl FnOnce(&mut Held<'_>) -> T) -> Result<T, MapError> {
+    fn hold<T>(&self, pfn: Pfn, work: impl FnOnce(&mut Held<'_>) -> T) -> Result<T, MapError> {
         self.hold_with(pfn, Stores::general(self.style.streams_in_faults), work)
     }
 
@@ -383,7 +384,7 @@ impl Vmemmap {
     fn hold_in_task<T>(
         &self,
         context: MaySleep<'_>,
-        pfn: u64,
+        pfn: Pfn,
         work: impl FnOnce(&mut Held<'_>) -> T,
     ) -> Result<T, MapError> {
         let mut result = Err(MapError::Absent);
@@ -401,7 +402,7 @@ impl Vmemmap {
     #[inline]
     fn hold_with<T>(
         &self,
-        pfn: u64,
+        pfn: Pfn,
         stores: Stores<'_>,
         work: impl FnOnce(&mut Held<'_>) -> T,
     ) -> Result<T, MapError> {

@@ -3,7 +3,7 @@
 //! What the `struct page`s of a lazy range hold.
 
 use crate::{
-    fill::{write, Run, Stores},
+    fill::{write, Pfn, Pfns, Run, Stores},
     lazy::{drivers::Users, states::idle::Significant},
     sys::{
         compat,
@@ -17,9 +17,9 @@ use kernel::prelude::*;
 /// The recipes of a range, each with the PFNs that it is for.
 pub(crate) struct Recipes {
     /// For the pages that hold an altmap. Those before them are never initialized.
-    pub(crate) altmap: Option<(Range<u64>, KBox<Recipe>)>,
+    pub(crate) altmap: Option<(Range<Pfn>, KBox<Recipe>)>,
     /// For all later ones.
-    pub(crate) data: (Range<u64>, KBox<Recipe>),
+    pub(crate) data: (Range<Pfn>, KBox<Recipe>),
 }
 
 impl Recipes {
@@ -31,7 +31,7 @@ impl Recipes {
         instead: Option<&Recipe>,
     ) {
         for (pfns, recipe) in Iterator::chain(self.altmap.iter(), [&self.data]) {
-            write::stream_to(run.part(pfns.clone()), instead.unwrap_or(recipe), stores);
+            write::stream_to(run.part(pfns.numbers()), instead.unwrap_or(recipe), stores);
         }
     }
 }

@@ -12,6 +12,7 @@ use super::{
     Vmemmap, KEPT,
 };
 use crate::{
+    fill::Pfn,
     lazy::{drivers::Users, states::traffic::Traffic},
     planted::Planted,
     sys::{
@@ -50,7 +51,7 @@ fn wait_for_users() {
 
 impl Vmemmap {
     /// The parts of sections that have a frame.
-    fn occupied(&self) -> impl Iterator<Item = Range<u64>> + '_ {
+    fn occupied(&self) -> impl Iterator<Item = Range<Pfn>> + '_ {
         let sections = self
             .each_section()
             .filter(|(_, it)| it.peek().is_some_and(|it| it.mapped > 0));
@@ -64,7 +65,7 @@ impl Vmemmap {
     pub(super) fn pages<'a>(
         &'a self,
         pick: impl Fn(HeldFrame<'_>, bool) -> bool + 'a,
-    ) -> impl Iterator<Item = u64> + 'a {
+    ) -> impl Iterator<Item = Pfn> + 'a {
         self.occupied().flat_map(move |pfns| {
             let mut picked = [0u64; TABLE_ENTRIES as usize / 64];
             let _ = self.hold(pfns.start, |held| {
@@ -96,7 +97,7 @@ impl Vmemmap {
     }
 
     /// The stamp of the frame for `pfn`, and whether that is frozen.
-    fn frame_state(&self, pfn: u64) -> Option<(u64, bool)> {
+    fn frame_state(&self, pfn: Pfn) -> Option<(u64, bool)> {
         let found = self.hold(pfn, |held| {
             let frame = held.frames(pfn..pfn + 1).next();
             frame.map(|(_, frame, is_frozen)| (frame.stamp(), is_frozen))
@@ -105,13 +106,13 @@ impl Vmemmap {
     }
 
     /// The stamp of the frame for `pfn`, if it has one and the range is a cache.
-    pub(crate) fn stamp(&self, pfn: u64) -> Option<u64> {
+    pub(crate) fn stamp(&self, pfn: Pfn) -> Option<u64> {
         Some(self.frame_state(pfn).filter(|_| self.is_cache())?.0)
     }
 
     /// Whether the head of the compound page of `pfn` is frozen, if it has another frame than `pfn`.
     /// A compound page keeps its tails for as long as it keeps its head.
-    fn head_is_frozen(&self, pfn: u64) -> Option<bool> {
+    fn head_is_frozen(&self, pfn: Pfn) -> Option<bool> {
         let head = self.units(pfn..pfn + 1).start;
         if head == pfn {
             return None;
@@ -120,11 +121,11 @@ impl Vmemmap {
     }
 
     /// Unmaps the device-dax pages that the frame for `pfn` describes. They fault again.
-    fn unmap_device_dax(&self, _: &Bound, pfn: u64) {
+    fn unmap_device_dax(&self, _: &Bound, pfn: Pfn) {
         let unit = 1 << self.geometry.order;
         let found = self.hold(pfn, |held| {
             let (_, frame, _) = held.frames(pfn..pfn + 1).next()?;
-            let mut heads = (pfn.next_multiple_of(unit) - pfn..PFNS_IN_PAGE).step_by(unit as usize);
+            let mut heads = (pfn.align_up(unit) - pfn..PFNS_IN_PAGE).step_by(unit as usize);
             let head = heads.find(|&head| frame.word(head, OFFSETS.mapping / 8) != 0)?;
             let index = frame.word(head, INDEX as usize / 8).saturating_sub(head);
             Some((
@@ -212,7 +213,7 @@ impl Vmemmap {
             empty.filter_map(|(pfns, _)| self.hold(pfns.start, |held| held.unlink_table()).ok()?);
         let mut freed = 0;
         loop {
-            let batch: [Option<u64>; 32] = core::array::from_fn(|_| tables.next());
+            let batch: [Option<Pfn>; 32] = core::array::from_fn(|_| tables.next());
             if batch[0].is_none() {
                 return freed;
             }

@@ -4,6 +4,7 @@
 
 use super::{held::Source, marks::Marks, Backing, Vmemmap, CACHE};
 use crate::{
+    fill::{Pfn, Pfns},
     lazy::states::section::MapError,
     sys::{
         context::MaySleep,
@@ -29,7 +30,7 @@ impl Vmemmap {
     #[inline]
     fn map(
         &self,
-        pfns: &mut Range<u64>,
+        pfns: &mut Range<Pfn>,
         stamp: u64,
         spares: &mut Spares<'_>,
     ) -> Result<(), MapError> {
@@ -43,7 +44,7 @@ impl Vmemmap {
             self.stock.take().or_else(counted)
         };
         let order = self.geometry.order;
-        let tails = (pfns.start >> order << order) + PFNS_IN_PAGE;
+        let tails = pfns.start.align_down(1 << order) + PFNS_IN_PAGE;
         let aliases = tails + PFNS_IN_PAGE;
         if !self.geometry.shares_tails || pfns.end <= aliases {
             return self.hold(pfns.start, |held| {
@@ -80,13 +81,11 @@ impl Vmemmap {
     #[inline]
     pub(crate) fn touch(
         &self,
-        pfns: Range<u64>,
+        pfns: Range<Pfn>,
         stamp: u64,
         spares: &mut Spares<'_>,
     ) -> Result<(), MapError> {
-        let end = pfns
-            .end
-            .min((pfns.start + 1).next_multiple_of(SUBSECTION_PAGES));
+        let end = pfns.end.min(pfns.start.block(SUBSECTION_PAGES).end);
         self.map(&mut (pfns.start..end), stamp, spares)
     }
 
@@ -97,7 +96,7 @@ impl Vmemmap {
     /// `pfns` lie in one subsection of the range, which is overcommitted. The caller is in a read-side
     /// critical section of RCU, and holds `dax_read_lock()` for a live device.
     #[inline]
-    pub(crate) unsafe fn restamp(&self, pfns: Range<u64>, stamp: u64) -> bool {
+    pub(crate) unsafe fn restamp(&self, pfns: Range<Pfn>, stamp: u64) -> bool {
         if self
             .section(pfns.start)
             .is_none_or(|(_, section)| section.peek().is_none())
@@ -106,9 +105,7 @@ impl Vmemmap {
         }
         // SAFETY: The unbind waits for the device's lock before it removes a section.
         let first = unsafe { shim::pageinit_mapped_pte(pfn_to_page(pfns.start) as c_ulong) };
-        let count = pfns
-            .end
-            .div_ceil(PFNS_IN_PAGE)
+        let count = (pfns.end.align_up(PFNS_IN_PAGE) / PFNS_IN_PAGE)
             .wrapping_sub(pfns.start / PFNS_IN_PAGE);
         let cgroup = query::pageinit_memory_cgroup();
         !first.is_null()
@@ -128,9 +125,9 @@ impl Vmemmap {
 
     /// `pfns`, widened to whole compound pages.
     #[inline]
-    pub(crate) fn units(&self, pfns: Range<u64>) -> Range<u64> {
+    pub(crate) fn units(&self, pfns: Range<Pfn>) -> Range<Pfn> {
         let unit = 1 << self.geometry.order;
-        pfns.start & !(unit - 1)..(pfns.end + (unit - 1)) & !(unit - 1)
+        pfns.start.align_down(unit)..pfns.end.align_up(unit)
     }
 
     /// Maps the `struct page`s of `pfns`, for a task. `allocate` may sleep. Returns `false` if it
@@ -138,7 +135,7 @@ impl Vmemmap {
     pub(crate) fn populate(
         &self,
         context: MaySleep<'_>,
-        pfns: Range<u64>,
+        pfns: Range<Pfn>,
         stamp: u64,
         allocate: &mut dyn FnMut() -> Option<Frame>,
     ) -> bool {
@@ -150,9 +147,9 @@ impl Vmemmap {
         while pfn < end {
             if self.backing == Backing::Huge {
                 self.populate_huge(context, pfn);
-                pfn = (pfn + 1).next_multiple_of(SECTION_PAGES);
+                pfn = pfn.block(SECTION_PAGES).end;
             } else {
-                let mut part = pfn..end.min((pfn + 1).next_multiple_of(SUBSECTION_PAGES));
+                let mut part = pfn..end.min(pfn.block(SUBSECTION_PAGES).end);
                 match self.map(&mut part, stamp, &mut spares) {
                     Err(MapError::NoMemory) => {
                         let Some(frame) = allocate() else {
@@ -171,7 +168,7 @@ impl Vmemmap {
         true
     }
 
-    fn populate_huge(&self, context: MaySleep<'_>, pfn: u64) {
+    fn populate_huge(&self, context: MaySleep<'_>, pfn: Pfn) {
         let state = self.section(pfn).and_then(|(_, section)| section.peek());
         if state.is_none_or(|state| state.mapped > 0) {
             return;
@@ -186,12 +183,12 @@ impl Vmemmap {
 
     /// Lets the `struct page` of `pfn` be read without any memory, in any context.
     /// Returns whether it can be.
-    pub(crate) fn map_shared(&self, pfn: u64) -> bool {
+    pub(crate) fn map_shared(&self, pfn: Pfn) -> bool {
         self.hold(pfn, |held| held.map_shared(pfn)) == Ok(true)
     }
 
     /// Unmaps the shared page in the section of `pfn`, for a task.
-    fn unmap_shared(&self, pfn: u64) {
+    fn unmap_shared(&self, pfn: Pfn) {
         let cleared = self.hold(pfn, |held| {
             held.unmap_shared();
             held.state()
@@ -223,17 +220,17 @@ impl Vmemmap {
     }
 
     /// The first PFN from `from` on whose `struct page` is not mapped.
-    pub(crate) fn first_unwritten(&self, from: u64) -> Option<u64> {
+    pub(crate) fn first_unwritten(&self, from: Pfn) -> Option<Pfn> {
         let mut sections = self.each_section().filter(|(pfns, _)| pfns.end > from);
         sections.find_map(|(pfns, section)| {
-            if section.peek()?.mapped * PFNS_IN_PAGE == pfns.end - pfns.start {
+            if section.peek()?.mapped * PFNS_IN_PAGE == pfns.pages() {
                 return None;
             }
-            let first = pfns.start.max(from - from % PFNS_IN_PAGE);
+            let first = pfns.start.max(from.align_down(PFNS_IN_PAGE));
             let gap = self.hold(first, |held| {
                 let mapped = held
                     .frames(first..pfns.end)
-                    .zip((first..).step_by(PFNS_IN_PAGE as usize));
+                    .zip((first..pfns.end).every(PFNS_IN_PAGE));
                 first
                     + mapped.take_while(|((pfn, ..), next)| pfn == next).count() as u64
                         * PFNS_IN_PAGE

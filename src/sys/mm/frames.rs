@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     base::AtomicWord,
-    fill::store,
+    fill::{store, Pfn},
     sys::{
         constants::{ALLOCATE_OR_FAIL, ALLOCATE_OR_KILL, ALLOCATE_WITHOUT_IO},
         context::MaySleep,
@@ -47,7 +47,7 @@ impl Effort {
 ///
 /// We hold one to the page of this number, which came from the allocator. If it is the last, no
 /// TLB knows the page as part of the vmemmap.
-pub(crate) struct Reference(u64);
+pub(crate) struct Reference(Pfn);
 
 /// A new page of RAM, with any contents.
 ///
@@ -56,7 +56,7 @@ pub(crate) struct Reference(u64);
 /// Nobody else has the page.
 pub(crate) struct Frame(Reference);
 
-fn allocated(page: *mut bindings::page) -> Option<u64> {
+fn allocated(page: *mut bindings::page) -> Option<Pfn> {
     if page.is_null() {
         return None;
     }
@@ -64,7 +64,7 @@ fn allocated(page: *mut bindings::page) -> Option<u64> {
 }
 
 /// Allocates the huge page of a section, for the kernel's teardown to free.
-pub(crate) fn huge(_: MaySleep<'_>, node: Node) -> Option<u64> {
+pub(crate) fn huge(_: MaySleep<'_>, node: Node) -> Option<Pfn> {
     allocated(query::pageinit_alloc_pages(
         node.raw(),
         ALLOCATE_OR_FAIL as u32,
@@ -88,7 +88,7 @@ impl Frame {
 
     /// Has `write` fill it, and orders that before whatever maps it.
     pub(crate) fn fill<T: FromBytes>(self, write: impl FnOnce(&mut [T])) -> Reference {
-        let first = query::pageinit_pfn_to_virt(self.0 .0 as c_ulong).cast();
+        let first = query::pageinit_pfn_to_virt(self.0 .0.raw()).cast();
         // SAFETY: The page is ours alone, and any bytes are a `T`.
         write(unsafe { slice::from_raw_parts_mut(first, PAGE_SIZE as usize / size_of::<T>()) });
         store::fence();
@@ -109,16 +109,16 @@ impl Reference {
     /// # Safety
     ///
     /// The caller gives up a reference to the page. If that is the last, no TLB knows the page.
-    pub(crate) unsafe fn from_pfn(pfn: u64) -> Self {
+    pub(crate) unsafe fn from_pfn(pfn: Pfn) -> Self {
         Self(pfn)
     }
 
-    pub(crate) fn pfn(&self) -> u64 {
+    pub(crate) fn pfn(&self) -> Pfn {
         self.0
     }
 
     /// Hands it to a page table.
-    pub(crate) fn into_pfn(self) -> u64 {
+    pub(crate) fn into_pfn(self) -> Pfn {
         ManuallyDrop::new(self).0
     }
 
@@ -174,7 +174,10 @@ impl Stock {
         let (before, after) = self.slots.split_at(turn);
         Iterator::chain(after.iter(), before).find_map(|slot| match slot.load() {
             0 => None,
-            pfn => slot.cmpxchg(pfn, 0).ok().map(Reference).map(Frame),
+            pfn => slot
+                .cmpxchg(pfn, 0)
+                .ok()
+                .map(|pfn| Frame(Reference(Pfn::new(pfn)))),
         })
     }
 
@@ -184,7 +187,7 @@ impl Stock {
             let Some(frame) = allocate() else {
                 return false;
             };
-            if slot.cmpxchg(0, frame.0.pfn()).is_ok() {
+            if slot.cmpxchg(0, frame.0.pfn().number()).is_ok() {
                 // INVARIANT: The slot takes it over.
                 frame.0.into_pfn();
             }

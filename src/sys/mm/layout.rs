@@ -6,7 +6,7 @@ use crate::{
     fill::{
         offsets::{Bits, Folio},
         span::LEAD,
-        PageOffsets,
+        PageOffsets, Pfn,
     },
     request::geometry::SUBSECTION,
     sys::{constants as c, query},
@@ -108,11 +108,12 @@ pub(crate) const OFFSETS: PageOffsets = PageOffsets {
 };
 
 /// Where the `struct page` of `pfn` is, or would be.
-pub(crate) fn pfn_to_page(pfn: u64) -> *mut RawPage {
-    query::pageinit_pfn_to_page(pfn as c_ulong).cast()
+pub(crate) fn pfn_to_page(pfn: Pfn) -> *mut RawPage {
+    query::pageinit_pfn_to_page(pfn.raw()).cast()
 }
 
 /// The PFN whose `struct page` lies at `address`. For any other address it is no valid PFN.
-pub(crate) fn page_to_pfn(address: usize) -> u64 {
-    (address as u64).wrapping_sub(pfn_to_page(0) as u64) / STRUCT_PAGE_SIZE
+pub(crate) fn page_to_pfn(address: usize) -> Pfn {
+    let first = pfn_to_page(Pfn::new(0)) as usize;
+    Pfn::from_raw(address.wrapping_sub(first) / size_of::<RawPage>())
 }

@@ -6,9 +6,12 @@
 //! range may be changing, so such a word is updated by compare-and-exchange.
 
 use super::layout::{BLOCK_PAGES, SECTION_PAGES};
-use crate::sys::{
-    constants::{BLOCK_BITS, BLOCK_TYPE_MASK},
-    machine, shim,
+use crate::{
+    fill::{Pfn, Pfns},
+    sys::{
+        constants::{BLOCK_BITS, BLOCK_TYPE_MASK},
+        machine, shim,
+    },
 };
 use core::{marker::PhantomData, ops::Range};
 use kernel::{
@@ -36,7 +39,8 @@ impl Pageblocks<'_> {
     /// # Safety
     ///
     /// The sections of `pfns` stay present, and `pfns` the caller's, while the result exists.
-    pub(crate) unsafe fn new(pfns: Range<u64>) -> Self {
+    pub(crate) unsafe fn new(pfns: Range<Pfn>) -> Self {
+        let pfns = pfns.numbers();
         Self {
             blocks: pfns.start.div_ceil(BLOCK_PAGES)..pfns.end.div_ceil(BLOCK_PAGES),
             present: PhantomData,

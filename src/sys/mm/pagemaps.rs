@@ -9,6 +9,7 @@ use super::{
     present::Present,
 };
 use crate::{
+    fill::Pfn,
     request::geometry::Map,
     sys::{
         compat,
@@ -30,9 +31,9 @@ pub(crate) struct DeviceRange {
     /// The pagemap's type, if the module knows it.
     pub(crate) memory: Option<MemoryType>,
     /// All of its PFNs.
-    pub(crate) all: Range<u64>,
+    pub(crate) all: Range<Pfn>,
     /// Those after the altmap. It may be empty.
-    pub(crate) pfns: Range<u64>,
+    pub(crate) pfns: Range<Pfn>,
     /// The order of their pages.
     pub(crate) order: u32,
     /// Whether the range holds its own `struct page`s.
@@ -69,7 +70,7 @@ impl<'a> Pgmap<'a> {
     }
 
     /// The PFNs of its ranges. During its bind, those are only the ones that are done.
-    pub(crate) fn ranges(self) -> impl Iterator<Item = Range<u64>> + 'a {
+    pub(crate) fn ranges(self) -> impl Iterator<Item = Range<Pfn>> + 'a {
         let raw = self.raw();
         // SAFETY: It is live.
         let (first, count) = unsafe {
@@ -81,12 +82,12 @@ impl<'a> Pgmap<'a> {
         (0..count as usize).map(move |index| {
             // SAFETY: It ends in that many ranges.
             let range = unsafe { *first.cast::<bindings::range>().add(index) };
-            range.start / PAGE_SIZE..(range.end + 1) / PAGE_SIZE
+            Pfn::new(range.start / PAGE_SIZE)..Pfn::new((range.end + 1) / PAGE_SIZE)
         })
     }
 
     /// The geometry of the range `all`.
-    pub(crate) fn geometry(self, all: Range<u64>, node: Node) -> DeviceRange {
+    pub(crate) fn geometry(self, all: Range<Pfn>, node: Node) -> DeviceRange {
         let raw = self.raw();
         // SAFETY: It is live, and none of this changes once the driver has set it.
         let (memory, order, flags, data) = unsafe {
@@ -95,7 +96,7 @@ impl<'a> Pgmap<'a> {
         };
         let altmap = flags & bindings::PGMAP_ALTMAP_VALID != 0;
         let data = if altmap {
-            (data as u64).clamp(all.start, all.end)
+            Pfn::from_raw(data).clamp(all.start, all.end)
         } else {
             all.start
         };
@@ -170,8 +171,8 @@ pub(crate) struct Bound(LivePgmap<'static>);
 
 impl Bound {
     /// The pagemap that has `pfn`, unless there is none or it is being unbound.
-    pub(crate) fn at(pfn: u64) -> Option<Self> {
-        query::get_dev_pagemap(pfn as c_ulong).map(Self)
+    pub(crate) fn at(pfn: Pfn) -> Option<Self> {
+        query::get_dev_pagemap(pfn.raw()).map(Self)
     }
 
     pub(crate) fn pgmap(&self) -> Pgmap<'_> {
@@ -223,7 +224,7 @@ pub(crate) struct BoundRange {
 
 impl BoundRange {
     /// The one that has `pfn`.
-    fn at(pfn: u64, node: Node) -> Option<Self> {
+    fn at(pfn: Pfn, node: Node) -> Option<Self> {
         let bound = Bound::at(pfn)?;
         let all = bound.pgmap().ranges().find(|it| it.contains(&pfn))?;
         Some(Self {
@@ -256,7 +257,7 @@ impl BoundRange {
 }
 
 /// Whether `pfn` is device memory that is bound.
-pub(crate) fn is_bound(pfn: u64) -> bool {
+pub(crate) fn is_bound(pfn: Pfn) -> bool {
     Bound::at(pfn).is_some()
 }
 
@@ -265,12 +266,12 @@ pub(crate) fn each_bound(mut visit: impl FnMut(BoundRange)) -> Result<(), AllocE
     // The spans of several nodes' zones may overlap.
     let mut seen = KVec::new();
     for zone in topology::zones(ZONE_DEVICE) {
-        let mut pfn = query::zone_start(zone) as u64;
-        let end = query::zone_end(zone) as u64;
+        let mut pfn = Pfn::from_raw(query::zone_start(zone));
+        let end = Pfn::from_raw(query::zone_end(zone));
         while pfn < end {
-            let step = if !query::pageinit_has_section_root(pfn as c_ulong) {
+            let step = if !query::pageinit_has_section_root(pfn.raw()) {
                 ROOT_PAGES
-            } else if !query::pageinit_valid_section(pfn as c_ulong) {
+            } else if !query::pageinit_valid_section(pfn.raw()) {
                 SECTION_PAGES
             } else if let Some(mut range) = BoundRange::at(pfn, Node::ANY) {
                 pfn = range.geometry.all.end - 1;
@@ -284,7 +285,7 @@ pub(crate) fn each_bound(mut visit: impl FnMut(BoundRange)) -> Result<(), AllocE
             } else {
                 SUBSECTION_PAGES
             };
-            pfn = (pfn + 1).next_multiple_of(step);
+            pfn = pfn.block(step).end;
             machine::cond_resched();
         }
     }

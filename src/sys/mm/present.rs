@@ -7,7 +7,7 @@ use super::{
     tables::{self, references, vmemmap_address},
 };
 use crate::{
-    fill::{offsets::Bits, span::Shape},
+    fill::{offsets::Bits, span::Shape, Pfn},
     sys::{live::types::LiveZone, query},
 };
 use core::{marker::PhantomData, ops::Range};
@@ -19,41 +19,41 @@ use kernel::sync::rcu;
 ///
 /// Their sections stay for `'a`. Each `struct page` is mapped, or a fault maps it.
 #[derive(Clone)]
-pub(crate) struct Present<'a>(Range<u64>, PhantomData<&'a ()>);
+pub(crate) struct Present<'a>(Range<Pfn>, PhantomData<&'a ()>);
 
 /// How one page of the vmemmap was mapped a moment ago. The numbers are frames.
 pub(crate) struct Found {
-    pub(crate) pfn: u64,
+    pub(crate) pfn: Pfn,
     pub(crate) writable: bool,
     /// Whether a PMD entry maps it.
     pub(crate) is_huge: bool,
     #[cfg(pageinit_bench)]
-    pub(crate) pmd_table: u64,
+    pub(crate) pmd_table: Pfn,
     #[cfg(pageinit_bench)]
-    pub(crate) pte_table: Option<u64>,
+    pub(crate) pte_table: Option<Pfn>,
 }
 
 impl Present<'_> {
     /// # Safety
     ///
     /// The invariants hold for `pfns`.
-    pub(crate) unsafe fn new(pfns: Range<u64>) -> Self {
+    pub(crate) unsafe fn new(pfns: Range<Pfn>) -> Self {
         Self(pfns, PhantomData)
     }
 
     #[cfg(pageinit_bench)]
-    pub(crate) fn pfns(&self) -> Range<u64> {
+    pub(crate) fn pfns(&self) -> Range<Pfn> {
         self.0.clone()
     }
 
     /// The `struct page` of `pfn`, if that is one of them. It may be changing.
-    pub(crate) fn read(&self, pfn: u64) -> Option<RawPage> {
+    pub(crate) fn read(&self, pfn: Pfn) -> Option<RawPage> {
         // SAFETY: By the invariants.
         (self.0.contains(&pfn)).then(|| unsafe { pfn_to_page(pfn).read_volatile() })
     }
 
     /// The zone that the `struct page` of `pfn` names.
-    pub(crate) fn zone(&self, pfn: u64) -> Option<LiveZone<'static>> {
+    pub(crate) fn zone(&self, pfn: Pfn) -> Option<LiveZone<'static>> {
         let flags = self.read(pfn)?[OFFSETS.flags / 8];
         let field = |bits: Bits| ((flags >> bits.shift) & bits.mask) as u32;
         query::node_zone(field(OFFSETS.node), field(OFFSETS.zone))
@@ -84,7 +84,7 @@ impl Present<'_> {
     ///
     /// The tables are asked rather than the kernel's rules repeated, so that another
     /// way of sharing gives `None` instead of wrong writes.
-    pub(crate) fn shape(&self, pfn: u64, order: u32) -> Option<Shape> {
+    pub(crate) fn shape(&self, pfn: Pfn, order: u32) -> Option<Shape> {
         let pages = (STRUCT_PAGE_SIZE << order) / PAGE_SIZE;
         if pages < 2 || !STRUCT_PAGE_SIZE.is_power_of_two() {
             return Some(Shape::whole(order));

@@ -4,6 +4,7 @@
 
 use super::layout::{pfn_to_page, PAGE_SIZE, TABLE_ENTRIES};
 use crate::{
+    fill::Pfn,
     lazy::states::section::Entry,
     sys::{constants::ENTRY_IS_VALID, query, shim},
 };
@@ -15,7 +16,7 @@ use kernel::prelude::*;
 pub(crate) const VACANT: usize = 1 << 9;
 
 /// The address of the `struct page` of `pfn`.
-pub(crate) fn vmemmap_address(pfn: u64) -> u64 {
+pub(crate) fn vmemmap_address(pfn: Pfn) -> u64 {
     pfn_to_page(pfn) as u64
 }
 
@@ -34,9 +35,9 @@ impl Word {
     }
 
     #[cfg(pageinit_bench)]
-    fn table(self) -> u64 {
+    fn table(self) -> Pfn {
         // SAFETY: Tables lie in the linear mapping.
-        unsafe { shim::pageinit_virt_to_pfn(self.0.as_ptr().cast()) as u64 }
+        Pfn::from_raw(unsafe { shim::pageinit_virt_to_pfn(self.0.as_ptr().cast()) })
     }
 }
 
@@ -52,9 +53,9 @@ pub(crate) enum Mapping {
     /// Nothing.
     Vacant,
     /// A huge page that the CPU cannot see. The kernel's teardown frees it as any other.
-    Reserved(u64),
-    Huge(u64),
-    Table(u64),
+    Reserved(Pfn),
+    Huge(Pfn),
+    Table(Pfn),
 }
 
 /// A PMD entry.
@@ -86,7 +87,7 @@ impl Pmd {
     ///
     /// `address` is in the vmemmap, and the caller holds the hotplug lock while the result is
     /// used. `table` gives up a zeroed page, which the kernel's teardown frees.
-    pub(crate) unsafe fn make(address: u64, table: impl FnOnce() -> Option<u64>) -> Option<Self> {
+    pub(crate) unsafe fn make(address: u64, table: impl FnOnce() -> Option<Pfn>) -> Option<Self> {
         // SAFETY: The hotplug lock is held.
         let (pud, pmd) = unsafe {
             (
@@ -98,7 +99,7 @@ impl Pmd {
         if pmd.is_some() || pud.is_null() || cfg!(CONFIG_PGTABLE_LEVELS = "3") {
             return pmd;
         }
-        let table = table()? as c_ulong;
+        let table = table()?.raw();
         // SAFETY: The entry is empty, since the vmemmap has no huge PUDs, and the lock is held.
         unsafe {
             shim::pageinit_set_pud_table(pud, table);
@@ -130,11 +131,11 @@ impl Pmd {
         if entry == 0 {
             return Mapping::None;
         }
-        let first = || query::pageinit_pmd_pfn(entry) as u64;
+        let first = || Pfn::from_raw(query::pageinit_pmd_pfn(entry));
         match (is_valid(entry), query::pageinit_pmd_leaf(entry)) {
             (true, true) => Mapping::Huge(first()),
             // On arm64, `pmd_pfn()` rounds down to a huge page.
-            (true, false) => Mapping::Table(query::pageinit_pte_pfn(entry) as u64),
+            (true, false) => Mapping::Table(Pfn::from_raw(query::pageinit_pte_pfn(entry))),
             (false, true) => Mapping::Reserved(first()),
             (false, false) => Mapping::Vacant,
         }
@@ -146,13 +147,13 @@ impl Pmd {
     /// was valid, the caller frees nothing that it led to before every TLB has been flushed.
     #[inline]
     pub(crate) unsafe fn set(self, mapping: Mapping) {
-        let huge = |frame| query::pageinit_make_huge_pmd(frame as c_ulong);
+        let huge = |frame: Pfn| query::pageinit_make_huge_pmd(frame.raw());
         let entry = match mapping {
             Mapping::None => 0,
             Mapping::Vacant => VACANT,
             Mapping::Reserved(frame) => query::pageinit_make_invalid_pmd(huge(frame)),
             Mapping::Huge(frame) => huge(frame),
-            Mapping::Table(frame) => query::pageinit_make_table_pmd(frame as c_ulong),
+            Mapping::Table(frame) => query::pageinit_make_table_pmd(frame.raw()),
         };
         let write = if is_valid(self.0.read()) {
             shim::pageinit_replace_pmd
@@ -169,14 +170,14 @@ impl Pmd {
         let Mapping::Table(table) = self.get() else {
             return None;
         };
-        let first = query::pageinit_pfn_to_virt(table as c_ulong);
+        let first = query::pageinit_pfn_to_virt(table.raw());
         // INVARIANT: Whoever made this entry has vouched for its PTEs.
         Some(Ptes(Word(NonNull::new(first.cast())?)))
     }
 
     /// The frame that holds it.
     #[cfg(pageinit_bench)]
-    pub(crate) fn table(self) -> u64 {
+    pub(crate) fn table(self) -> Pfn {
         self.0.table()
     }
 }
@@ -208,7 +209,7 @@ impl Pte {
         if entry & !VACANT == 0 || !(is_valid(entry) || query::pageinit_pte_present(entry)) {
             return Entry::Vacant;
         }
-        let frame = query::pageinit_pte_pfn(entry) as u64;
+        let frame = Pfn::from_raw(query::pageinit_pte_pfn(entry));
         if !is_valid(entry) {
             Entry::Frozen(frame)
         } else if query::pageinit_pte_write(entry) {
@@ -231,7 +232,7 @@ impl Pte {
 
     /// The frame that holds it.
     #[cfg(pageinit_bench)]
-    pub(crate) fn table(self) -> u64 {
+    pub(crate) fn table(self) -> Pfn {
         self.0.table()
     }
 }
@@ -241,9 +242,9 @@ impl Pte {
 pub(crate) fn encode(entry: Entry) -> usize {
     match entry {
         Entry::Vacant => VACANT,
-        Entry::Shared(frame) => query::pageinit_make_read_only_pte(frame as c_ulong),
-        Entry::Mapped(frame) => query::pageinit_make_pte(frame as c_ulong),
-        Entry::Frozen(frame) => query::pageinit_make_frozen_pte(frame as c_ulong),
+        Entry::Shared(frame) => query::pageinit_make_read_only_pte(frame.raw()),
+        Entry::Mapped(frame) => query::pageinit_make_pte(frame.raw()),
+        Entry::Frozen(frame) => query::pageinit_make_frozen_pte(frame.raw()),
     }
 }
 
@@ -274,7 +275,7 @@ pub(crate) struct Path {
     pub(crate) pmd: Pmd,
     /// `None` under a huge PMD.
     pub(crate) pte: Option<Pte>,
-    pub(crate) pfn: u64,
+    pub(crate) pfn: Pfn,
     pub(crate) writable: bool,
 }
 
@@ -305,6 +306,6 @@ pub(crate) unsafe fn walk(address: u64) -> Option<Path> {
 }
 
 /// The references to a page that came from the page allocator, or 0 for any other.
-pub(crate) fn references(pfn: u64) -> u64 {
-    query::pageinit_plain_page_count(pfn as c_ulong) as u64
+pub(crate) fn references(pfn: Pfn) -> u64 {
+    query::pageinit_plain_page_count(pfn.raw()) as u64
 }

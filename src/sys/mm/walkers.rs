@@ -4,6 +4,7 @@
 
 use super::layout::pfn_to_page;
 use crate::{
+    fill::Pfn,
     report::reason::Reason,
     sys::{
         compat::InvalidateSva,
@@ -56,7 +57,7 @@ impl Walkers {
         }
         if let Some(invalidate) = self.invalidate_sva {
             // SAFETY: It takes any range. One without an end drops all that is cached.
-            unsafe { invalidate.call((pfn_to_page(0) as c_ulong, c_ulong::MAX)) };
+            unsafe { invalidate.call((pfn_to_page(Pfn::new(0)) as c_ulong, c_ulong::MAX)) };
         }
     }
 }

@@ -10,6 +10,9 @@ use loom::sync::atomic::{AtomicU64, Ordering};
 use loom::sync::{Arc, Mutex};
 use loom::thread;
 
+use fill::Pfn;
+use pageinit_memmap::fill;
+
 mod base {
     use super::{AtomicU64, Ordering};
 
@@ -47,7 +50,8 @@ impl lazy::Cpu for Cpu {
     }
 }
 
-const SHARED: u64 = 3;
+const FIRST: Pfn = Pfn::new(0);
+const SHARED: Pfn = Pfn::new(3);
 
 #[derive(Default)]
 struct World {
@@ -65,32 +69,32 @@ impl Slot for World {
         let word = self.entry.load(Ordering::Acquire);
         [
             Entry::Vacant,
-            Entry::Shared(word / 4),
-            Entry::Mapped(word / 4),
-            Entry::Frozen(word / 4),
+            Entry::Shared(Pfn::new(word / 4)),
+            Entry::Mapped(Pfn::new(word / 4)),
+            Entry::Frozen(Pfn::new(word / 4)),
         ][word as usize % 4]
     }
 
     fn set(&self, entry: Entry) {
         let word = match entry {
             Entry::Vacant => 0,
-            Entry::Shared(frame) => frame * 4 + 1,
-            Entry::Mapped(frame) => frame * 4 + 2,
-            Entry::Frozen(frame) => frame * 4 + 3,
+            Entry::Shared(frame) => frame.number() * 4 + 1,
+            Entry::Mapped(frame) => frame.number() * 4 + 2,
+            Entry::Frozen(frame) => frame.number() * 4 + 3,
         };
         self.entry.store(word, Ordering::Release);
     }
 }
 
 impl World {
-    fn swap(&self, frame: u64, bytes: Bytes) -> Bytes {
+    fn swap(&self, frame: Pfn, bytes: Bytes) -> Bytes {
         // SAFETY: loom checks that the access is exclusive.
-        self.frames[frame as usize].with_mut(|it| unsafe { it.replace(bytes) })
+        self.frames[frame.raw()].with_mut(|it| unsafe { it.replace(bytes) })
     }
 
-    fn read(&self, frame: u64) -> Bytes {
+    fn read(&self, frame: Pfn) -> Bytes {
         // SAFETY: loom checks that no write races with it.
-        self.frames[frame as usize].with(|it| unsafe { *it })
+        self.frames[frame.raw()].with(|it| unsafe { *it })
     }
 
     /// What the page holds in the end, unless it has no frame.
@@ -102,7 +106,7 @@ impl World {
         }
     }
 
-    fn map(&self, cpu: u32, has_memory: bool) -> Result<u64, MapError> {
+    fn map(&self, cpu: u32, has_memory: bool) -> Result<Pfn, MapError> {
         self.section.hold(&Cpu(cpu), |state| {
             let bytes = if state.is_armed {
                 Bytes::Recipe
@@ -110,7 +114,8 @@ impl World {
                 Bytes::Blank
             };
             state.map(self, || {
-                let frame = has_memory.then(|| self.allocated.fetch_add(1, Ordering::Relaxed))?;
+                let frame =
+                    has_memory.then(|| Pfn::new(self.allocated.fetch_add(1, Ordering::Relaxed)))?;
                 assert_eq!(self.swap(frame, bytes), Bytes::Free);
                 Some(frame)
             })
@@ -262,8 +267,8 @@ fn both_of_two_faults_find_the_same_frame() {
     let same = |world: &World| assert_eq!(world.allocated.load(Ordering::Relaxed), 1);
     model(
         armed,
-        |it| assert_eq!(it.map(0, true), Ok(0)),
-        |it| assert_eq!(it.map(1, true), Ok(0)),
+        |it| assert_eq!(it.map(0, true), Ok(FIRST)),
+        |it| assert_eq!(it.map(1, true), Ok(FIRST)),
         same,
     );
 }
@@ -308,7 +313,7 @@ fn an_idle_page_is_freed() {
         cached,
         |it| it.sweep(true, true),
         |_| (),
-        |it| assert_eq!((it.contents(), it.read(0)), (None, Bytes::Free)),
+        |it| assert_eq!((it.contents(), it.read(FIRST)), (None, Bytes::Free)),
     );
 }
 
@@ -369,7 +374,7 @@ fn no_tlb_keeps_the_shared_page_beside_a_private_one() {
 fn a_gate_is_never_closed_with_a_fault_inside() {
     let inside = |world: &World, came_in: bool, leave: fn(&traffic::Gate)| {
         if came_in {
-            world.swap(0, Bytes::Used);
+            world.swap(FIRST, Bytes::Used);
             leave(&world.gate);
         }
     };

@@ -133,6 +133,9 @@ impl Bind {
         ] {
             *sum.get_or_insert(0) += range.number(key)?;
         }
+        // A `finish` that does not fit only leaves the range lazy.
+        let harmless = range.number("refused_finishes")?;
+        self.refused = self.refused.map(|all| all.saturating_sub(harmless));
         Ok(())
     }
 

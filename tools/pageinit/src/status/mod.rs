@@ -136,7 +136,8 @@ impl Evidence {
             let device = record.text("device");
             // A bind that is refused leaves no line in `lazy`.
             let is_only_here = self.source == Source::Log || line.ends_with("its bind");
-            if line.starts_with("lazy: refused") && is_only_here {
+            let is_harmless = line.ends_with("finishing it");
+            if line.starts_with("lazy: refused") && is_only_here && !is_harmless {
                 *counts.entry(device).or_default() += 1;
             } else if line.starts_with("bind: ") || line.starts_with("lazy: finished") {
                 counts.remove(&device);

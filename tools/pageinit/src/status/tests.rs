@@ -12,7 +12,7 @@ const BINDS: &str = "\
     pfn=0x9000 pages=500 ran=lazy ns=2 threads=1 verify=skipped device=dax1.0 proof=this seed_pages=0 seed_ns=0 time=1
     dropped=3";
 const LAZY: &str = "pfn=0xff0 pages=916 written=116 faults=3 ram_bytes=8192 device=pfn0.0 \
-    peak_bytes=12288 reclaimed_bytes=4096 refused=0";
+    peak_bytes=12288 reclaimed_bytes=4096 refused=0 refused_finishes=0";
 
 fn files(binds: &str, lazy: &str) -> Evidence {
     Evidence {
@@ -167,6 +167,8 @@ fn a_refusal_is_a_problem_until_it_is_resolved() {
     };
     let refused = LAZY.replace("refused=0", "refused=1");
     assert!(!is_healthy(1, &refused, OF_WRITE));
+    let not_finished = refused.replace("finishes=0", "finishes=1");
+    assert!(is_healthy(1, &not_finished, ""));
     assert!(is_healthy(1, "", OF_WRITE), "finished or unbound since");
     assert!(is_healthy(1, LAZY, OF_WRITE), "bound again since");
     assert!(!is_healthy(1, "", &format!("{BOUND}\n{OF_BIND}")));

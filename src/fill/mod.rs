@@ -20,6 +20,7 @@ pub mod span;
 pub mod store;
 mod stream;
 mod template;
+pub mod time;
 pub mod verify;
 pub mod write;
 
@@ -32,4 +33,5 @@ pub use self::{
     runtime::{Runtime, Stopped},
     span::Span,
     store::{Filler, Store, Stores},
+    time::{Delta, Instant},
 };

@@ -16,7 +16,7 @@ use crate::{
     methods::{auto_cache::AutoCache, workers::WorkerPool},
     report::reason::Reason,
     request::setting::{HookRequest, Replacement, Setting},
-    sys::{machine, mm::owner::Owner},
+    sys::{machine, mm::owner::Owner, time},
 };
 use kernel::{
     new_mutex,
@@ -205,7 +205,7 @@ impl Handler {
         let (Some(setting), device) = (setting, owner.name()) else {
             return;
         };
-        let began = machine::now();
+        let began = time::now();
         let how = match setting.request {
             HookRequest::Replace(how) => Some(how),
             _ => None,
@@ -224,7 +224,7 @@ impl Handler {
             asked: bind.asked().clone(),
             method: how.map(|how| how.method),
             work,
-            ns: machine::now() - began,
+            ns: (time::now() - began).as_nanos(),
             seed: bind.pace,
             device,
             time: machine::unix_time(),

@@ -30,6 +30,7 @@ use crate::{
             frames::{Effort, Frame, Spares, Stock},
             owner::Name,
         },
+        time,
         topology::Node,
     },
 };
@@ -178,7 +179,7 @@ impl Allocator {
         fault: Fault,
         map: impl FnOnce() -> Result<(), MapError>,
     ) -> bool {
-        let began = machine::now_anywhere();
+        let began = time::now_anywhere();
         let is_served = match map() {
             Ok(()) => true,
             Err(MapError::Absent | MapError::Nested) => false,
@@ -194,10 +195,10 @@ impl Allocator {
                 shows_shared
             }
         };
-        range.account.faults.add(
-            fault.caller as u64,
-            machine::now_anywhere().saturating_sub(began),
-        );
+        range
+            .account
+            .faults
+            .add(fault.caller as u64, time::now_anywhere() - began);
         is_served
     }
 

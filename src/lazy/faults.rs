@@ -2,7 +2,7 @@
 
 //! Counts the first touches of a lazy range.
 
-use crate::{base::AtomicWord, sys::symbols::Symbol};
+use crate::{base::AtomicWord, fill::Delta, sys::symbols::Symbol};
 
 /// What the first touches of a range have cost, and who made them.
 #[derive(Default)]
@@ -14,7 +14,8 @@ pub(super) struct Faults {
 }
 
 impl Faults {
-    pub(super) fn add(&self, caller: u64, ns: u64) {
+    pub(super) fn add(&self, caller: u64, time: Delta) {
+        let ns = time.as_nanos();
         self.count.fetch_add(1);
         self.ns.fetch_add(ns);
         self.max_ns.raise(ns);

@@ -13,6 +13,7 @@ pub(crate) mod query;
 #[cfg_attr(not(CONFIG_DYNAMIC_FTRACE_WITH_ARGS), allow(dead_code))]
 pub(crate) mod redirect;
 pub(crate) mod symbols;
+pub(crate) mod time;
 pub(crate) mod topology;
 
 /// The helpers in `c/`, and the signatures of `functions.h`. Some are used in one configuration only.

@@ -54,6 +54,7 @@ safe! {
 safe! {
     fn pageinit_cond_resched();
     fn pageinit_stall();
+    fn pageinit_sleep(micros: c_ulong);
     fn pageinit_synchronize_rcu();
     fn pageinit_synchronize_rcu_expedited();
     fn pageinit_synchronize_rcu_tasks();

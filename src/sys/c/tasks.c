@@ -7,6 +7,11 @@ void pageinit_cond_resched(void)
 	cond_resched();
 }
 
+void pageinit_sleep(unsigned long micros)
+{
+	fsleep(micros);
+}
+
 void pageinit_stall(void)
 {
 	mdelay(200);

@@ -18,8 +18,8 @@ pub(crate) use direct as attach;
 #[cfg(MODULE)]
 pub(crate) use ftrace as attach;
 
-use super::query;
-use crate::{base::AtomicWord, report::reason::Reason};
+use super::{query, time};
+use crate::{base::AtomicWord, fill::Delta, report::reason::Reason};
 use attach::Attachment;
 use core::ops::Range;
 use function::{Arguments, Call, Dispatch, Function, Known, Returned, Signature, Word, Words};
@@ -29,7 +29,6 @@ use kernel::{
         atomic::{Acquire, Relaxed, Release},
         Arc,
     },
-    time::{delay::fsleep, Delta},
 };
 
 /// 0, or the address of the context of the one [`Redirects`] that exists.
@@ -186,7 +185,7 @@ fn wait_for(ended: &[fn() -> &'static Function], has_callbacks: bool) {
     }
     for function in ended {
         while function().running.load(Acquire) != 0 {
-            fsleep(Delta::from_millis(1));
+            time::pause(Delta::from_millis(1));
         }
     }
     // The last replacement may have counted itself out and not yet returned.

@@ -4,7 +4,7 @@
 
 use super::raw::extents::Extent;
 use crate::{
-    fill::{Runtime, Stopped},
+    fill::{Pfn, Pfns, Runtime, Stopped},
     methods::in_kernel::Kernel,
     sys::mm::layout::PAGE_SIZE,
     text::refusal::Refusal,
@@ -18,7 +18,7 @@ struct Pages {
     leaves: RBTree<u64, [u64; Pages::WORDS as usize]>,
     count: u64,
     /// What was added last. Aliases come in long runs, which this skips.
-    latest: Range<u64>,
+    latest: Range<Pfn>,
 }
 
 impl Pages {
@@ -26,10 +26,12 @@ impl Pages {
     /// Words in a leaf: enough for one PMD mapping of 4 KiB pages.
     const WORDS: u64 = 8;
 
-    fn add(&mut self, pages: Range<u64>) -> Result<(), Refusal> {
-        if core::mem::replace(&mut self.latest, pages.clone()) == pages {
+    fn add(&mut self, pfns: Range<Pfn>) -> Result<(), Refusal> {
+        if self.latest == pfns {
             return Ok(());
         }
+        let pages = pfns.numbers();
+        self.latest = pfns;
         for index in pages.start / Self::BITS..pages.end.div_ceil(Self::BITS) {
             let first = index * Self::BITS;
             let (below, above) = (
@@ -127,7 +129,9 @@ mod tests {
             500..1100,
             512..513,
         ] {
-            assert!(pages.add(range).is_ok());
+            assert!(pages
+                .add(Pfn::new(range.start)..Pfn::new(range.end))
+                .is_ok());
         }
         assert_eq!(pages.bytes(), 742 * PAGE_SIZE);
     }

@@ -7,7 +7,7 @@ use super::{
     samples::Samples,
 };
 use crate::{
-    fill::{Runtime, Stopped},
+    fill::{Delta, Runtime, Stopped},
     methods::in_kernel::Kernel,
     request::{PinMethod, PinRequest},
     sys::mm::layout::PAGE_SIZE,
@@ -22,13 +22,18 @@ use kernel::prelude::*;
 /// Pages between two chances to reschedule: a gigantic page's worth.
 const STRETCH: usize = (1 << 30) / PAGE_SIZE as usize;
 
+/// How long the two halves of one round took.
+struct Times {
+    pin: Delta,
+    unpin: Delta,
+}
+
 /// One line of the `pin` file.
 pub(crate) struct PinSample {
     method: PinMethod,
     round: u32,
     pages: usize,
-    pin_ns: u64,
-    unpin_ns: u64,
+    times: Times,
 }
 
 impl fmt::Display for PinSample {
@@ -37,9 +42,10 @@ impl fmt::Display for PinSample {
             method,
             round,
             pages,
-            pin_ns,
-            unpin_ns,
+            times,
         } = self;
+        let pin_ns = times.pin.as_nanos();
+        let unpin_ns = times.unpin.as_nanos();
         write!(
             f,
             "method={method} round={round} pages={pages} pin_ns={pin_ns} unpin_ns={unpin_ns}"
@@ -101,14 +107,12 @@ impl Pinner {
             .begin(methods.len() * request.rounds as usize, number)?;
         for round in 1..=request.rounds {
             for &method in methods {
-                let (pin_ns, unpin_ns) =
-                    cycle(&runtime, &mut pins, request.address, pages, method)?;
+                let times = cycle(&runtime, &mut pins, request.address, pages, method)?;
                 run.push(PinSample {
                     method,
                     round,
                     pages,
-                    pin_ns,
-                    unpin_ns,
+                    times,
                 });
             }
         }
@@ -123,7 +127,7 @@ fn cycle(
     address: u64,
     pages: usize,
     method: PinMethod,
-) -> Result<(u64, u64), Refusal> {
+) -> Result<Times, Refusal> {
     let began = runtime.now();
     while pins.len() < pages {
         let end = pages.min(pins.len() + STRETCH);
@@ -148,7 +152,10 @@ fn cycle(
         }
         runtime.cond_resched();
     }
-    Ok((pinned - began, runtime.now() - pinned))
+    Ok(Times {
+        pin: pinned - began,
+        unpin: runtime.now() - pinned,
+    })
 }
 
 #[cold]

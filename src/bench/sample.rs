@@ -40,7 +40,10 @@ impl fmt::Display for RunSample {
         let Outcome {
             ran, struct_pages, ..
         } = self.outcome;
-        let Measurement { ns, threads, .. } = self.outcome.measurement;
+        let Measurement {
+            elapsed, threads, ..
+        } = self.outcome.measurement;
+        let ns = elapsed.as_nanos();
         write!(
             f,
             "{geometry} method={method} ran={ran} threads={threads} round={round} "

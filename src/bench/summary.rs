@@ -40,7 +40,7 @@ fn contender(sample: &RunSample) -> impl Ord {
 }
 
 fn ns(sample: &RunSample) -> u64 {
-    sample.outcome.measurement.ns
+    sample.outcome.measurement.elapsed.as_nanos()
 }
 
 /// Of samples that are sorted by time.

@@ -93,11 +93,11 @@ impl<'a> Trial<'a> {
         let struct_pages = (round.span.pages() >> shape.order) * shape.first_depth;
         let began = self.runtime.now();
         self.namespace.run_kernel();
-        let ns = self.runtime.now() - began;
+        let elapsed = self.runtime.now() - began;
         let check = self.namespace.round(self.runtime, self.controls)?.check()?;
         Ok((
             Measurement {
-                ns,
+                elapsed,
                 threads: 1,
                 check,
                 stale: None,

@@ -5,6 +5,7 @@
 use super::{
     offsets::PageOffsets,
     run::{Place, Run},
+    time::Instant,
 };
 use crate::text::refusal::{refusal, Cause, Refusal};
 
@@ -86,8 +87,8 @@ pub unsafe trait Runtime: Sync {
     /// Orders this thread's non-temporal stores before whatever it stores next.
     fn fence(&self);
 
-    /// A monotonic clock, in nanoseconds.
-    fn now(&self) -> u64;
+    /// A monotonic clock.
+    fn now(&self) -> Instant;
 
     /// Whether changes of reference counts are being traced.
     fn tracing(&self) -> bool {

@@ -18,6 +18,11 @@ impl Instant {
     pub const fn from_nanos(nanos: u64) -> Self {
         Self(nanos)
     }
+
+    /// How many whole `period`s have passed since the clock's start.
+    pub const fn periods(self, period: Delta) -> u64 {
+        self.0 / period.0
+    }
 }
 
 impl Delta {

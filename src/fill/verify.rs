@@ -10,6 +10,7 @@ use super::{
     recipe::Recipe,
     runtime::{RawPage, Runtime, Stopped},
     span::Span,
+    time::Delta,
 };
 use crate::base::AtomicWord;
 use core::{fmt, ops::Range};
@@ -57,7 +58,7 @@ pub(super) fn watched<H: Runtime, T>(
     mut write: impl FnMut(&mut Span<'_, H::RawPage>) -> Result<T, Stopped>,
 ) -> (Result<T, Stopped>, Option<Mismatch>) {
     const WATCHED: u64 = 256;
-    const PATIENCE_NS: u64 = 100_000_000;
+    const PATIENCE: Delta = Delta::from_millis(100);
     const SPINS: usize = 4096;
     let last = span.last_run();
     let pfns = last.start.max(last.end.saturating_sub(WATCHED))..last.end;
@@ -82,7 +83,7 @@ pub(super) fn watched<H: Runtime, T>(
     };
     let wait_for = |word: &AtomicWord| {
         let began = runtime.now();
-        while word.load() == 0 && runtime.now() - began < PATIENCE_NS {
+        while word.load() == 0 && runtime.now() - began < PATIENCE {
             runtime.cond_resched();
         }
         word.load() != 0

@@ -141,8 +141,9 @@ fn race(
             return Ok(None);
         }
         let untimed = methods::untimed_store(0);
-        let (written, ns) = takeover.trial(rest.start + schedule.pages(bytes), choice, untimed)?;
-        Ok(Some(auto::cost(ns, written)))
+        let (written, elapsed) =
+            takeover.trial(rest.start + schedule.pages(bytes), choice, untimed)?;
+        Ok(Some(auto::cost(elapsed, written)))
     };
     Race::new(course, &mut trial).run(schedule.rules.streams(runtime, schedule.bytes))
 }

@@ -15,6 +15,7 @@ use crate::{
         context::MaySleep,
         machine,
         mm::pagemaps::{self, BoundRange},
+        time,
     },
     text::refusal::Refusal,
 };
@@ -35,7 +36,7 @@ pub(super) fn adopt(
         if !is_meant(setting, &range) || handler.lazy.holds(&range) {
             return;
         }
-        let began = machine::now();
+        let began = time::now();
         let work = match handler.lazy.adopt(context, &range, setting) {
             Ok(()) => BindOutcome {
                 ran: Ran::Adopted,
@@ -47,7 +48,7 @@ pub(super) fn adopt(
             asked: range.geometry().clone(),
             method: Some(Method::Lazy),
             work,
-            ns: machine::now() - began,
+            elapsed: time::now() - began,
             seed: Pace::default(),
             device: range.owner().name(),
             time: machine::unix_time(),

@@ -224,7 +224,7 @@ impl Handler {
             asked: bind.asked().clone(),
             method: how.map(|how| how.method),
             work,
-            ns: (time::now() - began).as_nanos(),
+            elapsed: time::now() - began,
             seed: bind.pace,
             device,
             time: machine::unix_time(),

@@ -4,19 +4,19 @@
 
 use super::intercepted::bind::Pace;
 use crate::{
-    fill::{Method, Pfn, Pfns},
+    fill::{Delta, Method, Pfn, Pfns},
     methods::Ran,
     report::{
         output::Output,
         reason::{Reason, ReasonSuffix},
     },
     sys::{
-        machine,
         mm::{
             layout::PAGE_SIZE,
             owner::Name,
             pagemaps::{self, DeviceRange},
         },
+        time,
     },
     text::{named, refusal::Refusal, Named},
 };
@@ -28,7 +28,7 @@ pub(crate) const MAX_BINDS: usize = 1024;
 
 /// The kernel log gets this many of them in each minute.
 const LOGGED: u32 = 32;
-const MINUTE: u64 = 60_000_000_000;
+const MINUTE: Delta = Delta::from_millis(60_000);
 
 named! {
     /// When this kind of bind was compared with the kernel's result.
@@ -69,7 +69,7 @@ pub(super) struct BindRecord {
     /// `None` under `observe`.
     pub(super) method: Option<Method>,
     pub(super) work: BindOutcome,
-    pub(super) ns: u64,
+    pub(super) elapsed: Delta,
     /// The kernel's, on the part that it wrote.
     pub(super) seed: Pace,
     pub(super) device: Name,
@@ -79,9 +79,8 @@ pub(super) struct BindRecord {
 
 impl fmt::Display for BindRecord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            asked, work, ns, ..
-        } = self;
+        let Self { asked, work, .. } = self;
+        let ns = self.elapsed.as_nanos();
         write!(
             f,
             "mode={} pfn={:#x} node={} pages={} method={} ran={} ns={ns} threads={} align={} map={} verify={}{} device={} time={} proof={} seed_pages={} seed_ns={}",
@@ -104,7 +103,7 @@ impl fmt::Display for BindRecord {
             self.time,
             work.proof,
             self.seed.pages,
-            self.seed.ns
+            self.seed.elapsed.as_nanos()
         )
     }
 }
@@ -142,7 +141,7 @@ impl Binds {
     /// Keeps `record`, and logs it for machines whose debugfs is closed.
     pub(super) fn add(&self, record: BindRecord) {
         let mut ring = self.ring.lock();
-        let minute = machine::now() / MINUTE;
+        let minute = time::now().periods(MINUTE);
         let lines = if ring.logged.0 == minute {
             ring.logged.1
         } else {

@@ -6,12 +6,12 @@ use super::{placement::Placement, workers::WorkerPool};
 use crate::{
     fill::{
         runtime::{Feature, Step},
-        store, PageOffsets, Place, Run, Runtime,
+        store, Instant, PageOffsets, Place, Run, Runtime,
     },
     sys::{
         constants, machine,
         mm::layout::{RawPage, OFFSETS},
-        shim, topology,
+        shim, time, topology,
     },
 };
 use kernel::{prelude::*, sync::aref::ARef, task::Task};
@@ -105,8 +105,8 @@ unsafe impl Runtime for Kernel<'_> {
         store::fence();
     }
 
-    fn now(&self) -> u64 {
-        machine::now()
+    fn now(&self) -> Instant {
+        time::now()
     }
 
     #[inline]

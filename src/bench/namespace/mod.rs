@@ -20,7 +20,7 @@ use crate::{
     fill::{
         calibration::round::{Controls, Round},
         verify::{self, Mismatch},
-        write, Plan,
+        write, Pfn, Pfns, Plan,
     },
     methods::{self, in_kernel::Kernel},
     request::{
@@ -55,7 +55,7 @@ pub(crate) struct Summary {
     /// The `struct page`s that a fill writes.
     pub(crate) struct_pages: u64,
     base: u64,
-    pfn: u64,
+    pfn: Pfn,
     node: u64,
     linear: bool,
     source: Source,
@@ -178,12 +178,13 @@ impl Namespace {
 
     /// What the `namespace` file shows.
     pub(crate) fn summary(&mut self) -> Result<Summary, Refusal> {
-        let (geometry, pfns) = (self.geometry(), self.pagemap.pfns());
+        let geometry = self.geometry();
+        let pfns = self.pagemap.pfns();
         Ok(Summary {
             geometry,
-            pages: pfns.end - pfns.start,
+            pages: pfns.pages(),
             struct_pages: span_of(&mut self.pagemap, geometry)?.struct_pages(),
-            base: pfns.end * PAGE_SIZE - geometry.size,
+            base: pfns.end.number() * PAGE_SIZE - geometry.size,
             pfn: pfns.start,
             node: self.node().id(),
             linear: self.mapping.memory != MemoryType::Private,

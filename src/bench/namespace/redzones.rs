@@ -8,11 +8,15 @@ use crate::{
         claim::Claim,
         pagemap::{Pagemap, Spec},
     },
-    fill::verify::{self, Mismatch},
+    fill::{
+        verify::{self, Mismatch},
+        Pfn, Pfns,
+    },
     request::Side,
     sys::mm::layout::{RawPage, SECTIONS},
     text::refusal::{ensure, Cause, Refusal},
 };
+use core::ops::Range;
 use kernel::{
     alloc::{flags::GFP_KERNEL, KVec},
     sync::Arc,
@@ -25,7 +29,7 @@ const WATCHED: u64 = 32;
 #[derive(Default)]
 pub(super) struct Redzones {
     neighbours: KVec<Pagemap>,
-    copies: KVec<(u64, RawPage)>,
+    copies: KVec<(Pfn, RawPage)>,
 }
 
 /// The least that can be mapped on each side of `spec`, where there is room. This
@@ -72,8 +76,10 @@ impl Redzones {
             let neighbour = Pagemap::new(claim, &spec).map_err(not_mapped)?;
             redzones.neighbours.push(neighbour, GFP_KERNEL)?;
         }
-        let (start, end) = (guarded.pfns().start, guarded.pfns().end);
-        for pfn in (start.saturating_sub(WATCHED)..start).chain(end..end + WATCHED) {
+        let Range { start, end } = guarded.pfns();
+        let below = start - WATCHED.min(start.number())..start;
+        let above = end..end + WATCHED;
+        for pfn in below.every(1).chain(above.every(1)) {
             if let Some(page) = redzones.peek(guarded, pfn) {
                 redzones.copies.push((pfn, page), GFP_KERNEL)?;
             }
@@ -86,7 +92,7 @@ impl Redzones {
         !self.copies.is_empty()
     }
 
-    fn peek(&self, guarded: &Pagemap, pfn: u64) -> Option<RawPage> {
+    fn peek(&self, guarded: &Pagemap, pfn: Pfn) -> Option<RawPage> {
         (self.neighbours.iter().chain([guarded])).find_map(|pagemap| pagemap.peek(pfn))
     }
 
@@ -99,7 +105,7 @@ impl Redzones {
     ) -> Result<Option<Mismatch>, Refusal> {
         self.flip(guarded, stray)?;
         let found = (self.copies.iter())
-            .find_map(|(pfn, copy)| verify::locate(*pfn, &self.peek(guarded, *pfn)?, copy));
+            .find_map(|(pfn, copy)| verify::locate(pfn.number(), &self.peek(guarded, *pfn)?, copy));
         self.flip(guarded, stray)?;
         Ok(found)
     }

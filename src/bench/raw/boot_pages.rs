@@ -9,7 +9,7 @@ use super::claim;
 use crate::{
     fill::{
         span::{Shape, LEAD},
-        Pfn,
+        Pfn, Pfns,
     },
     sys::{
         machine,
@@ -17,28 +17,32 @@ use crate::{
         query, shim,
     },
 };
-use kernel::{bindings, prelude::*};
+use kernel::bindings;
 
-fn copy(pfn: u64) -> Option<RawPage> {
+fn copy(pfn: Pfn) -> Option<RawPage> {
     let mut page = RawPage::default();
-    let (to, from) = (page.as_mut_ptr().cast(), pfn_to_page(Pfn::new(pfn)).cast());
+    let (to, from) = (page.as_mut_ptr().cast(), pfn_to_page(pfn).cast());
     // SAFETY: `page` has room, and the source may be any kernel address.
     let status = unsafe { bindings::copy_from_kernel_nofault(to, from, size_of::<RawPage>()) };
     (status == 0).then_some(page)
 }
 
 /// The recipe of `count` `struct page`s from `first` on, if all that `shape` selects follow it.
-fn learn(first: u64, count: u64, shape: Shape) -> Option<Recipe> {
-    let read = |pfn| copy(pfn).unwrap_or_default();
-    let recipe = Recipe::learn_from(read, pfn_to_page(Pfn::new(first)) as u64, first, shape);
-    let mut pfns = (first + shape.first..first + count).inspect(|_| machine::cond_resched());
-    pfns.all(|pfn| copy(pfn) == Some(recipe.at(pfn)))
-        .then_some(recipe)
+fn learn(first: Pfn, count: u64, shape: Shape) -> Option<Recipe> {
+    let read = |number| copy(Pfn::new(number)).unwrap_or_default();
+    let recipe = Recipe::learn_from(read, pfn_to_page(first) as u64, first.number(), shape);
+    for pfn in (first + shape.first..first + count).every(1) {
+        machine::cond_resched();
+        if copy(pfn)? != recipe.at(pfn.number()) {
+            return None;
+        }
+    }
+    Some(recipe)
 }
 
 /// Whether `pfn` is the head of a HugeTLB page of `order` that has all of its `struct page`s.
-fn is_whole_hugetlb(pfn: u64, order: u32) -> bool {
-    if !query::pageinit_pfn_is_online(pfn as c_ulong) {
+fn is_whole_hugetlb(pfn: Pfn, order: u32) -> bool {
+    if !query::pageinit_pfn_is_online(pfn.raw()) {
         return false;
     }
     let mut pages: [RawPage; LEAD as usize] =
@@ -56,16 +60,29 @@ pub(crate) fn hugetlb(order: u32) -> Option<Recipe> {
         first: LEAD,
         ..Shape::whole(order)
     };
-    let pfns = (0..claim::pluggable().end / PAGE_SIZE).step_by(1 << order);
-    pfns.inspect(|_| machine::cond_resched())
-        .filter(|&pfn| is_whole_hugetlb(pfn, order))
-        .filter_map(|pfn| learn(pfn, 1 << order, shape))
+    let pfns = Pfn::new(0)..Pfn::new(claim::pluggable().end / PAGE_SIZE);
+    for pfn in pfns.every(1 << order) {
+        machine::cond_resched();
+        if !is_whole_hugetlb(pfn, order) {
+            continue;
+        }
+        let Some(recipe) = learn(pfn, 1 << order, shape) else {
+            continue;
+        };
         // A page that came from the allocator has used list heads, which no longer follow the PFN.
-        .find(|recipe| recipe.step().iter().any(|&by| by != 0))
+        if recipe.step().iter().any(|&by| by != 0) {
+            return Some(recipe);
+        }
+    }
+    None
 }
 
 /// Pages of the kernel's own data, which nothing has touched since they were
 /// initialized and marked as reserved.
 pub(crate) fn kernel_image() -> Option<Recipe> {
-    learn(query::pageinit_init_task_pfn() as u64, 4, Shape::whole(0))
+    learn(
+        Pfn::from_raw(query::pageinit_init_task_pfn()),
+        4,
+        Shape::whole(0),
+    )
 }

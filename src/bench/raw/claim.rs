@@ -3,6 +3,7 @@
 //! Physical address ranges that the module has claimed.
 
 use crate::{
+    fill::{Pfn, Pfns},
     request::geometry::SUBSECTION,
     sys::{
         machine,
@@ -179,9 +180,10 @@ impl Claim {
             bytes,
             backed: false,
         };
-        let mut pfns =
-            (sections.start / PAGE_SIZE..sections.end / PAGE_SIZE).step_by(SECTION_PAGES as usize);
-        let used = pfns.any(|pfn| query::pageinit_valid_section(pfn as c_ulong));
+        let pfns = Pfn::new(sections.start / PAGE_SIZE)..Pfn::new(sections.end / PAGE_SIZE);
+        let used = pfns
+            .every(SECTION_PAGES)
+            .any(|pfn| query::pageinit_valid_section(pfn.raw()));
         ensure!(
             !used,
             Busy,

@@ -15,11 +15,11 @@ use core::ops::Range;
 /// Physical pages under a stretch of the vmemmap.
 pub(crate) struct Extent {
     /// The pages of `struct page`s.
-    pub(crate) pages: Range<u64>,
+    pub(crate) pages: Range<Pfn>,
     /// The PMD table that leads to them.
-    pub(crate) pmd_table: u64,
+    pub(crate) pmd_table: Pfn,
     /// The PTE table, unless the mapping is huge.
-    pub(crate) pte_table: Option<u64>,
+    pub(crate) pte_table: Option<Pfn>,
 }
 
 /// Every mapping of the `struct page`s of `present`, in order of address.
@@ -39,9 +39,9 @@ pub(super) fn extents(present: Present<'_>) -> impl Iterator<Item = Extent> + '_
         };
         page += count;
         Some(Extent {
-            pages: path.pfn.number()..path.pfn.number() + count,
-            pmd_table: path.pmd_table.number(),
-            pte_table: path.pte_table.map(Pfn::number),
+            pages: path.pfn..path.pfn + count,
+            pmd_table: path.pmd_table,
+            pte_table: path.pte_table,
         })
     })
 }

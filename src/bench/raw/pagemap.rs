@@ -7,7 +7,7 @@ use super::{
     extents::{extents, Extent},
 };
 use crate::{
-    fill::{span::Shape, Identity, Kind, Pfn},
+    fill::{span::Shape, Identity, Kind, Pfn, Pfns},
     hook::intercepted::bind,
     request::geometry::SUBSECTION,
     sys::{
@@ -117,8 +117,8 @@ pub(crate) struct Pagemap {
     stand_in: Option<(Raw, MemoryType)>,
     memory: MemoryType,
     zone: Option<LiveZone<'static>>,
-    all: Range<u64>,
-    data: Range<u64>,
+    all: Range<Pfn>,
+    data: Range<Pfn>,
     shape: Option<Shape>,
     first: RawPage,
     _claim: Arc<Claim>,
@@ -133,7 +133,7 @@ impl Pagemap {
     /// What would make the kernel warn is `EINVAL` here instead.
     pub(crate) fn new(claim: Arc<Claim>, spec: &Spec) -> Result<Self> {
         let Range { start, end } = spec.bytes;
-        let all = start / PAGE_SIZE..end / PAGE_SIZE;
+        let all = Pfn::new(start / PAGE_SIZE)..Pfn::new(end / PAGE_SIZE);
         let data = all.start + spec.altmap_pages..all.end;
         let sound = claim.bytes().start <= start
             && end <= claim.bytes().end
@@ -141,7 +141,9 @@ impl Pagemap {
             && spec.order <= MAX_FOLIO_ORDER
             && (start | end) % SUBSECTION == 0
             && SECTIONS.check(&spec.bytes).is_ok()
-            && (all.start | data.start | all.end) % (1 << spec.order) == 0
+            && [all.start, data.start, all.end]
+                .iter()
+                .all(|pfn| pfn.is_aligned(1 << spec.order))
             && match spec.memory {
                 // Its teardown would give an altmap's pages to the page allocator.
                 MemoryType::Private => HAS_PRIVATE && spec.altmap_pages == 0,
@@ -173,13 +175,14 @@ impl Pagemap {
             data,
             _claim: claim,
         };
-        let (present, first) = (this.present(), Pfn::new(this.data.start));
-        // INVARIANT: Each is read from the `struct page`s that have just been mapped.
-        (this.zone, this.shape, this.first) = (
-            present.zone(first),
-            present.shape(first, spec.order),
-            present.read(first).unwrap_or_default(),
-        );
+        let present = this.present();
+        let zone = present.zone(this.data.start);
+        let shape = present.shape(this.data.start, spec.order);
+        let first = present.read(this.data.start).unwrap_or_default();
+        // INVARIANT: Each was read from the `struct page`s that have just been mapped.
+        this.zone = zone;
+        this.shape = shape;
+        this.first = first;
         if bind::redirected() != redirected {
             // A reference must be the kernel's own work.
             this.run_kernel(Pgmap::Real);
@@ -189,11 +192,11 @@ impl Pagemap {
 
     fn present(&self) -> Present<'_> {
         // SAFETY: By the invariant they stay mapped while `self` is borrowed.
-        unsafe { Present::new(Pfn::new(self.all.start)..Pfn::new(self.all.end)) }
+        unsafe { Present::new(self.all.clone()) }
     }
 
     /// The PFNs after the altmap.
-    pub(crate) fn pfns(&self) -> Range<u64> {
+    pub(crate) fn pfns(&self) -> Range<Pfn> {
         self.data.clone()
     }
 
@@ -224,10 +227,8 @@ impl Pagemap {
 
     /// Has the kernel initialize the `struct page`s again, if its function has been found.
     pub(crate) fn run_kernel(&mut self, which: Pgmap) {
-        let (pfn, pages) = (
-            self.all.start as usize,
-            (self.all.end - self.all.start) as usize,
-        );
+        let pfn = self.all.start.raw();
+        let pages = self.all.pages() as usize;
         if let (Ok(original), Some(zone)) = (bind::original(), self.zone) {
             let arguments = (zone.as_ptr(), pfn, pages, self.which(which).0);
             // SAFETY: The `struct page`s are ours. The function reads only the type, order
@@ -250,18 +251,18 @@ impl Pagemap {
     /// `shape` selects no `struct page` that `self.shape` does not.
     fn span_with(&mut self, shape: Shape) -> Option<Span<'_>> {
         // SAFETY: By the invariants, and `self` stays borrowed.
-        unsafe { Span::new(pfn_to_page(Pfn::new(self.data.start)), self.pfns(), shape) }
+        unsafe { Span::new(pfn_to_page(self.data.start), self.data.numbers(), shape) }
     }
 
     /// A `struct page` anywhere in the range, the altmap's own included.
-    pub(crate) fn peek(&self, pfn: u64) -> Option<RawPage> {
-        self.present().read(Pfn::new(pfn))
+    pub(crate) fn peek(&self, pfn: Pfn) -> Option<RawPage> {
+        self.present().read(pfn)
     }
 
     /// Inverts the last byte of the `struct page` of `pfn`, if that is in the range.
-    pub(crate) fn flip(&mut self, pfn: u64) {
+    pub(crate) fn flip(&mut self, pfn: Pfn) {
         if self.all.contains(&pfn) {
-            let byte = pfn_to_page(Pfn::new(pfn + 1)).cast::<u8>().wrapping_sub(1);
+            let byte = pfn_to_page(pfn + 1).cast::<u8>().wrapping_sub(1);
             // SAFETY: It is mapped, and none of our pages is handed out.
             unsafe { byte.write_volatile(!byte.read_volatile()) };
         }
@@ -298,7 +299,7 @@ impl Drop for Pagemap {
     fn drop(&mut self) {
         // SAFETY: Unmapping finds the zone through the first `struct page`, which is
         // ours to put back whatever a span did to it.
-        unsafe { pfn_to_page(Pfn::new(self.data.start)).write(self.first) };
+        unsafe { pfn_to_page(self.data.start).write(self.first) };
         // SAFETY: It is mapped, and no page is in use.
         unsafe { bindings::memunmap_pages(self.real.get()) };
     }
@@ -308,11 +309,9 @@ impl Drop for Pagemap {
 mod tests {
     use super::*;
     use crate::{
-        memmap::{fill, verify, Plan},
-        sys::{
-            layout::{Recipe, STRUCT_PAGE_SIZE},
-            runtime::Kernel,
-        },
+        fill::{verify, write, Plan},
+        methods::in_kernel::Kernel,
+        sys::mm::layout::{Recipe, STRUCT_PAGE_SIZE},
     };
 
     fn small(altmap_pages: u64) -> Result<Pagemap> {
@@ -329,7 +328,8 @@ mod tests {
 
     #[test]
     fn slow_writes_what_the_kernel_wrote() -> Result {
-        let (mut pagemap, runtime) = (small(0)?, Kernel::uninterruptible());
+        let mut pagemap = small(0)?;
+        let runtime = Kernel::uninterruptible();
         let identity = pagemap.identity(Pgmap::Real);
         let mut span = pagemap.span().ok_or(EINVAL)?;
         let kernels = Recipe::learn(&span);
@@ -339,7 +339,7 @@ mod tests {
             found.map(|it| (it.pfn, it.offset)),
             Some((span.pfns().start + 1, 3))
         );
-        fill::initialize(&runtime, &mut span, &identity, Plan::Slow.on(1)).map_err(|_| EINTR)?;
+        write::initialize(&runtime, &mut span, &identity, Plan::Slow.on(1)).map_err(|_| EINTR)?;
         assert_eq!(verify::written(&runtime, &span, &kernels), Ok(None));
         Ok(())
     }

@@ -12,6 +12,7 @@ use crate::{
         runtime::{Runtime, Stopped},
         span::BATCH,
         store::{Filler, Store},
+        time::Delta,
     },
     text::Named,
 };
@@ -53,8 +54,8 @@ impl Rules {
 }
 
 /// The cost of a trial: nanoseconds for a batch of `struct page`s.
-pub fn cost(ns: u64, struct_pages: u64) -> u64 {
-    let scaled = ns.saturating_mul(BATCH);
+pub fn cost(elapsed: Delta, struct_pages: u64) -> u64 {
+    let scaled = elapsed.as_nanos().saturating_mul(BATCH);
     scaled.checked_div(struct_pages).unwrap_or(scaled)
 }
 
@@ -125,7 +126,7 @@ impl<H: Runtime> Round<'_, H> {
             reference: self.reference,
             controls,
         };
-        let Measurement { ns, check, .. } = round.run(choice)?;
-        Ok((!matches!(check, Check::Fail(_))).then_some(cost(ns, struct_pages)))
+        let Measurement { elapsed, check, .. } = round.run(choice)?;
+        Ok((!matches!(check, Check::Fail(_))).then_some(cost(elapsed, struct_pages)))
     }
 }

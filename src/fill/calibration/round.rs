@@ -10,6 +10,7 @@ use crate::{
         runtime::{Runtime, Stopped},
         span::Span,
         store::{self, Store, LINE},
+        time::Delta,
         verify::{self, Mismatch},
         write,
     },
@@ -83,7 +84,7 @@ pub struct Controls {
 #[derive(Clone, Copy)]
 pub struct Measurement {
     /// The time of the fill.
-    pub ns: u64,
+    pub elapsed: Delta,
     /// The threads that wrote.
     pub threads: u32,
     /// What was found afterwards.
@@ -130,14 +131,14 @@ impl<H: Runtime> Round<'_, H> {
             Some(reference) => verify::watched(runtime, &mut self.span, reference, write),
             None => (write(&mut self.span), None),
         };
-        let (ns, threads) = timing?;
+        let (elapsed, threads) = timing?;
         let check = if is_floor {
             Check::Skipped(Unchecked::Floor)
         } else {
             self.check()?
         };
         Ok(Measurement {
-            ns,
+            elapsed,
             threads,
             check,
             stale,

@@ -3,13 +3,12 @@
 //! One intercepted call of `memmap_init_zone_device()`.
 
 use crate::{
-    fill::{span::Shape, Identity, Kind, Pfn, Pfns},
+    fill::{span::Shape, Delta, Identity, Kind, Pfn, Pfns},
     report::reason::Reason,
     sys::{
         compat::InitZoneDevice,
         context::MaySleep,
         live::Live,
-        machine,
         mm::{
             layout::{pfn_to_page, Span, SECTION_PAGES, ZONE_DEVICE},
             memory_type::MemoryType,
@@ -22,6 +21,7 @@ use crate::{
             attach,
             function::{Arguments, Call, Known, Original},
         },
+        time,
         topology::Node,
     },
 };
@@ -52,7 +52,7 @@ pub(crate) fn redirected() -> u64 {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Pace {
     pub(crate) pages: u64,
-    pub(crate) ns: u64,
+    pub(crate) elapsed: Delta,
 }
 
 /// A call in progress.
@@ -136,13 +136,14 @@ impl Bind {
         let end = end.align_up(1 << self.asked.order);
         let end = end.clamp(self.asked.pfns.start, self.asked.pfns.end);
         let (zone, pfn, _, pgmap) = self.arguments;
-        let (pages, began) = (end - self.asked.pfns.start, machine::now());
+        let pages = end - self.asked.pfns.start;
+        let began = time::now();
         // SAFETY: It is the intercepted call, with an end that is no later and cuts no compound page.
         unsafe { self.original.call((zone, pfn, end.raw() - pfn, pgmap)) };
         if pages >= self.pace.pages {
             self.pace = Pace {
                 pages,
-                ns: machine::now() - began,
+                elapsed: time::now() - began,
             };
         }
         self.is_complete |= end == self.asked.pfns.end;

@@ -8,12 +8,11 @@
 
 use super::bind::Bind;
 use crate::{
-    fill::{verify, write, Choice, Pfn, Pfns, Plan, Store},
+    fill::{verify, write, Choice, Delta, Pfn, Pfns, Plan, Store},
     lazy::vmemmap::{Recipes, Vmemmap},
     methods::in_kernel::Kernel,
     report::reason::Reason,
     sys::{
-        machine,
         mm::{
             frames::{Effort, Frame},
             layout::{Recipe, Span},
@@ -21,6 +20,7 @@ use crate::{
             pageblock::MigrateType,
             pagemaps::DeviceRange,
         },
+        time,
     },
 };
 use core::ops::Range;
@@ -205,13 +205,13 @@ impl<'a> Takeover<'a> {
     }
 
     /// Writes up to `end` by `choice`, and checks the first of it. Returns how many `struct page`s
-    /// it wrote, and the nanoseconds that took.
+    /// it wrote, and how long that took.
     pub(crate) fn trial(
         &mut self,
         end: Pfn,
         choice: Choice,
         untimed: Store,
-    ) -> Result<(u64, u64), Reason> {
+    ) -> Result<(u64, Delta), Reason> {
         let pfns = self.next..end.clamp(self.next, self.rest().end);
         let spot = pfns.start
             ..pfns
@@ -219,15 +219,15 @@ impl<'a> Takeover<'a> {
                 .min(pfns.start + SPOT_CHECK.next_multiple_of(1 << self.bind.asked().order));
         self.attempt(|this| {
             this.write(spot.clone(), choice, Some(untimed))?;
-            let began = machine::now();
+            let began = time::now();
             let written = this.write(pfns.clone(), choice, None)?;
-            let ns = machine::now() - began;
+            let elapsed = time::now() - began;
             this.check(spot, "our")?;
             if written > 0 && !this.tried.contains(&choice.plan) {
                 this.tried.push(choice.plan, GFP_KERNEL)?;
             }
             this.next = pfns.end;
-            Ok((written, ns))
+            Ok((written, elapsed))
         })
     }
 

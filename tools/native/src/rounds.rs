@@ -166,7 +166,7 @@ impl<'a> Bench<'a> {
             self.arena.forget()?;
         }
         let measured = self.open()?.run(choice)?;
-        row.samples.push(measured.ns as f64);
+        row.samples.push(measured.elapsed.as_nanos() as f64);
         row.threads = row.threads.max(measured.threads.into());
         let stale = measured.stale.filter(|_| !self.options.unfenced);
         (row.verify, row.reason) = match stale.map_or(measured.check, Check::Fail) {

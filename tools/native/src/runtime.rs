@@ -6,11 +6,11 @@ use crate::model;
 use pageinit_memmap::{
     request::MAX_THREADS,
     runtime::{Feature, RawPage, Step},
-    store, PageOffsets, Place, Runtime,
+    store, Instant, PageOffsets, Place, Runtime,
 };
 use std::{
     sync::atomic::{AtomicU32, Ordering},
-    time::Instant,
+    time,
 };
 
 /// The CPUs that this process may use.
@@ -22,7 +22,7 @@ pub(crate) fn cpus() -> u32 {
 
 /// Runs fills over `struct page`s of `WORDS` words, whose tails hold a mask if `MASK`.
 pub struct User<const WORDS: usize = 8, const MASK: bool = true> {
-    epoch: Instant,
+    epoch: time::Instant,
     fenced: bool,
     has_clzero: bool,
     has_clflushopt: bool,
@@ -33,7 +33,7 @@ impl<const WORDS: usize, const MASK: bool> User<WORDS, MASK> {
     pub fn new(fenced: bool) -> Self {
         const { assert!(WORDS >= 7) };
         Self {
-            epoch: Instant::now(),
+            epoch: time::Instant::now(),
             fenced,
             has_clzero: cpuid_ebx(0x8000_0008, 0),
             has_clflushopt: cpuid_ebx(7, 23),
@@ -131,8 +131,8 @@ where
         }
     }
 
-    fn now(&self) -> u64 {
-        self.epoch.elapsed().as_nanos() as u64
+    fn now(&self) -> Instant {
+        Instant::from_nanos(self.epoch.elapsed().as_nanos() as u64)
     }
 
     #[inline(always)]

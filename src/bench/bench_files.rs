@@ -79,6 +79,20 @@ impl BenchFiles {
         Arc::pin_init(files, GFP_KERNEL)
     }
 
+    fn set_namespace(&self, text: &[u8], effect: &mut Effect) -> Result<(), Refusal> {
+        match NamespaceRequest::parse(text, PAGE_SIZE)? {
+            Some(new) if new.geometry.map == Map::Dev && !pieces::has_key(text, b"size") => {
+                self.namespace.defer(new)?;
+                effect.is_deferred = true;
+            }
+            new => {
+                let old = self.namespace.replace(new)?;
+                effect.replaced.get_or_insert(old);
+            }
+        }
+        Ok(())
+    }
+
     fn carry_out(&self, file: File, text: &[u8], effect: &mut Effect) -> Result<(), Refusal> {
         match (file, effect.run) {
             (File::Run, Some(run)) => self.bench.samples.discard(run),
@@ -86,25 +100,22 @@ impl BenchFiles {
             _ => {}
         }
         match file {
-            File::Namespace => match NamespaceRequest::parse(text, PAGE_SIZE)? {
-                Some(new) if new.geometry.map == Map::Dev && !pieces::has_key(text, b"size") => {
-                    self.namespace
-                        .defer(new)
-                        .map(|()| effect.is_deferred = true)
-                }
-                new => self
-                    .namespace
-                    .replace(new)
-                    .map(|old| _ = effect.replaced.get_or_insert(old)),
-            },
+            File::Namespace => self.set_namespace(text, effect),
             File::Run => {
                 let request = RunRequest::parse(text)?;
                 self.namespace.map_deferred()?;
-                (self.namespace)
+                self.namespace
                     .with(|namespace| self.bench.run(namespace, &request, &mut effect.run))
             }
-            File::Pin => (self.pinner).serve(PinRequest::parse(text, PAGE_SIZE)?, &mut effect.run),
-            File::Results => parse_clear(text).map(|()| self.bench.samples.clear()),
+            File::Pin => {
+                let request = PinRequest::parse(text, PAGE_SIZE)?;
+                self.pinner.serve(request, &mut effect.run)
+            }
+            File::Results => {
+                parse_clear(text)?;
+                self.bench.samples.clear();
+                Ok(())
+            }
             File::Summary | File::Footprint => Err(refusal!(Invalid, "this file is read-only")),
         }
     }
@@ -148,8 +159,12 @@ impl Files for BenchFiles {
         if core::mem::take(&mut writer.effect.is_deferred) {
             self.namespace.take_deferred();
         }
-        // The refusal of the whole is the one to report.
-        let undo = |effect: Effect| _ = effect.replaced.map(|old| self.namespace.replace(old));
+        let undo = |effect: Effect| {
+            if let Some(old) = effect.replaced {
+                // The refusal of the whole is the one to report.
+                let _ = self.namespace.replace(old);
+            }
+        };
         let result = writer.write(
             piece,
             |text, effect| self.carry_out(file, text, effect),
@@ -174,13 +189,17 @@ impl MoreInfo for BenchFiles {
             out,
             "feature",
             "shared-layout",
-            namespace::no_shared_layout().map(|(token, _)| token),
+            namespace::no_shared_layout().map(|obstacle| obstacle.token),
         );
         info::offer(
             out,
             "feature",
             "private",
-            Some("no-device-private").filter(|_| !HAS_PRIVATE),
+            if HAS_PRIVATE {
+                None
+            } else {
+                Some("no-device-private")
+            },
         );
         self.bench.auto_cache.show("bench", out);
     }

@@ -12,7 +12,13 @@ use crate::fill::{
 use kernel::{alloc::AllocError, prelude::*};
 
 /// All that a calibration on one namespace depends on.
-pub(crate) type Conditions = (Method, Rules, Before, Option<Cache>);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Conditions {
+    pub(crate) method: Method,
+    pub(crate) rules: Rules,
+    pub(crate) before: Before,
+    pub(crate) cache: Option<Cache>,
+}
 
 /// The choices of `auto` and `floor` on one namespace.
 #[derive(Default)]

@@ -34,10 +34,8 @@ impl Pages {
         self.latest = pfns;
         for index in pages.start / Self::BITS..pages.end.div_ceil(Self::BITS) {
             let first = index * Self::BITS;
-            let (below, above) = (
-                pages.start.saturating_sub(first),
-                (first + Self::BITS).saturating_sub(pages.end),
-            );
+            let below = pages.start.saturating_sub(first);
+            let above = (first + Self::BITS).saturating_sub(pages.end);
             let new = self.set(index, (u64::MAX << below) & (u64::MAX >> above))?;
             self.count += u64::from(new.count_ones());
         }
@@ -46,7 +44,8 @@ impl Pages {
 
     /// Sets `bits` in the word of that index, and returns those that were clear.
     fn set(&mut self, index: u64, bits: u64) -> Result<u64, AllocError> {
-        let (key, word) = (index / Self::WORDS, (index % Self::WORDS) as usize);
+        let key = index / Self::WORDS;
+        let word = (index % Self::WORDS) as usize;
         if let Some(leaf) = self.leaves.get_mut(&key) {
             let new = bits & !leaf[word];
             leaf[word] |= new;
@@ -80,13 +79,15 @@ impl Footprint {
     #[inline(never)]
     pub(crate) fn measure(extents: impl Iterator<Item = Extent>) -> Result<Self, Refusal> {
         let runtime = Kernel::interruptible();
-        let (mut struct_pages, mut pmds, mut ptes) = <(Pages, Pages, Pages)>::default();
+        let mut struct_pages = Pages::default();
+        let mut pmds = Pages::default();
+        let mut ptes = Pages::default();
         for (index, extent) in extents.enumerate() {
             struct_pages.add(extent.pages)?;
             pmds.add(extent.pmd_table..extent.pmd_table + 1)?;
-            extent
-                .pte_table
-                .map_or(Ok(()), |table| ptes.add(table..table + 1))?;
+            if let Some(table) = extent.pte_table {
+                ptes.add(table..table + 1)?;
+            }
             if index % 512 == 0 {
                 runtime.cond_resched();
                 if runtime.stopped() {

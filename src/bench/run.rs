@@ -96,33 +96,40 @@ impl Bench {
         };
         *self.progress.lock() = Some(progress);
         let mut trial = Trial::new(&runtime, namespace, request, bytes);
-        let result = (1..=request.rounds).try_for_each(|round| {
-            candidates.iter().try_for_each(|candidate| {
-                let outcome = trial.run(candidate)?;
-                if let (Method::Auto, None, 1) = (candidate.method, outcome.stood_down, round) {
-                    self.auto_cache.record(
-                        target,
-                        candidate.rules,
-                        outcome.ran,
-                        outcome.max_threads,
-                    );
+        let mut run_rounds = || {
+            for round in 1..=request.rounds {
+                for candidate in &candidates {
+                    let outcome = trial.run(candidate)?;
+                    if round == 1
+                        && candidate.method == Method::Auto
+                        && outcome.stood_down.is_none()
+                    {
+                        self.auto_cache.record(
+                            target,
+                            candidate.rules,
+                            outcome.ran,
+                            outcome.max_threads,
+                        );
+                    }
+                    run.push(RunSample {
+                        round,
+                        geometry: summary.geometry,
+                        before: request.before,
+                        cache: request.cache,
+                        pages: summary.pages,
+                        method: candidate.method,
+                        outcome,
+                    });
+                    progress.done += 1;
+                    *self.progress.lock() = Some(progress);
+                    if let Check::Fail(at) = outcome.measurement.check {
+                        return Err(mismatch(outcome.ran, at));
+                    }
                 }
-                run.push(RunSample {
-                    round,
-                    geometry: summary.geometry,
-                    controls: (request.before, request.cache),
-                    pages: summary.pages,
-                    method: candidate.method,
-                    outcome,
-                });
-                progress.done += 1;
-                *self.progress.lock() = Some(progress);
-                match outcome.measurement.check {
-                    Check::Fail(at) => Err(mismatch(outcome.ran, at)),
-                    _ => Ok(()),
-                }
-            })
-        });
+            }
+            Ok(())
+        };
+        let result = run_rounds();
         drop(trial);
         *self.progress.lock() = None;
         result
@@ -199,7 +206,11 @@ fn candidates(namespace: &Namespace, request: &RunRequest) -> Result<KVec<Candid
         match (method, request.threads) {
             (Method::Auto, None) => add(None)?,
             (Method::Kernel, _) | (_, None) => add(Some(1))?,
-            (_, Some(counts)) => counts.iter().try_for_each(|&count| add(Some(count)))?,
+            (_, Some(counts)) => {
+                for &count in counts.iter() {
+                    add(Some(count))?;
+                }
+            }
         }
     }
     Ok(candidates)

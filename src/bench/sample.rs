@@ -28,7 +28,8 @@ pub(super) struct Outcome {
 pub(crate) struct RunSample {
     pub(super) round: u32,
     pub(super) geometry: Geometry,
-    pub(super) controls: (Before, Option<Cache>),
+    pub(super) before: Before,
+    pub(super) cache: Option<Cache>,
     pub(super) pages: u64,
     pub(super) method: Method,
     pub(super) outcome: Outcome,
@@ -36,7 +37,13 @@ pub(crate) struct RunSample {
 
 impl fmt::Display for RunSample {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (geometry, method, round, pages) = (self.geometry, self.method, self.round, self.pages);
+        let Self {
+            geometry,
+            method,
+            round,
+            pages,
+            ..
+        } = self;
         let Outcome {
             ran, struct_pages, ..
         } = self.outcome;

@@ -110,12 +110,11 @@ impl<T> Run<'_, T> {
     /// Appends one of the samples that the run began with room for.
     pub(crate) fn push(&mut self, sample: T) {
         let mut list = self.samples.list.lock();
-        if self.left > 0
-            && list
-                .samples
-                .push_within_capacity((self.number, sample))
-                .is_ok()
-        {
+        if self.left == 0 {
+            return;
+        }
+        let pushed = list.samples.push_within_capacity((self.number, sample));
+        if pushed.is_ok() {
             self.left -= 1;
             list.promised -= 1;
         }

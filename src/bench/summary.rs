@@ -15,19 +15,22 @@ use core::fmt;
 use kernel::prelude::*;
 
 /// Displays a quotient with two decimals.
-struct Quotient(u64, u64);
+struct Quotient {
+    dividend: u64,
+    divisor: u64,
+}
 
 impl fmt::Display for Quotient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let divisor = self.1.max(1);
-        let hundredths = (self.0.saturating_mul(100) + divisor / 2) / divisor;
+        let divisor = self.divisor.max(1);
+        let hundredths = (self.dividend.saturating_mul(100) + divisor / 2) / divisor;
         write!(f, "{}.{:02}", hundredths / 100, hundredths % 100)
     }
 }
 
 /// Samples are compared only if they have this in common.
 fn setting(sample: &RunSample) -> impl Ord {
-    (sample.geometry, sample.controls)
+    (sample.geometry, sample.before, sample.cache)
 }
 
 /// Those of a setting that have this in common are one line. The baselines sort first.
@@ -75,20 +78,27 @@ pub(super) fn show(samples: &[(u32, RunSample)], out: &Output<'_>) -> Result {
                 outcome,
                 pages,
                 geometry,
-                controls,
+                before,
+                cache,
                 ..
             } = *line[0];
             let ns = median(line);
             write!(
                 out,
                 "method={method:19} median_ns={ns:<11} ns_per_page={}",
-                Quotient(ns, pages)
+                Quotient {
+                    dividend: ns,
+                    divisor: pages
+                }
             );
             if let Some(baseline) = baseline {
                 write!(
                     out,
                     " ratio={} baseline={}",
-                    Quotient(median(baseline), ns),
+                    Quotient {
+                        dividend: median(baseline),
+                        divisor: ns
+                    },
                     baseline[0].method
                 );
             }
@@ -99,8 +109,8 @@ pub(super) fn show(samples: &[(u32, RunSample)], out: &Output<'_>) -> Result {
                 outcome.ran,
                 outcome.max_threads,
                 line.len(),
-                controls.0,
-                controls.1.map_or("unchanged", Named::name)
+                before,
+                cache.map_or("unchanged", Named::name)
             );
         }
     }

@@ -2,7 +2,7 @@
 
 //! The rounds of one request.
 
-use super::{namespace::Namespace, sample::Outcome};
+use super::{calibrations::Conditions, namespace::Namespace, sample::Outcome};
 use crate::{
     fill::{
         calibration::{
@@ -72,20 +72,25 @@ impl<'a> Trial<'a> {
             };
             return Ok((Plan::Slow.on(threads), Some(reason)));
         }
-        let conditions = (method, rules, self.request.before, self.request.cache);
+        let conditions = Conditions {
+            method,
+            rules,
+            before: self.request.before,
+            cache: self.request.cache,
+        };
         if let Some(choice) = self.namespace.calibrations.get(conditions) {
             return Ok((choice, None));
         }
-        let choice = (self.namespace.round(self.runtime, self.controls)?)
-            .choose(method, self.store, &rules)?;
+        let mut round = self.namespace.round(self.runtime, self.controls)?;
+        let choice = round.choose(method, self.store, &rules)?;
         if method.plan(self.store).is_none() {
             self.namespace.calibrations.add(conditions, choice)?;
         }
         Ok((choice, None))
     }
 
-    /// Times the kernel's function, and returns how many `struct page`s it wrote too.
-    fn run_kernel(&mut self) -> Result<(Measurement, u64), Refusal> {
+    /// Times the kernel's function.
+    fn run_kernel(&mut self) -> Result<Outcome, Refusal> {
         let mut round = self.namespace.round(self.runtime, self.controls)?;
         round.prepare()?;
         // It knows nothing of `layout=shared`, and treats each unit as the first.
@@ -95,15 +100,32 @@ impl<'a> Trial<'a> {
         self.namespace.run_kernel();
         let elapsed = self.runtime.now() - began;
         let check = self.namespace.round(self.runtime, self.controls)?.check()?;
-        Ok((
-            Measurement {
+        Ok(Outcome {
+            ran: Ran::Kernel,
+            max_threads: 1,
+            stood_down: None,
+            struct_pages,
+            measurement: Measurement {
                 elapsed,
                 threads: 1,
                 check,
                 stale: None,
             },
-            struct_pages,
-        ))
+        })
+    }
+
+    /// Times one of the module's fills.
+    fn run_fill(&mut self, candidate: &Candidate) -> Result<Outcome, Refusal> {
+        let (choice, stood_down) = self.choose(candidate)?;
+        let mut round = self.namespace.round(self.runtime, self.controls)?;
+        let measurement = round.run(choice)?;
+        Ok(Outcome {
+            ran: Ran::Plan(choice.plan),
+            max_threads: choice.threads,
+            stood_down,
+            struct_pages: round.span.struct_pages(),
+            measurement,
+        })
     }
 
     /// Runs one round.
@@ -113,27 +135,17 @@ impl<'a> Trial<'a> {
             return Err(Stopped.into());
         }
         self.valid = false;
-        let (mut ran, mut max_threads, mut stood_down) = (Ran::Kernel, 1, None);
-        let (mut measurement, struct_pages) = if candidate.method == Method::Kernel {
-            self.run_kernel()?
-        } else {
-            let (choice, reason) = self.choose(candidate)?;
-            (ran, max_threads, stood_down) = (Ran::Plan(choice.plan), choice.threads, reason);
-            let mut round = self.namespace.round(self.runtime, self.controls)?;
-            (round.run(choice)?, round.span.struct_pages())
+        let mut outcome = match candidate.method {
+            Method::Kernel => self.run_kernel()?,
+            _ => self.run_fill(candidate)?,
         };
+        let measurement = &mut outcome.measurement;
         let stray = self.namespace.stray_write(self.request.stray)?;
         if let Some(at) = measurement.stale.or(stray) {
             measurement.check = Check::Fail(at);
         }
         self.valid = measurement.check == Check::Pass && self.namespace.is_its_own_reference();
-        Ok(Outcome {
-            ran,
-            max_threads,
-            stood_down,
-            struct_pages,
-            measurement,
-        })
+        Ok(outcome)
     }
 }
 

@@ -63,15 +63,20 @@ impl HookFiles {
     ) -> Result<(), Refusal> {
         match file {
             File::Hook => {
-                let old = self
-                    .hook
-                    .set(context, Arc::new(Setting::parse(text)?, GFP_KERNEL)?)?;
+                let setting = Arc::new(Setting::parse(text)?, GFP_KERNEL)?;
+                let old = self.hook.set(context, setting)?;
                 replaced.get_or_insert(old);
                 Ok(())
             }
-            File::Lazy => parse_lazy(text)
-                .and_then(|(action, devices)| self.hook.lazy().serve(context, action, &devices)),
-            File::Binds => parse_clear(text).map(|()| self.hook.binds().clear()),
+            File::Lazy => {
+                let (action, devices) = parse_lazy(text)?;
+                self.hook.lazy().serve(context, action, &devices)
+            }
+            File::Binds => {
+                parse_clear(text)?;
+                self.hook.binds().clear();
+                Ok(())
+            }
             File::Info | File::Error => Err(refusal!(Invalid, "this file is read-only")),
         }
     }
@@ -110,8 +115,12 @@ impl Files for HookFiles {
         writer: &mut Self::Writer,
         piece: UserSliceReader,
     ) -> Result {
-        // The refusal of the whole is the one to report.
-        let undo = |replaced: Option<_>| _ = replaced.map(|old| self.hook.set(context, old));
+        let undo = |replaced| {
+            if let Some(old) = replaced {
+                // The refusal of the whole is the one to report.
+                let _ = self.hook.set(context, old);
+            }
+        };
         let result = writer.write(
             piece,
             |text, replaced| self.carry_out(context, file, text, replaced),
@@ -123,7 +132,7 @@ impl Files for HookFiles {
 
 impl WholeRequests for HookFiles {
     fn serve(&self, context: MaySleep<'_>, file: File, text: &[u8]) -> Result {
-        (self.carry_out(context, file, text, &mut None))
+        self.carry_out(context, file, text, &mut None)
             .map_err(|refusal| self.error.report(file, refusal))
     }
 }

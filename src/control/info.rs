@@ -48,9 +48,10 @@ pub(crate) fn offer(out: &Output<'_>, key: &str, name: &str, lack: Option<impl D
 }
 
 fn show_methods(out: &Output<'_>) {
-    // `lazy` is no method of `run`, and is listed as a feature.
-    for &method in Method::ALL.iter().filter(|&&it| it != Method::Lazy) {
+    for &method in Method::ALL {
         let lack = match method {
+            // It is no method of `run`, and is listed as a feature.
+            Method::Lazy => continue,
             Method::Kernel => bind::obstacle().map(Named::name),
             Method::Slow if !OFFSETS.known => Some("unknown-fields"),
             Method::Custom if !machine::has_custom() => Some("not-built-in"),
@@ -59,7 +60,8 @@ fn show_methods(out: &Output<'_>) {
         offer(out, "method", method.name(), lack);
     }
     for &store in Store::ALL {
-        let lack = Some("cpu").filter(|_| !store.is_available(&Kernel::uninterruptible()));
+        let is_available = store.is_available(&Kernel::uninterruptible());
+        let lack = if is_available { None } else { Some("cpu") };
         offer(out, "store", store.name(), lack);
     }
 }
@@ -80,17 +82,14 @@ pub(crate) fn show(hook: &Hook, more: Option<&dyn MoreInfo>, out: &Output<'_>) {
     offer(out, "feature", "hook", bind::obstacle());
     offer(out, "feature", "lazy", hook.obstacle_to(Level::Lazy));
     offer(out, "feature", "overcommit", hook.obstacle_to(Level::Cache));
-    let unshared = if STRUCT_PAGE_SIZE.is_power_of_two() {
-        "architecture"
+    let unshared = if SHARES_TAILS {
+        None
+    } else if STRUCT_PAGE_SIZE.is_power_of_two() {
+        Some("architecture")
     } else {
-        "descriptor-size"
+        Some("descriptor-size")
     };
-    offer(
-        out,
-        "feature",
-        "shared-tails",
-        Some(unshared).filter(|_| !SHARES_TAILS),
-    );
+    offer(out, "feature", "shared-tails", unshared);
     if let Some(more) = more {
         more.show(out);
     }
@@ -98,10 +97,12 @@ pub(crate) fn show(hook: &Hook, more: Option<&dyn MoreInfo>, out: &Output<'_>) {
     for (name, lack) in replacements::functions() {
         offer(out, "function", name, lack);
     }
-    let (refused, (mismatches, missed)) = (hook.lazy().refused(), hook.binds().totals());
+    let refused = hook.lazy().refused();
+    let totals = hook.binds().totals();
     writeln!(
         out,
-        "totals=hook refused={refused} mismatches={mismatches} missed={missed}"
+        "totals=hook refused={refused} mismatches={} missed={}",
+        totals.mismatches, totals.missed
     );
     write!(
         out,

@@ -23,16 +23,22 @@ pub(crate) use query::{
 /// `max_ram`, `device` and `driver`, each with its name. One that is not given is empty.
 pub(crate) fn texts() -> [(&'static str, &'static BStr); 3] {
     // SAFETY: They are C strings that are set before the module starts, and are read-only.
-    let [max_ram, device, driver] = unsafe {
+    unsafe {
         [
-            shim::pageinit_max_ram,
-            shim::pageinit_device,
-            shim::pageinit_driver,
+            (
+                "max_ram",
+                CStr::from_char_ptr(shim::pageinit_max_ram).as_ref(),
+            ),
+            (
+                "device",
+                CStr::from_char_ptr(shim::pageinit_device).as_ref(),
+            ),
+            (
+                "driver",
+                CStr::from_char_ptr(shim::pageinit_driver).as_ref(),
+            ),
         ]
-        .map(|it| CStr::from_char_ptr(it))
-    };
-    [("max_ram", max_ram), ("device", device), ("driver", driver)]
-        .map(|(name, it)| (name, it.as_ref()))
+    }
 }
 
 /// What stands behind `hook` once the module has started.
@@ -61,8 +67,10 @@ unsafe fn switch<'a>() -> Option<&'a dyn Switch> {
 ///
 /// The kernel calls it with the lock of the parameters held, and with a C string.
 unsafe extern "C" fn set_hook(text: *const c_char, _: *const bindings::kernel_param) -> c_int {
-    // SAFETY: As the caller promises.
-    let (text, switch) = unsafe { (CStr::from_char_ptr(text), switch()) };
+    // SAFETY: The kernel passes a C string.
+    let text = unsafe { CStr::from_char_ptr(text) };
+    // SAFETY: The lock is held.
+    let switch = unsafe { switch() };
     // SAFETY: The lock of the parameters is a mutex.
     let context = unsafe { MaySleep::new() };
     from_result(|| {

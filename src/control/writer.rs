@@ -65,7 +65,13 @@ impl<E: Default> Writer<E> {
         serve: impl FnOnce(&[u8], &mut E) -> Result<(), Refusal>,
         undo: impl FnOnce(E),
     ) -> Result<(), Refusal> {
-        let earlier = self.append(piece).inspect_err(|_| self.is_refused = true)?;
+        let earlier = match self.append(piece) {
+            Ok(earlier) => earlier,
+            Err(refusal) => {
+                self.is_refused = true;
+                return Err(refusal);
+            }
+        };
         ensure!(
             !self.is_refused,
             Invalid,
@@ -98,7 +104,8 @@ impl<E: Default> Writer<E> {
         self.text.truncate(MAX_REQUEST + 1);
         let earlier = self.text.len();
         self.text.reserve(piece.len(), GFP_KERNEL)?;
-        (piece.read_all(&mut self.text, GFP_KERNEL))
+        piece
+            .read_all(&mut self.text, GFP_KERNEL)
             .map_err(|_| refusal!(Fault, "the request is not in readable memory"))?;
         let (before, piece) = self.text.split_at(earlier);
         if core::mem::take(&mut self.restarting) || pieces::continues(before, piece) {
@@ -106,7 +113,8 @@ impl<E: Default> Writer<E> {
         }
         self.text.copy_within(earlier.., 0);
         self.text.truncate(self.text.len() - earlier);
-        (self.effect, self.is_refused) = (E::default(), false);
+        self.effect = E::default();
+        self.is_refused = false;
         Ok(0)
     }
 }

@@ -37,7 +37,8 @@ impl<P: RawPage> Recipe<P> {
     /// Learns from the first two `struct page`s of `span`, or from the first
     /// [`SEED`](super::span::SEED) if it has compound pages.
     pub fn learn(span: &Span<'_, P>) -> Self {
-        let (start, read) = (span.pfns().start, |pfn| span.read(pfn).unwrap_or_default());
+        let start = span.pfns().start;
+        let read = |pfn| span.read(pfn).unwrap_or_default();
         Self::learn_from(read, span.at(start) as u64, start, span.shape())
     }
 
@@ -68,8 +69,9 @@ impl<P: RawPage> Recipe<P> {
             }
             let words = read(index as u64);
             let differs = words.zip(&like_rest, |a, b| a ^ b);
-            let inherited =
-                (rest.per_unit).zip(&differs, |by, diff| if diff == 0 { by } else { 0 });
+            let inherited = rest
+                .per_unit
+                .zip(&differs, |by, diff| if diff == 0 { by } else { 0 });
             Model {
                 words,
                 per_unit: words.zip(&inherited, moved),
@@ -142,7 +144,9 @@ impl<P: RawPage> Recipe<P> {
         let index = pfn & ((1 << self.order) - 1);
         match self.lead.get(index as usize) {
             Some(model) => model.words.advanced(&model.per_unit, units),
-            None => (self.rest.words)
+            None => self
+                .rest
+                .words
                 .advanced(&self.rest.per_unit, units)
                 .advanced(&self.step, index),
         }

@@ -45,8 +45,8 @@ impl<const N: usize> RawPage for [u64; N] where Self: Default {}
 
 /// The `struct page`s of some PFNs, lent for writing.
 ///
-/// Stores to it may bypass the cache. Only [`fill`](super::fill) starts those, and it fences before
-/// it returns.
+/// Stores to it may bypass the cache. Only [`write`](super::write) starts those, and it fences
+/// before it returns.
 ///
 /// # Invariants
 ///
@@ -113,7 +113,8 @@ impl<'a, P: RawPage> Run<'a, P> {
             pfns: self.pfns.start..end,
             ..*self
         };
-        (self.to, self.pfns.start) = (self.at(end), end);
+        self.to = self.at(end);
+        self.pfns.start = end;
         front
     }
 

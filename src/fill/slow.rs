@@ -131,7 +131,8 @@ impl<H: Runtime, const TRACE: bool> PageWriter<H, TRACE> {
     }
 
     fn make_head(&self, order: u32) {
-        let (layout, folio) = (H::OFFSETS, H::OFFSETS.folio);
+        let layout = H::OFFSETS;
+        let folio = layout.folio;
         self.update(layout.flags, |flags| flags | layout.head);
         self.update(folio.order, |flags| flags & !0xff | u64::from(order));
         if let Some(offset) = folio.nr_pages {

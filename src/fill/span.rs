@@ -187,14 +187,16 @@ impl<'a, P: RawPage> Span<'a, P> {
 
     /// The `struct page` of `pfn`, if that is in the span.
     pub fn read(&self, pfn: u64) -> Option<P> {
+        if !self.pfns.contains(&pfn) {
+            return None;
+        }
         // SAFETY: By the invariants, all of the span is readable.
-        (self.pfns.contains(&pfn)).then(|| unsafe { self.at(pfn).read_volatile() })
+        Some(unsafe { self.at(pfn).read_volatile() })
     }
 
     /// Inverts one byte, counting only those that a fill writes. Returns whether
     /// there is one at `offset`.
-    pub fn corrupt(&mut self, offset: u64) -> bool {
-        let mut offset = offset;
+    pub fn corrupt(&mut self, mut offset: u64) -> bool {
         for mut run in self.all_runs() {
             let bytes = run.pages() * P::BYTES;
             if offset < bytes {
@@ -213,8 +215,10 @@ impl<'a, P: RawPage> Span<'a, P> {
     /// The span was lent for writing. `pfns` are in it, and no other run of them exists meanwhile.
     #[inline]
     pub(super) unsafe fn lend(&self, pfns: Range<u64>) -> impl Iterator<Item = Run<'_, P>> {
-        // SAFETY: By the invariants runs are writable and distinct, and these are the caller's.
-        (self.runs(pfns)).map(|run| unsafe { Run::new(self.at(run.start), run) })
+        self.runs(pfns).map(|run| {
+            // SAFETY: By the invariants runs are writable and distinct, and these are the caller's.
+            unsafe { Run::new(self.at(run.start), run) }
+        })
     }
 
     /// Lends all of its runs.
@@ -267,7 +271,8 @@ impl<'a, P: RawPage> Span<'a, P> {
             _ => self.shape.pages_for(BURST),
         };
         let end = pfns.end;
-        (pfns.step_by(step as usize)).map(move |start| start..end.min(start + step))
+        pfns.step_by(step as usize)
+            .map(move |start| start..end.min(start + step))
     }
 
     /// Calls `work` once for each batch, on up to `threads` threads. Returns how

@@ -103,7 +103,9 @@ impl Lines<'_> {
 
     #[inline(always)]
     fn each_moving(&self, words: Range<usize>, put: impl Fn(*mut u64, &Line)) {
-        let (mut to, mut line, step) = (self.to, *self.first, *self.step);
+        let mut to = self.to;
+        let mut line = *self.first;
+        let step = *self.step;
         // The compiler does not unroll a loop that has assembly in it.
         macro_rules! put_lines {
             ($($index:literal)+) => {$(
@@ -155,9 +157,11 @@ impl Store {
 
     /// The widest non-temporal store that repays its set-up on a fill of `bytes`.
     pub fn widest<H: Runtime>(runtime: &H, bytes: u64) -> Self {
-        let mut stores = Self::ALL.iter().copied();
-        let widest = stores.find(|store| store.is_available(runtime));
-        (widest.filter(|_| bytes >= H::VECTOR_THRESHOLD)).unwrap_or(Self::General)
+        let widest = Self::ALL.iter().find(|store| store.is_available(runtime));
+        match widest {
+            Some(&store) if bytes >= H::VECTOR_THRESHOLD => store,
+            _ => Self::General,
+        }
     }
 }
 
@@ -268,10 +272,8 @@ impl Stores<'_> {
 
     /// Writes the [`constant_word`] of `byte` all over `run`.
     pub(super) fn fill<P: RawPage>(self, mut run: Run<'_, P>, byte: u8) {
-        let (to, bytes) = (
-            run.as_ptr().cast::<u64>(),
-            (run.pages() * P::BYTES) as usize,
-        );
+        let to = run.as_ptr().cast::<u64>();
+        let bytes = (run.pages() * P::BYTES) as usize;
         let word = constant_word(byte);
         let block = match self.0 {
             Filler::Store(_) => LINE,
@@ -303,7 +305,7 @@ impl<P: RawPage> Place<'_, P> {
     /// Copies `from` with the narrowest non-temporal stores.
     #[inline(always)]
     pub(super) fn copy_nt(self, from: &P) {
-        // SAFETY: `from` has exactly the words of the `struct page`, and `fill` fences.
+        // SAFETY: `from` has exactly the words of the `struct page`, and whoever lends a run fences.
         unsafe { stream_words(self.as_ptr().cast(), from.as_ref()) }
     }
 }

@@ -17,7 +17,8 @@ pub(super) fn write<H: Runtime>(
     copy: impl Fn(Place<'_, H::RawPage>, &H::RawPage),
 ) {
     write_lead(&mut run, recipe, &copy);
-    let (template, step) = (recipe.at(run.pfns().start), recipe.step());
+    let template = recipe.at(run.pfns().start);
+    let step = recipe.step();
     // In known kernels only the list head follows the PFN: both of its pointers,
     // or the second where the first links a tail to its head.
     let next = H::OFFSETS.lru / 8;

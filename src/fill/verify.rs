@@ -63,7 +63,12 @@ pub(super) fn watched<H: Runtime, T>(
     let last = span.last_run();
     let pfns = last.start.max(last.end.saturating_sub(WATCHED))..last.end;
     let first = span.at(pfns.start) as usize;
-    let [waiting, written, checked, pfn, offset] = <[AtomicWord; 5]>::default();
+    let waiting = AtomicWord::default();
+    let written = AtomicWord::default();
+    let checked = AtomicWord::default();
+    // The reader's finding: one more than its PFN, or zero.
+    let pfn = AtomicWord::default();
+    let offset = AtomicWord::default();
     let step = || {
         waiting.store(1);
         if !(0..SPINS).any(|_| written.load() != 0) {
@@ -109,16 +114,20 @@ fn check_run<P: RawPage>(
     run: Range<u64>,
     recipe: &Recipe<P>,
 ) -> Option<Mismatch> {
-    let (mut lead, stretch) = recipe.split(run);
-    lead.find_map(|pfn| locate(pfn, &span.read(pfn)?, &recipe.at(pfn)))
-        .or_else(|| {
-            let (first, step) = (recipe.at(stretch.start), recipe.step());
-            if step.is_zero() {
-                check_stretch(span, stretch, first, |same| same)
-            } else {
-                check_stretch(span, stretch, first, |page| page.advanced(step, 1))
-            }
-        })
+    let (lead, stretch) = recipe.split(run);
+    for pfn in lead {
+        let Some(page) = span.read(pfn) else { continue };
+        if let Some(at) = locate(pfn, &page, &recipe.at(pfn)) {
+            return Some(at);
+        }
+    }
+    let first = recipe.at(stretch.start);
+    let step = recipe.step();
+    if step.is_zero() {
+        check_stretch(span, stretch, first, |same| same)
+    } else {
+        check_stretch(span, stretch, first, |page| page.advanced(step, 1))
+    }
 }
 
 #[inline(always)]

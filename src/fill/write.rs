@@ -25,8 +25,8 @@ pub fn initialize<H: Runtime>(
     if matches!(choice.plan, Plan::Slow | Plan::Floor(..)) {
         return write(runtime, span, identity, &Recipe::constant(0), choice);
     }
-    let (start, shape) = (span.pfns().start, span.shape());
-    let end = start + if shape.order == 0 { 2 } else { SEED };
+    let shape = span.shape();
+    let end = span.pfns().start + if shape.order == 0 { 2 } else { SEED };
     if let Some(mut run) = span.all_runs().next() {
         slow::write(runtime, run.take_below(end), shape.order, identity);
     }
@@ -82,7 +82,8 @@ pub fn write<H: Runtime>(
         Plan::Floor(filler, byte) if filler.can_write(byte, runtime) => filler,
         _ => Filler::Store(Store::General),
     };
-    let (span, order) = (&*span, span.shape().order);
+    let span = &*span;
+    let order = span.shape().order;
     span.spread(runtime, choice.threads, |batch| {
         for burst in span.bursts(batch) {
             // SAFETY: We hold the span exclusively, and `spread` gives each batch to one thread.

@@ -33,7 +33,7 @@ const TRIES: usize = 3;
 
 /// What the hook has learned from earlier binds, and the threads that it can use.
 #[derive(Clone, Copy)]
-pub(super) struct Means<'a> {
+pub(super) struct Resources<'a> {
     pub(super) proofs: &'a Proofs,
     pub(super) auto_cache: &'a AutoCache,
     pub(super) pool: &'a WorkerPool,
@@ -42,25 +42,25 @@ pub(super) struct Means<'a> {
 /// Serves `bind`, or says why the kernel must.
 #[inline(never)]
 pub(super) fn serve(
-    means: Means<'_>,
+    resources: Resources<'_>,
     bind: &mut Bind,
     how: &Replacement,
 ) -> Result<BindOutcome, Reason> {
-    let schedule = Schedule::new(means.proofs, means.auto_cache, bind, how)?;
+    let schedule = Schedule::new(resources.proofs, resources.auto_cache, bind, how)?;
     let asked = bind.asked().clone();
     let placement = Placement::near(asked.node);
-    let runtime = Kernel::uninterruptible().with_helpers(means.pool, &placement);
+    let runtime = Kernel::uninterruptible().with_helpers(resources.pool, &placement);
 
     let began = runtime.now();
     let mut takeover = Takeover::seed(&runtime, bind, schedule.seeded)?;
-    let kernels = auto::cost(
+    let seed_cost = auto::cost(
         runtime.now() - began,
         schedule.struct_pages(schedule.seeded - asked.pfns.start),
     );
     let prove = |takeover: &mut Takeover<'_>, choice| {
         let untimed = methods::untimed_store(schedule.bytes);
         let proof = takeover.prove(schedule.proved, Writer::Now(choice), untimed, how.corrupt)?;
-        means.proofs.add(proof);
+        resources.proofs.add(proof);
         Ok::<_, Reason>(proof)
     };
     // The kernel always starts at the first page, so a sample is proved before the race. A proof of
@@ -70,14 +70,17 @@ pub(super) fn serve(
         earlier => earlier,
     };
     let choice = choose(
-        means,
+        resources,
         &runtime,
         &mut takeover,
         &schedule,
         &placement,
-        kernels,
+        seed_cost,
     )?;
-    let proof = sample.map_or_else(|| prove(&mut takeover, choice), Ok)?;
+    let proof = match sample {
+        Some(proof) => proof,
+        None => prove(&mut takeover, choice)?,
+    };
     Ok(BindOutcome {
         threads: takeover.finish(Writer::Now(choice), &proof)?,
         ran: Ran::Plan(choice.plan),
@@ -91,14 +94,14 @@ pub(super) fn serve(
     })
 }
 
-/// What writes the rest: the winner, if there is to be a race. `kernels` is the seed's cost.
+/// What writes the rest: the winner, if there is to be a race. `seed_cost` is the kernel's.
 fn choose(
-    means: Means<'_>,
+    resources: Resources<'_>,
     runtime: &Kernel<'_>,
     takeover: &mut Takeover<'_>,
     schedule: &Schedule,
     placement: &Placement,
-    kernels: u64,
+    seed_cost: u64,
 ) -> Result<Choice, Reason> {
     let Some(target) = schedule.race else {
         return Ok(schedule.choice);
@@ -106,12 +109,12 @@ fn choose(
     let winner = race(runtime, takeover, schedule, placement)?;
     let choice = winner.map_or(schedule.choice, |winner| winner.choice);
     let (ran, threads) = match winner {
-        Some(winner) if schedule.seed_races && kernels < winner.cost => (Ran::Kernel, 1),
+        Some(winner) if schedule.seed_races && seed_cost < winner.cost => (Ran::Kernel, 1),
         _ => (Ran::Plan(choice.plan), choice.threads),
     };
     // A race that had no CPUs to place says nothing about threads.
     if !placement.cpus().is_empty() {
-        means
+        resources
             .auto_cache
             .record(target, schedule.rules, ran, threads);
     }

@@ -64,7 +64,8 @@ pub(super) fn report(handler: &Handler, setting: &Setting) {
         if !is_meant(setting, &range) {
             return;
         }
-        let (device, geometry) = (range.owner().name(), range.geometry());
+        let device = range.owner().name();
+        let geometry = range.geometry();
         let advice = if geometry.altmap {
             "bind it again"
         } else {

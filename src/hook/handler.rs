@@ -3,7 +3,7 @@
 //! Decides who serves each bind, and records it.
 
 use super::{
-    eager_bind::{self, Means},
+    eager_bind::{self, Resources},
     intercepted::{bind::Bind, memremap::Memremap, takeover},
     lazy_bind,
     log::{BindOutcome, BindRecord, Binds},
@@ -120,29 +120,27 @@ impl Handler {
     fn serve_at_once(
         &self,
         bind: &mut Bind,
-        how: Replacement,
+        mut how: Replacement,
         not_lazy: Option<Reason>,
     ) -> BindOutcome {
-        let means = Means {
+        let resources = Resources {
             proofs: &self.proofs,
             auto_cache: &self.auto_cache,
             pool: &self.pool,
         };
-        let attempt = match how.method {
-            _ if not_lazy == Some(Reason::Mismatch) => Err(not_lazy),
-            Method::Kernel => Err(None),
-            Method::Lazy => eager_bind::serve(
-                means,
-                bind,
-                &Replacement {
-                    method: Method::Auto,
-                    ..how
-                },
-            )
-            .map_err(Some),
-            _ => eager_bind::serve(means, bind, &how).map_err(Some),
+        if how.method == Method::Lazy {
+            how.method = Method::Auto;
+        }
+        let mut outcome = if not_lazy == Some(Reason::Mismatch) {
+            by_kernel(bind, not_lazy)
+        } else if how.method == Method::Kernel {
+            by_kernel(bind, None)
+        } else {
+            match eager_bind::serve(resources, bind, &how) {
+                Ok(outcome) => outcome,
+                Err(reason) => by_kernel(bind, Some(reason)),
+            }
         };
-        let mut outcome = attempt.unwrap_or_else(|reason| by_kernel(bind, reason));
         if outcome.reason == Some(Reason::Mismatch) {
             self.disarm();
         } else {
@@ -157,10 +155,13 @@ impl Handler {
         if !range.is_binding_for(bind.pgmap()) {
             return None;
         }
-        let outcome = lazy_bind::serve(&self.proofs, bind, &range, how);
-        outcome
-            .inspect_err(|&why| takeover::abandon(bind, &range, why))
-            .ok()
+        match lazy_bind::serve(&self.proofs, bind, &range, how) {
+            Ok(outcome) => Some(outcome),
+            Err(why) => {
+                takeover::abandon(bind, &range, why);
+                None
+            }
+        }
     }
 
     /// A driver names the device of the pagemap `pgmap`. Unless this runs `map`, which maps it,
@@ -178,8 +179,9 @@ impl Handler {
     /// A pagemap is mapped. Unless this runs the call, that is done afterwards.
     pub(super) fn map(&self, memremap: &mut Memremap<'_>) {
         let mut call = self.call(memremap.id());
-        let Some(setting) = call.setting.clone().filter(|it| it.lazy().is_some()) else {
-            return;
+        let setting = match &call.setting {
+            Some(setting) if setting.lazy().is_some() => setting.clone(),
+            _ => return,
         };
         if !call.owner.is_lazy(setting.drivers.iter()) {
             call.owner = memremap.with_module(call.owner);
@@ -202,9 +204,8 @@ impl Handler {
             not_lazy,
             ..
         } = self.call(bind.pgmap());
-        let (Some(setting), device) = (setting, owner.name()) else {
-            return;
-        };
+        let Some(setting) = setting else { return };
+        let device = owner.name();
         let began = time::now();
         let how = match setting.request {
             HookRequest::Replace(how) => Some(how),

@@ -30,7 +30,8 @@ pub(super) fn serve(
     vmemmap: &Vmemmap,
     how: &Replacement,
 ) -> Result<BindOutcome, Reason> {
-    let (asked, writer) = (bind.asked().clone(), Writer::Lazily(vmemmap));
+    let asked = bind.asked().clone();
+    let writer = Writer::Lazily(vmemmap);
     let cut = |pfn: Pfn| {
         pfn.align_up(PFNS_IN_PAGE.max(1 << asked.order))
             .min(asked.pfns.end)
@@ -51,8 +52,10 @@ pub(super) fn serve(
         Some(proof) => proof,
         None => {
             // A sample goes on into a part that is written before it is mapped.
-            let unwritten = vmemmap.first_unwritten(seeded).filter(|_| !how.verify);
-            let end = unwritten.map_or(asked.pfns.end, |pfn| cut(pfn + BLOCK_PAGES + 2));
+            let end = match vmemmap.first_unwritten(seeded) {
+                Some(pfn) if !how.verify => cut(pfn + BLOCK_PAGES + 2),
+                _ => asked.pfns.end,
+            };
             let proof = takeover.prove(end, writer, methods::untimed_store(0), how.corrupt)?;
             proofs.add(proof);
             proof

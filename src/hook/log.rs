@@ -113,11 +113,21 @@ struct Ring {
     records: KVVec<BindRecord>,
     /// Overwritten so far. Modulo the length, it is the index of the oldest.
     dropped: usize,
-    /// The minute of the latest log line, and the lines in it.
-    logged: (u64, u32),
+    /// The minute of the latest log line.
+    minute: u64,
+    /// The lines that were logged in it.
+    logged: u32,
     /// The first PFN of each range that should have been served, and was not when it was last bound.
     missed: KVec<Pfn>,
     mismatches: u64,
+}
+
+/// What has gone wrong since the load.
+pub(crate) struct Totals {
+    /// Binds whose bytes differed from the kernel's.
+    pub(crate) mismatches: u64,
+    /// Missed ranges that are still bound.
+    pub(crate) missed: usize,
 }
 
 /// A ring of records.
@@ -142,16 +152,17 @@ impl Binds {
     pub(super) fn add(&self, record: BindRecord) {
         let mut ring = self.ring.lock();
         let minute = time::now().periods(MINUTE);
-        let lines = if ring.logged.0 == minute {
-            ring.logged.1
-        } else {
-            0
-        };
-        if lines < LOGGED {
-            ring.logged = (minute, lines + 1);
+        if ring.minute != minute {
+            ring.minute = minute;
+            ring.logged = 0;
+        }
+        if ring.logged < LOGGED {
+            ring.logged += 1;
             pr_info!("{}", format_args!("bind: {record}\n"));
         }
-        ring.mismatches += u64::from(record.work.reason == Some(Reason::Mismatch));
+        if record.work.reason == Some(Reason::Mismatch) {
+            ring.mismatches += 1;
+        }
         ring.note(&record.asked, record.work.reason.is_some_and(is_a_miss));
         ring.push(record);
     }
@@ -161,11 +172,14 @@ impl Binds {
         self.ring.lock().note(range, true);
     }
 
-    /// How many mismatches there have been, and how many missed ranges are still bound.
-    pub(crate) fn totals(&self) -> (u64, usize) {
+    /// The counts for `info`.
+    pub(crate) fn totals(&self) -> Totals {
         let ring = self.ring.lock();
         let bound = ring.missed.iter().filter(|&&pfn| pagemaps::is_bound(pfn));
-        (ring.mismatches, bound.count())
+        Totals {
+            mismatches: ring.mismatches,
+            missed: bound.count(),
+        }
     }
 
     /// Forgets them all.
@@ -221,6 +235,9 @@ impl Ring {
 
     /// The record that is `age` after the oldest.
     fn get(&self, age: usize) -> Option<&BindRecord> {
-        (age < self.records.len()).then(|| &self.records[(self.dropped + age) % MAX_BINDS])
+        if age >= self.records.len() {
+            return None;
+        }
+        Some(&self.records[(self.dropped + age) % MAX_BINDS])
     }
 }

@@ -81,7 +81,8 @@ impl Schedule {
         how: &Replacement,
     ) -> Result<Self, Reason> {
         let asked = bind.asked().clone();
-        let (pfns, pages) = (&asked.pfns, asked.pfns.pages());
+        let pfns = &asked.pfns;
+        let pages = pfns.pages();
         let unit = unit(&asked)?;
         let cut = |pfn: Pfn| pfn.align_up(unit.max(GRAIN)).min(pfns.end);
         // The seed includes the start of a pageblock.
@@ -94,14 +95,18 @@ impl Schedule {
         let bytes = struct_pages * STRUCT_PAGE_SIZE;
 
         let is_auto = how.method == Method::Auto;
-        let rules = methods::rules(how.threads.or((!is_auto).then_some(1)), how.force);
+        let threads = match how.threads {
+            None if !is_auto => Some(1),
+            named => named,
+        };
+        let rules = methods::rules(threads, how.force);
         let target = Target {
             class: auto::class(bytes),
             node: asked.node.id(),
             map: asked.map(),
         };
         let (choice, settled) = choose(auto_cache, how, rules, target, bytes)?;
-        let race = Some(target).filter(|_| !settled);
+        let race = if settled { None } else { Some(target) };
         let seed_races = race.is_some() && bytes <= topology::cache_bytes();
         let timed = if seed_races {
             shape.pages_for((struct_pages / SEED_SHARE).min(BATCH))
@@ -174,8 +179,10 @@ fn choose(
         _ => Store::widest(&Kernel::uninterruptible(), bytes),
     };
     // Even `slow` gives way here, since the seed and the proof would be traced twice.
-    let tracing = machine::tracing().then_some(Reason::Tracepoint);
-    if let Some(reason) = tracing.or(methods::stand_down(how.method, store, how.force)) {
+    if machine::tracing() {
+        return Err(Reason::Tracepoint);
+    }
+    if let Some(reason) = methods::stand_down(how.method, store, how.force) {
         return Err(reason);
     }
     if let Some(plan) = how.method.plan(store) {

@@ -57,7 +57,7 @@ impl AutoCache {
         let choices = self.choices.lock();
         let found = choices
             .iter()
-            .find(|it| (it.target, it.rules) == (target, rules));
+            .find(|it| it.target == target && it.rules == rules);
         found.map(|it| (it.ran, it.threads))
     }
 
@@ -70,7 +70,8 @@ impl AutoCache {
             ..
         } in self.choices.lock().iter()
         {
-            let (bytes, Target { node, map, .. }) = (1u64 << target.class, target);
+            let bytes = 1u64 << target.class;
+            let Target { node, map, .. } = target;
             writeln!(
                 out,
                 "auto={owner} bytes={bytes} ran={ran} threads={threads} node={node} map={map}"

@@ -84,15 +84,19 @@ unsafe impl Runtime for Kernel<'_> {
     }
 
     fn stopped(&self) -> bool {
-        self.watched.as_deref().is_some_and(|task| {
-            task.signal_pending() && (machine::is_told_to_end(task) || machine::is_freezing(task))
-        })
+        let Some(task) = self.watched.as_deref() else {
+            return false;
+        };
+        task.signal_pending() && (machine::is_told_to_end(task) || machine::is_freezing(task))
     }
 
     fn in_parallel(&self, helpers: u32, step: &Step<'_>, own: &mut dyn FnMut()) -> u32 {
-        let (Some((pool, placement)), 1..) = (self.helpers, helpers) else {
-            own();
-            return 0;
+        let (pool, placement) = match self.helpers {
+            Some(available) if helpers > 0 => available,
+            _ => {
+                own();
+                return 0;
+            }
         };
         let here = kernel::cpu::CpuId::current().as_u32();
         let cpus = placement.cpus().iter().map(|cpu| cpu.id);
@@ -120,7 +124,8 @@ unsafe impl Runtime for Kernel<'_> {
     }
 
     fn copy_custom(to: Run<'_, RawPage>, from: &RawPage) {
-        let (count, to) = (to.pages() as c_ulong, to.as_ptr());
+        let count = to.pages() as c_ulong;
+        let to = to.as_ptr();
         // SAFETY: These are valid `struct page`s. The function is part of the module, and whoever
         // builds it in answers for its writing no others.
         unsafe { shim::pageinit_copy(to.cast(), from.as_ptr().cast(), count) }
@@ -128,7 +133,8 @@ unsafe impl Runtime for Kernel<'_> {
 
     #[inline]
     fn copy_flushcache(to: Place<'_, RawPage>, from: &RawPage) {
-        let (to, from) = (to.as_ptr().cast(), from.as_ptr().cast());
+        let to = to.as_ptr().cast();
+        let from = from.as_ptr().cast();
         // SAFETY: Both are valid for one `struct page`.
         unsafe { shim::pageinit_memcpy_flushcache(to, from, size_of::<RawPage>()) }
     }

@@ -52,10 +52,11 @@ pub(crate) fn stand_down(method: Method, store: Store, force: bool) -> Option<Re
     if machine::tracing() {
         return Some(Reason::Tracepoint);
     }
-    let unseen = method
-        .plan(store)
-        .is_some_and(|plan| !plan.is_instrumented());
-    (unseen && machine::SANITIZED && !force).then_some(Reason::Kasan)
+    let plan = method.plan(store)?;
+    if machine::SANITIZED && !plan.is_instrumented() && !force {
+        return Some(Reason::Kasan);
+    }
+    None
 }
 
 /// What `auto` and `floor` may choose from. Without a limit, all CPUs that are not

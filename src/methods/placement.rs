@@ -26,7 +26,8 @@ impl Placement {
             .unwrap_or_default();
         for id in usable() {
             let distance = query::pageinit_cpu_distance(id, node.raw() as u32) as u32;
-            let (cache, core) = (query::pageinit_cpu_cache(id), query::pageinit_cpu_core(id));
+            let cache = query::pageinit_cpu_cache(id);
+            let core = query::pageinit_cpu_core(id);
             let _ = cpus.push_within_capacity(Cpu::new(id, distance, cache, core));
         }
         cpu_order::order(&mut cpus, CpuId::current().as_u32());
@@ -47,10 +48,14 @@ impl Placement {
     /// Those that share their cache with `cpu`.
     pub(crate) fn beside(&self, cpu: &Cpu) -> Result<CpumaskVar> {
         let mut mask = CpumaskVar::new_zero(GFP_KERNEL)?;
-        let group = self.0.iter().filter(|other| other.shares_cache_with(cpu));
-        group
-            .filter_map(|it| CpuId::from_u32(it.id))
-            .for_each(|id| mask.set(id));
+        for other in &self.0 {
+            if !other.shares_cache_with(cpu) {
+                continue;
+            }
+            if let Some(id) = CpuId::from_u32(other.id) {
+                mask.set(id);
+            }
+        }
         Ok(mask)
     }
 }

@@ -128,17 +128,32 @@ impl WorkerPool {
         own: &mut dyn FnMut(),
     ) -> u32 {
         let address = ptr::from_ref(&step) as usize;
-        let helpers = cpus.filter_map(|cpu| Some((cpu, self.helpers.get(cpu as usize)?)));
-        // INVARIANT: Every offer is withdrawn below, while `step` is still alive.
-        let free = helpers.filter(|(_, helper)| helper.offer.cmpxchg(0, address, Release).is_ok());
-        for (cpu, helper) in free.take(count as usize) {
-            let (queue, work) = (self.queue.as_ptr(), helper.work.get());
+        let mut offers = 0;
+        for cpu in cpus {
+            if offers == count {
+                break;
+            }
+            let Some(helper) = self.helpers.get(cpu as usize) else {
+                continue;
+            };
+            // INVARIANT: Every offer is withdrawn below, while `step` is still alive.
+            if helper.offer.cmpxchg(0, address, Release).is_err() {
+                continue;
+            }
             // SAFETY: By the invariants. If the CPU goes offline, another runs the work.
-            unsafe { bindings::queue_work_on(cpu as c_int, queue, work) };
+            unsafe {
+                bindings::queue_work_on(cpu as c_int, self.queue.as_ptr(), helper.work.get())
+            };
+            offers += 1;
         }
         own();
-        let worked = self.helpers.iter().filter(|it| it.withdraw(address));
-        worked.count() as u32
+        let mut worked = 0;
+        for helper in &self.helpers {
+            if helper.withdraw(address) {
+                worked += 1;
+            }
+        }
+        worked
     }
 }
 
@@ -159,7 +174,8 @@ mod tests {
 
     #[test]
     fn a_helper_works_and_is_counted() -> Result {
-        let (pool, calls) = (WorkerPool::new()?, Atomic::new(0u32));
+        let pool = WorkerPool::new()?;
+        let calls = Atomic::new(0u32);
         let step = || calls.fetch_add(1, Relaxed) == 0;
         let mut wait = || {
             while calls.load(Relaxed) == 0 {

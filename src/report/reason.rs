@@ -10,7 +10,7 @@ use crate::text::{
 use core::fmt;
 
 named! {
-    /// The value of `reason=`. `docs/debugfs.md` explains each.
+    /// The value of `reason=`. `docs/settings.md` explains each.
     pub(crate) enum Reason {
         Tracepoint = "tracepoint",
         Kasan = "kasan",

@@ -100,7 +100,9 @@ impl Geometry {
     /// Refuses a shape that no kernel with this page size could map.
     pub fn check(&self, page_size: u64) -> Result<(), Refusal> {
         let Self { mode, .. } = *self;
-        let (size, align, page) = (Size(self.size), Size(self.align), Size(page_size));
+        let size = Size(self.size);
+        let align = Size(self.align);
+        let page = Size(page_size);
         ensure!(self.size > 0, Invalid, "size must not be zero");
         ensure!(
             self.size <= MAX_SIZE,

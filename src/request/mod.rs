@@ -68,8 +68,13 @@ impl NamespaceRequest {
         if words.is("none") {
             return Ok(None);
         }
-        let (mut mode, mut map, mut layout) = (Mode::Fsdax, Map::Mem, Sharing::Kernel);
-        let (mut size, mut align, mut base, mut guard) = (None, None, None, None);
+        let mut mode = Mode::Fsdax;
+        let mut map = Map::Mem;
+        let mut layout = Sharing::Kernel;
+        let mut size = None;
+        let mut align = None;
+        let mut base = None;
+        let mut guard = None;
         let mut overwrite = false;
         words.each(|key: Key, value| {
             let name = key.name();
@@ -93,7 +98,9 @@ impl NamespaceRequest {
             layout,
         };
         geometry.check(page_size)?;
-        base.map_or(Ok(()), |base| check_base(base, &geometry))?;
+        if let Some(base) = base {
+            check_base(base, &geometry)?;
+        }
         if map == Map::Dev {
             ensure!(
                 base.is_some(),
@@ -125,7 +132,10 @@ impl fmt::Display for NamespaceRequest {
 
 /// Adds a word to a request, if it has a value.
 fn word(f: &mut fmt::Formatter<'_>, key: &str, value: Option<impl fmt::Display>) -> fmt::Result {
-    value.map_or(Ok(()), |value| write!(f, " {key}={value}"))
+    match value {
+        Some(value) => write!(f, " {key}={value}"),
+        None => Ok(()),
+    }
 }
 
 fn yes(on: bool) -> Option<&'static str> {
@@ -190,11 +200,9 @@ impl fmt::Display for RunRequest {
         word(f, "method", self.methods)?;
         word(f, "threads", self.threads)?;
         word(f, "store", self.store)?;
-        word(
-            f,
-            "before",
-            Some(self.before).filter(|&it| it != Before::Poison),
-        )?;
+        if self.before != Before::Poison {
+            write!(f, " before={}", self.before)?;
+        }
         word(f, "cache", self.cache)?;
         word(f, "reader", yes(self.reader))?;
         word(f, "force", yes(self.force))?;
@@ -278,7 +286,10 @@ impl PinRequest {
         if words.is("clear") {
             return Ok(None);
         }
-        let (mut address, mut size, mut methods, mut rounds) = (None, None, None, DEFAULT_ROUNDS);
+        let mut address = None;
+        let mut size = None;
+        let mut methods = None;
+        let mut rounds = DEFAULT_ROUNDS;
         words.each(|key: Key, value| {
             let name = key.name();
             match key {

@@ -6,8 +6,10 @@ use crate::text::Words;
 
 /// What each word has before its `=`.
 fn keys(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let words = bytes.split(u8::is_ascii_whitespace);
-    (words.filter(|word| !word.is_empty())).filter_map(|word| word.split(|&it| it == b'=').next())
+    bytes
+        .split(u8::is_ascii_whitespace)
+        .filter(|word| !word.is_empty())
+        .filter_map(|word| word.split(|&it| it == b'=').next())
 }
 
 /// Whether a request gives `key` a value.

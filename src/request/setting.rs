@@ -90,7 +90,10 @@ impl fmt::Display for HookRequest {
         if how.force {
             f.write_str(" force=yes")?;
         }
-        how.corrupt.map_or(Ok(()), |at| write!(f, " corrupt={at}"))
+        if let Some(offset) = how.corrupt {
+            write!(f, " corrupt={offset}")?;
+        }
+        Ok(())
     }
 }
 
@@ -116,7 +119,9 @@ impl Names {
             );
         }
         let mut names = Message::default();
-        (names.write_str(value)).map_err(|_| refusal!(NoMemory, "out of memory"))?;
+        names
+            .write_str(value)
+            .map_err(|_| refusal!(NoMemory, "out of memory"))?;
         Ok(Self(names))
     }
 
@@ -216,7 +221,8 @@ impl Setting {
             MaxRam = "max_ram", Adopt = "adopt",
         }
         let mut method = None;
-        let (mut setting, mut how) = (Self::new(HookRequest::Off), Replacement::new(Method::Auto));
+        let mut setting = Self::new(HookRequest::Off);
+        let mut how = Replacement::new(Method::Auto);
         words.each(|key: Key, value| {
             let name = key.name();
             match key {
@@ -262,7 +268,9 @@ impl fmt::Display for Setting {
 
 impl PartialEq for Setting {
     fn eq(&self, other: &Self) -> bool {
-        (self.request, self.max_ram, self.adopt) == (other.request, other.max_ram, other.adopt)
+        self.request == other.request
+            && self.max_ram == other.max_ram
+            && self.adopt == other.adopt
             && self.devices.iter().eq(other.devices.iter())
             && self.drivers.iter().eq(other.drivers.iter())
     }

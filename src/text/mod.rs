@@ -94,7 +94,10 @@ fn same(a: &str, b: &str) -> bool {
 /// Splits `value` into its leading number and whatever follows.
 fn leading_number<'a>(key: &str, value: &'a str) -> Result<(u64, &'a str), Refusal> {
     let hex = value.strip_prefix("0x").or(value.strip_prefix("0X"));
-    let (text, radix) = hex.map_or((value, 10), |digits| (digits, 16));
+    let (text, radix) = match hex {
+        Some(digits) => (digits, 16),
+        None => (value, 10),
+    };
     let end = text.find(|c: char| !c.is_digit(radix));
     let (digits, rest) = text.split_at(end.unwrap_or(text.len()));
     ensure!(
@@ -130,8 +133,22 @@ pub fn number(key: &str, value: &str) -> Result<u64, Refusal> {
 pub fn count(key: &str, value: &str, limit: u32) -> Result<u32, Refusal> {
     let number = number(key, value)?;
     ensure!(number > 0, Invalid, "{key} must not be zero");
-    let within = u32::try_from(number).ok().filter(|&n| n <= limit);
-    within.ok_or_else(|| refusal!(Range, "{key} {number} is above the limit of {limit}"))
+    match u32::try_from(number) {
+        Ok(count) if count <= limit => Ok(count),
+        _ => Err(refusal!(
+            Range,
+            "{key} {number} is above the limit of {limit}"
+        )),
+    }
+}
+
+/// Which of [`UNITS`] `suffix` spells.
+fn unit_index(suffix: &str) -> Option<usize> {
+    let (unit, rest) = suffix.split_at_checked(1)?;
+    if !["", "B", "iB"].iter().any(|it| same(it, rest)) {
+        return None;
+    }
+    UNITS.iter().position(|it| same(it, unit))
 }
 
 /// Reads the value of `key` as bytes. `16g`, `16GB` and `16GiB` are all binary.
@@ -140,16 +157,12 @@ pub fn size(key: &str, value: &str) -> Result<u64, Refusal> {
     if suffix.is_empty() || same(suffix, "B") {
         return Ok(number);
     }
-    let power = suffix
-        .split_at_checked(1)
-        .filter(|(_, rest)| ["", "B", "iB"].iter().any(|it| same(it, rest)))
-        .and_then(|(unit, _)| UNITS.iter().position(|it| same(it, unit)))
-        .ok_or_else(|| {
-            refusal!(
-                Invalid,
-                "{key} '{value:.32}' has an unknown unit; use K, M, G, T or P"
-            )
-        })?;
+    let Some(power) = unit_index(suffix) else {
+        return Err(refusal!(
+            Invalid,
+            "{key} '{value:.32}' has an unknown unit; use K, M, G, T or P"
+        ));
+    };
     let bytes = number.checked_mul(1 << (10 * (power + 1)));
     bytes.ok_or_else(|| overflow(key, value))
 }
@@ -250,7 +263,10 @@ impl<T: Copy + PartialEq> List<T> {
 impl<T: fmt::Display> fmt::Display for List<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self[0])?;
-        self[1..].iter().try_for_each(|item| write!(f, ",{item}"))
+        for item in &self[1..] {
+            write!(f, ",{item}")?;
+        }
+        Ok(())
     }
 }
 
@@ -303,8 +319,11 @@ impl<'a> Words<'a> {
 
     /// The words after the first, if that is `word`.
     pub fn after(self, word: &str) -> Option<Self> {
-        let rest = Self(&self.0.trim_start()[self.first().len()..]);
-        same(self.first(), word).then_some(rest)
+        let first = self.first();
+        if !same(first, word) {
+            return None;
+        }
+        Some(Self(&self.0.trim_start()[first.len()..]))
     }
 
     /// Whether the whole request is this one word.
@@ -319,13 +338,12 @@ impl<'a> Words<'a> {
     ) -> Result<(), Refusal> {
         let mut seen = 0u64;
         for word in self.iter() {
-            let pair = word.split_once('=');
-            let Some((key, value)) = pair.filter(|(k, v)| !k.is_empty() && !v.is_empty()) else {
-                return Err(refusal!(
-                    Invalid,
-                    "'{word:.32}' is not key=value; put no space around '=' or before a unit"
-                ));
-            };
+            let (key, value) = word.split_once('=').unwrap_or_default();
+            ensure!(
+                !key.is_empty() && !value.is_empty(),
+                Invalid,
+                "'{word:.32}' is not key=value; put no space around '=' or before a unit"
+            );
             let key = K::parse("key", key)?;
             let bit = 1 << K::ALL.iter().take_while(|&&it| it != key).count();
             ensure!(seen & bit == 0, Invalid, "{} is given twice", key.name());

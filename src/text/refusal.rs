@@ -63,8 +63,10 @@ struct Printable<'a>(&'a mut Message);
 impl Write for Printable<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         let printable = |c| if matches!(c, ' '..='~') { c } else { '?' };
-        text.chars()
-            .try_for_each(|c| self.0.write_char(printable(c)))
+        for c in text.chars() {
+            self.0.write_char(printable(c))?;
+        }
+        Ok(())
     }
 }
 

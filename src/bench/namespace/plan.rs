@@ -5,6 +5,7 @@
 use crate::{
     bench::raw::{
         claim::{Claim, EXCLUSIVE, SECTION},
+        memory::available_memory,
         pagemap::{Spec, HAS_PRIVATE},
     },
     request::{
@@ -35,18 +36,27 @@ const HUGE: u64 = TABLE_ENTRIES * PAGE_SIZE;
 /// Free memory that a namespace leaves alone, beside a sixteenth of its own.
 const RESERVE: u64 = 32 << 20;
 
-/// Why `layout=shared` cannot be had here, as a token and in words.
-pub(crate) const fn no_shared_layout() -> Option<(&'static str, &'static str)> {
+/// Why something cannot be had here.
+pub(crate) struct Obstacle {
+    /// As `info` names it.
+    pub(crate) token: &'static str,
+    /// As a refusal explains it.
+    words: &'static str,
+}
+
+/// Why `layout=shared` cannot be had here, if it cannot.
+pub(crate) const fn no_shared_layout() -> Option<Obstacle> {
     if !OFFSETS.tail_mask {
-        Some((
-            "tails-hold-head",
-            "each tail holds its head's address, which rules out sharing between compound pages",
-        ))
+        Some(Obstacle {
+            token: "tails-hold-head",
+            words: "each tail holds its head's address, \
+                    which rules out sharing between compound pages",
+        })
     } else if !cfg!(CONFIG_X86_64) || !SHARES_TAILS {
-        Some((
-            "architecture",
-            "it needs an x86-64 kernel that shares tails",
-        ))
+        Some(Obstacle {
+            token: "architecture",
+            words: "it needs an x86-64 kernel that shares tails",
+        })
     } else {
         None
     }
@@ -98,10 +108,11 @@ impl Mapping {
             "this kernel has no folios as large as align {}",
             Size(geometry.align)
         );
-        if let (Sharing::Shared, Some((_, why))) = (geometry.layout, no_shared_layout()) {
+        if let (Sharing::Shared, Some(obstacle)) = (geometry.layout, no_shared_layout()) {
             return Err(refusal!(
                 Unsupported,
-                "layout=shared is not possible on this kernel: {why}"
+                "layout=shared is not possible on this kernel: {}",
+                obstacle.words
             ));
         }
 
@@ -147,7 +158,7 @@ impl Mapping {
     /// kernel warns when it runs out of memory half-way.
     pub(super) fn check_memory(&self, released: u64) -> Result<(), Refusal> {
         let needed = self.ram() + self.ram() / 16 + RESERVE;
-        let available = crate::bench::raw::memory::available_memory() + released;
+        let available = available_memory() + released;
         ensure!(
             needed <= available,
             NoMemory,

@@ -93,7 +93,8 @@ impl Redzones {
     }
 
     fn peek(&self, guarded: &Pagemap, pfn: Pfn) -> Option<RawPage> {
-        (self.neighbours.iter().chain([guarded])).find_map(|pagemap| pagemap.peek(pfn))
+        let mut pagemaps = self.neighbours.iter().chain([guarded]);
+        pagemaps.find_map(|pagemap| pagemap.peek(pfn))
     }
 
     /// The first watched byte that has changed. With `stray`, one on that side is
@@ -104,7 +105,9 @@ impl Redzones {
         stray: Option<Side>,
     ) -> Result<Option<Mismatch>, Refusal> {
         self.flip(guarded, stray)?;
-        let found = (self.copies.iter())
+        let found = self
+            .copies
+            .iter()
             .find_map(|(pfn, copy)| verify::locate(pfn.number(), &self.peek(guarded, *pfn)?, copy));
         self.flip(guarded, stray)?;
         Ok(found)
@@ -121,7 +124,10 @@ impl Redzones {
             Unsupported,
             "stray={side} needs a guard {side} the namespace; map it with guard=yes"
         );
-        (self.neighbours.iter_mut().chain([guarded])).for_each(|pagemap| pagemap.flip(pfn));
+        for neighbour in &mut self.neighbours {
+            neighbour.flip(pfn);
+        }
+        guarded.flip(pfn);
         Ok(())
     }
 }

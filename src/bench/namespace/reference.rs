@@ -63,7 +63,10 @@ impl Reference {
 }
 
 fn boxed(recipe: Option<Recipe>) -> Result<Option<KBox<Recipe>>, Refusal> {
-    Ok(recipe.map(|it| KBox::new(it, GFP_KERNEL)).transpose()?)
+    match recipe {
+        Some(recipe) => Ok(Some(KBox::new(recipe, GFP_KERNEL)?)),
+        None => Ok(None),
+    }
 }
 
 /// The recipe of `span`, if every byte of the span follows it.

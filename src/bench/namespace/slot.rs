@@ -48,7 +48,8 @@ impl Slot {
     }
 
     fn take(&self) -> Result<MutexGuard<'_, Current>, Refusal> {
-        (self.current.try_lock())
+        self.current
+            .try_lock()
             .ok_or_else(|| refusal!(Busy, "the namespace is busy with another request"))
     }
 
@@ -81,10 +82,10 @@ impl Slot {
 
     /// Carries out the request that was deferred, if there is one.
     pub(crate) fn map_deferred(&self) -> Result<(), Refusal> {
-        match self.take_deferred() {
-            Some(request) => self.replace(Some(request)).map(drop),
-            None => Ok(()),
+        if let Some(request) = self.take_deferred() {
+            self.replace(Some(request))?;
         }
+        Ok(())
     }
 
     /// All that can be checked and claimed while the current namespace stays.
@@ -133,12 +134,15 @@ impl Slot {
 
     /// Whether the current namespace can be what keeps `request` from its addresses.
     fn may_block(&self, request: &NamespaceRequest) -> bool {
-        self.summary.lock().is_some_and(|(old, _)| {
-            let taken =
-                old.base.saturating_sub(EXCLUSIVE)..old.base + old.geometry.size + 2 * EXCLUSIVE;
-            (request.base)
-                .is_none_or(|base| base < taken.end && taken.start < base + request.geometry.size)
-        })
+        let Some((old, _)) = *self.summary.lock() else {
+            return false;
+        };
+        let Some(base) = request.base else {
+            return true;
+        };
+        let taken =
+            old.base.saturating_sub(EXCLUSIVE)..old.base + old.geometry.size + 2 * EXCLUSIVE;
+        base < taken.end && taken.start < base + request.geometry.size
     }
 
     fn release(&self, current: &mut Current) {
@@ -153,7 +157,10 @@ impl Slot {
         mapping: Mapping,
         claim: Option<Claim>,
     ) -> Result<(), Refusal> {
-        let claim = claim.map_or_else(|| mapping.claim(), Ok)?;
+        let claim = match claim {
+            Some(claim) => claim,
+            None => mapping.claim()?,
+        };
         let mut namespace = Namespace::map(request, mapping, claim)?;
         // The tables do not change from here on, so one walk serves every reader.
         let footprint = Footprint::measure(namespace.pagemap.extents())?;

@@ -21,10 +21,14 @@ use kernel::bindings;
 
 fn copy(pfn: Pfn) -> Option<RawPage> {
     let mut page = RawPage::default();
-    let (to, from) = (page.as_mut_ptr().cast(), pfn_to_page(pfn).cast());
+    let to = page.as_mut_ptr().cast();
+    let from = pfn_to_page(pfn).cast();
     // SAFETY: `page` has room, and the source may be any kernel address.
     let status = unsafe { bindings::copy_from_kernel_nofault(to, from, size_of::<RawPage>()) };
-    (status == 0).then_some(page)
+    if status != 0 {
+        return None;
+    }
+    Some(page)
 }
 
 /// The recipe of `count` `struct page`s from `first` on, if all that `shape` selects follow it.

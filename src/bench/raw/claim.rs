@@ -73,11 +73,16 @@ fn has_ram(bytes: &Range<u64>) -> bool {
 /// start of each subsection is asked for too.
 fn covers(bytes: &Range<u64>, lookup: impl Fn(&Range<u64>) -> u32) -> bool {
     let found = |part: &Range<u64>| lookup(part) == bindings::REGION_INTERSECTS;
-    let mut starts = bytes
-        .clone()
-        .step_by(SUBSECTION as usize)
-        .inspect(|_| machine::cond_resched());
-    found(bytes) && found(&(bytes.end - 1..bytes.end)) && starts.all(|at| found(&(at..at + 1)))
+    if !found(bytes) || !found(&(bytes.end - 1..bytes.end)) {
+        return false;
+    }
+    for start in bytes.clone().step_by(SUBSECTION as usize) {
+        machine::cond_resched();
+        if !found(&(start..start + 1)) {
+            return false;
+        }
+    }
+    true
 }
 
 /// The addresses at which memory can be added.
@@ -89,35 +94,31 @@ impl Claim {
     /// Claims `size` bytes that nothing lists, in whole sections, such that the
     /// start plus `margin` is a multiple of `align`.
     pub(crate) fn anywhere(size: u64, align: u64, margin: u64) -> Result<Self, Refusal> {
-        let (size, step) = (
-            size.next_multiple_of(SECTION),
-            align.max(SECTION).max(1 << 30),
-        );
+        let size = size.next_multiple_of(SECTION);
+        let step = align.max(SECTION).max(1 << 30);
         let kernel = query::pageinit_init_task_pfn() as u64 * PAGE_SIZE;
         let slots = (kernel.max(PLATFORM_DEVICES.end) + margin).div_ceil(step)
             ..(pluggable().end.saturating_sub(size) + margin) / step;
-        // x86 keeps the top clear of hotplug. On arm64 a high mapping would raise
-        // `max_pfn` for good.
-        let ordered = slots.clone().map(|slot| {
-            if cfg!(CONFIG_X86_64) {
-                slots.start + (slots.end - 1 - slot)
+        for index in slots.clone() {
+            machine::cond_resched();
+            // x86 keeps the top clear of hotplug. On arm64 a high mapping would raise
+            // `max_pfn` for good.
+            let slot = if cfg!(CONFIG_X86_64) {
+                slots.start + (slots.end - 1 - index)
             } else {
-                slot
+                index
+            };
+            let start = slot * step - margin;
+            let bytes = start..start + size;
+            if is_unlisted(&bytes) {
+                return Self::request(bytes);
             }
-        });
-        let mut free = ordered
-            .inspect(|_| machine::cond_resched())
-            .map(|slot| slot * step - margin)
-            .map(|start| start..start + size)
-            .filter(is_unlisted);
-        let bytes = free.next().ok_or_else(|| {
-            refusal!(
-                Range,
-                "size {} finds no room in the physical address space",
-                Size(size)
-            )
-        })?;
-        Self::request(bytes)
+        }
+        Err(refusal!(
+            Range,
+            "size {} finds no room in the physical address space",
+            Size(size)
+        ))
     }
 
     /// Claims exactly `bytes`. With `backed`, they must be known to be memory.
@@ -167,7 +168,8 @@ impl Claim {
             Busy,
             "base {base:#x} shares {EXCLUSIVE_NAME} with System RAM"
         );
-        let (root, name) = (&raw mut bindings::iomem_resource, c"pageinit".as_char_ptr());
+        let root = &raw mut bindings::iomem_resource;
+        let name = c"pageinit".as_char_ptr();
         // SAFETY: The name is static, and the resource is released before unloading.
         let resource = unsafe { bindings::__request_region(root, base, bytes.end - base, name, 0) };
         ensure!(
@@ -196,22 +198,30 @@ impl Claim {
     /// be RAM that the kernel was told to leave, or nothing at all.
     fn answers(&self) -> bool {
         let starts = self.bytes.clone().step_by(SECTION as usize);
-        Iterator::chain(starts, [self.bytes.end - PAGE_SIZE]).all(|address| {
+        for address in Iterator::chain(starts, [self.bytes.end - PAGE_SIZE]) {
             machine::cond_resched();
-            let (size, flags) = (PAGE_SIZE as usize, bindings::MEMREMAP_WB as c_ulong);
+            let size = PAGE_SIZE as usize;
+            let flags = bindings::MEMREMAP_WB as c_ulong;
             // SAFETY: The range is ours, and no device's.
             let word = unsafe { bindings::memremap(address, size, flags) }.cast::<u64>();
             if word.is_null() {
                 return false;
             }
             // SAFETY: It is mapped, and its owner allowed it to be overwritten.
-            let swap = |new| unsafe { (word.read_volatile(), word.write_volatile(new)).0 };
+            let swap = |new| unsafe {
+                let old = word.read_volatile();
+                word.write_volatile(new);
+                old
+            };
             let old = swap(0);
             let kept = swap(!0) == 0 && swap(old) == !0;
             // SAFETY: It was mapped above, and is not used again.
             unsafe { bindings::memunmap(word.cast()) };
-            kept
-        })
+            if !kept {
+                return false;
+            }
+        }
+        true
     }
 
     /// Its addresses.

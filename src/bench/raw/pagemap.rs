@@ -156,10 +156,10 @@ impl Pagemap {
             return Err(EINVAL);
         }
         let real = allocate(spec, spec.memory)?;
-        let stand_in = spec
-            .stand_in
-            .map(|shown| allocate(spec, shown).map(|raw| (raw, shown)));
-        let stand_in = stand_in.transpose()?;
+        let stand_in = match spec.stand_in {
+            Some(shown) => Some((allocate(spec, shown)?, shown)),
+            None => None,
+        };
         let redirected = bind::redirected();
         // SAFETY: The range is claimed, and `real` stays until `drop` unmaps it.
         from_err_ptr(unsafe { bindings::memremap_pages(real.get(), bindings::NUMA_NO_NODE) })?;
@@ -244,7 +244,9 @@ impl Pagemap {
 
     /// Its `struct page`s, grouped as the tails of compound pages of `order`.
     pub(crate) fn tails(&mut self, order: u32) -> Option<Span<'_>> {
-        self.shape.filter(|&shape| shape == Shape::whole(0))?;
+        if self.shape != Some(Shape::whole(0)) {
+            return None;
+        }
         self.span_with(Shape::tails(order))
     }
 
@@ -277,10 +279,10 @@ impl Pagemap {
     /// them within each. Returns whether it did.
     pub(crate) fn share(&mut self) -> bool {
         #[cfg(CONFIG_X86_64)]
-        if let Some(shape) = self
-            .shape
-            .filter(|it| it.depth < it.unit() && it.depth == it.first_depth)
-        {
+        if let Some(shape) = self.shape {
+            if shape.depth >= shape.unit() || shape.depth != shape.first_depth {
+                return false;
+            }
             // SAFETY: Only compound pages without an altmap share their tails.
             if unsafe { super::share::share(&self.present(), shape.order) } {
                 // INVARIANT: Only the first unit still has its page of tails.

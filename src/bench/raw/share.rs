@@ -82,17 +82,25 @@ impl Unit {
         path.pte.map(|pte| (path, pte))
     }
 
+    /// The frame under that page.
+    fn frame(&self, page: u64) -> Option<Pfn> {
+        let (path, _) = self.path(page)?;
+        Some(path.pfn)
+    }
+
     /// The PMD entries that map nothing but tails, each with its table.
     fn tail_tables(&self) -> impl Iterator<Item = (Pmd, Pfn)> + '_ {
         let pages = (TABLE_ENTRIES..self.pages).step_by(TABLE_ENTRIES as usize);
-        (pages.filter_map(|page| self.path(page))).map(|(path, pte)| (path.pmd, pte.table()))
+        pages
+            .filter_map(|page| self.path(page))
+            .map(|(path, pte)| (path.pmd, pte.table()))
     }
 
     /// Its page of tails, if it is mapped and counted just as this file assumes.
     fn tails(&self) -> Option<Pfn> {
-        let tails = self.path(1)?.0.pfn;
+        let tails = self.frame(1)?;
         let is_as_expected = self.address.checked_rem(self.pages * PAGE_SIZE) == Some(0)
-            && (1..self.pages).all(|page| self.path(page).is_some_and(|it| it.0.pfn == tails))
+            && (1..self.pages).all(|page| self.frame(page) == Some(tails))
             && references(tails) == self.pages - 1
             && self.tail_tables().all(|(_, table)| references(table) == 1);
         is_as_expected.then_some(tails)
@@ -115,11 +123,16 @@ pub(super) unsafe fn share(present: &Present<'_>, order: u32) -> bool {
         pages: (STRUCT_PAGE_SIZE << order) / PAGE_SIZE,
     };
     let heads = pfns.every(1 << order);
-    let units = heads.map(unit).inspect(|_| machine::cond_resched());
     let first = unit(pfns.start);
-    let (Some(tails), true) = (first.tails(), units.clone().all(|it| it.tails().is_some())) else {
+    let Some(tails) = first.tails() else {
         return false;
     };
+    for head in heads.clone() {
+        machine::cond_resched();
+        if unit(head).tails().is_none() {
+            return false;
+        }
+    }
     let table = first
         .tail_tables()
         .next()
@@ -128,16 +141,24 @@ pub(super) unsafe fn share(present: &Present<'_>, order: u32) -> bool {
         pfns: [Pfn::new(0); 64],
         len: 0,
     };
-    for unit in units {
-        let own = unit.path(1).map_or(tails, |(path, _)| path.pfn);
-        let pages = (1..unit.pages.min(TABLE_ENTRIES)).filter(|_| own != tails);
-        for (_, pte) in pages.filter_map(|page| unit.path(page)) {
-            // SAFETY: The first unit's entries hold the page.
-            unsafe { add_references(tails, 1) };
-            // SAFETY: The entry is the caller's, and the new page has the same contents.
-            unsafe { pte.set(Some(Entry::Mapped(tails))) };
+    for unit in heads.map(unit) {
+        machine::cond_resched();
+        let own = unit.frame(1).unwrap_or(tails);
+        if own != tails {
+            for page in 1..unit.pages.min(TABLE_ENTRIES) {
+                let Some((_, pte)) = unit.path(page) else {
+                    continue;
+                };
+                // SAFETY: The first unit's entries hold the page.
+                unsafe { add_references(tails, 1) };
+                // SAFETY: The entry is the caller's, and the new page has the same contents.
+                unsafe { pte.set(Some(Entry::Mapped(tails))) };
+            }
         }
-        for (pmd, old) in unit.tail_tables().filter(|&(_, old)| old != table) {
+        for (pmd, old) in unit.tail_tables() {
+            if old == table {
+                continue;
+            }
             // SAFETY: The first unit's entry holds the table.
             unsafe { add_references(table, 1) };
             // SAFETY: The entry is the caller's, and both tables map only tails.

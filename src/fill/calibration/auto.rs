@@ -46,10 +46,11 @@ impl Rules {
         runtime: &'a H,
         bytes: u64,
     ) -> impl Iterator<Item = Plan> + Clone + 'a {
-        let available = Store::ALL
+        Store::ALL
             .iter()
-            .filter(|store| store.is_available(runtime));
-        (available.map(|&store| Plan::Stream(store))).filter(move |&it| self.allow::<H>(it, bytes))
+            .filter(|store| store.is_available(runtime))
+            .map(|&store| Plan::Stream(store))
+            .filter(move |&plan| self.allow::<H>(plan, bytes))
     }
 }
 
@@ -72,7 +73,8 @@ impl<H: Runtime> Round<'_, H> {
         if let Some(plan) = method.plan(store) {
             return Ok(plan.on(rules.threads));
         }
-        let (runtime, bytes) = (self.runtime, self.span.bytes());
+        let runtime = self.runtime;
+        let bytes = self.span.bytes();
         // Short fills are noisy and cheap, so they get more tries.
         let affordable = (2 * CALIBRATION).checked_div(self.span.struct_pages());
         let tries = affordable.unwrap_or(0).clamp(5, TRIES as u64) as usize;
@@ -118,15 +120,18 @@ impl<H: Runtime> Round<'_, H> {
             corrupt: None,
             ..self.controls
         };
-        let (struct_pages, identity) = (span.struct_pages(), self.identity);
+        let struct_pages = span.struct_pages();
         let mut round = Round {
             runtime: self.runtime,
             span,
-            identity,
+            identity: self.identity,
             reference: self.reference,
             controls,
         };
         let Measurement { elapsed, check, .. } = round.run(choice)?;
-        Ok((!matches!(check, Check::Fail(_))).then_some(cost(elapsed, struct_pages)))
+        match check {
+            Check::Fail(_) => Ok(None),
+            _ => Ok(Some(cost(elapsed, struct_pages))),
+        }
     }
 }

@@ -17,8 +17,23 @@ pub struct Cpu {
     /// Names its last-level cache.
     pub cache: u32,
     core: u32,
-    /// The threads of its core, and the cores of its cache, that come before it.
-    behind: (u16, u16),
+    behind: Behind,
+}
+
+/// What comes before a CPU in the order. The fields are compared from the top.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Behind {
+    /// Threads of its core.
+    threads: u16,
+    /// Cores of its cache.
+    cores: u16,
+}
+
+impl Behind {
+    const NOTHING: Self = Self {
+        threads: 0,
+        cores: 0,
+    };
 }
 
 impl Cpu {
@@ -29,13 +44,13 @@ impl Cpu {
             distance,
             cache,
             core,
-            behind: (0, 0),
+            behind: Behind::NOTHING,
         }
     }
 
     /// Whether it reaches the memory by the same path as `other`.
     pub fn shares_cache_with(&self, other: &Self) -> bool {
-        (self.distance, self.cache) == (other.distance, other.cache)
+        self.distance == other.distance && self.cache == other.cache
     }
 }
 
@@ -43,7 +58,8 @@ impl Cpu {
 /// and SMT siblings last. The CPU `caller` works anyway, so it is the first of its equals.
 pub fn order(cpus: &mut [Cpu], caller: u32) {
     let own = cpus.iter().find(|cpu| cpu.id == caller);
-    let (cache, core) = own.map_or((0, 0), |own| (own.cache, own.core));
+    let cache = own.map_or(0, |own| own.cache);
+    let core = own.map_or(0, |own| own.core);
     // An exclusive or makes the caller's numbers the lowest.
     sort::by_key(cpus, |it| {
         (
@@ -54,12 +70,21 @@ pub fn order(cpus: &mut [Cpu], caller: u32) {
         )
     });
     for index in 1..cpus.len() {
-        let (before, cpu) = (cpus[index - 1], &mut cpus[index]);
-        let (threads, cores) = before.behind;
-        cpu.behind = match (cpu.shares_cache_with(&before), cpu.core == before.core) {
-            (true, true) => (threads + 1, cores),
-            (true, false) => (0, cores + 1),
-            (false, _) => (0, 0),
+        let before = cpus[index - 1];
+        let cpu = &mut cpus[index];
+        let Behind { threads, cores } = before.behind;
+        cpu.behind = if !cpu.shares_cache_with(&before) {
+            Behind::NOTHING
+        } else if cpu.core == before.core {
+            Behind {
+                threads: threads + 1,
+                cores,
+            }
+        } else {
+            Behind {
+                threads: 0,
+                cores: cores + 1,
+            }
         };
     }
     sort::by_key(cpus, |it| (it.distance, it.behind, it.cache ^ cache));
@@ -67,11 +92,13 @@ pub fn order(cpus: &mut [Cpu], caller: u32) {
 
 /// How many caches the nearest node has, of `cpus` that are in [`order`].
 pub fn nearest_caches(cpus: &[Cpu]) -> u32 {
-    let is_first = |cpu: &&Cpu| cpu.behind == (0, 0) && cpu.distance == cpus[0].distance;
+    let is_first = |cpu: &&Cpu| cpu.behind == Behind::NOTHING && cpu.distance == cpus[0].distance;
     cpus.iter().take_while(is_first).count() as u32
 }
 
 /// How many caches `cpus` have, which are the first of an [`order`].
 pub fn caches(cpus: &[Cpu]) -> u32 {
-    cpus.iter().filter(|cpu| cpu.behind == (0, 0)).count() as u32
+    cpus.iter()
+        .filter(|cpu| cpu.behind == Behind::NOTHING)
+        .count() as u32
 }

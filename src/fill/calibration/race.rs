@@ -19,8 +19,11 @@ pub const TRIES: usize = 15;
 /// The fewest bytes for each thread that can repay waking it.
 const THREAD_THRESHOLD: u64 = 2 << 20;
 
-/// The bytes that each thread writes in a trial, at least and at most.
-const SHARE: (u64, u64) = (512 << 10, 2 << 20);
+/// The fewest bytes that each thread writes in a trial.
+const MIN_SHARE: u64 = 512 << 10;
+
+/// The most.
+const MAX_SHARE: u64 = 2 << 20;
 
 /// The most that a few threads write together, so that waking them does not count.
 const LONG_TRIAL: u64 = 64 << 20;
@@ -59,23 +62,30 @@ pub struct Winner {
 impl Winner {
     /// Other CPUs have other uses, so more threads must win by more than noise.
     fn beats(&self, other: &Self) -> bool {
-        let weighted = |it: &Self, rival: &Self| match it.choice.threads > rival.choice.threads {
-            true => it.cost + it.cost / 32,
-            false => it.cost,
+        let weighted = |it: &Self, rival: &Self| {
+            if it.choice.threads > rival.choice.threads {
+                it.cost + it.cost / 32
+            } else {
+                it.cost
+            }
         };
         weighted(self, other) < weighted(other, self)
     }
 
     fn or_better(self, rival: Option<Self>) -> Self {
-        rival.filter(|rival| rival.beats(&self)).unwrap_or(self)
+        match rival {
+            Some(rival) if rival.beats(&self) => rival,
+            _ => self,
+        }
     }
 }
 
 /// A race in progress.
 pub struct Race<'a, E> {
     course: Course<'a>,
-    /// What each thread writes in a trial, and the least that several do together.
+    /// What each thread writes in a trial.
     share: u64,
+    /// The least that several threads write together.
     least: u64,
     /// How much has gone through the caches.
     dirty: u64,
@@ -92,15 +102,16 @@ impl<'a, E> Race<'a, E> {
             .max(1);
         // The climb takes twice the shares of its top, and so do the two later steps together.
         let shares = (4 * threads).max(32);
-        let shortest = SHARE.0.min(course.room / 32).max(course.unit).max(1);
+        let shortest = MIN_SHARE.min(course.room / 32).max(course.unit).max(1);
         let tries = (course.room / shares / shortest / 2)
             .min(course.tries.min(TRIES) as u64)
             .max(1);
         let share = (course.room / shares / tries / 2)
-            .min(SHARE.1)
+            .min(MAX_SHARE)
             .max(shortest);
         let least = (course.room / 32 / tries).min(LONG_TRIAL);
-        (course.threads, course.tries) = (threads as u32, tries as usize);
+        course.threads = threads as u32;
+        course.tries = tries as usize;
         Self {
             course,
             share,
@@ -139,10 +150,9 @@ impl<'a, E> Race<'a, E> {
     ) -> Result<Option<Winner>, E> {
         let mut field = [None; PLANS];
         let mut costs = [[u32::MAX; TRIES]; PLANS];
-        field
-            .iter_mut()
-            .zip(candidates)
-            .for_each(|(slot, it)| *slot = Some(it));
+        for (slot, candidate) in field.iter_mut().zip(candidates) {
+            *slot = Some(candidate);
+        }
         let tries = self.course.tries;
         for done in 0..tries {
             let best = costs.iter().map(|costs| costs[0]).min().unwrap_or(u32::MAX);
@@ -150,20 +160,21 @@ impl<'a, E> Race<'a, E> {
                 let Some(choice) = *slot else { continue };
                 let hopeless = done >= 2 && costs[0] / 2 > best;
                 let bytes = self.length(choice);
-                match if hopeless {
+                let cost = if hopeless {
                     None
                 } else {
                     self.write(choice, bytes)?
-                } {
-                    Some(cost) => {
-                        // Each candidate's costs are kept in order.
-                        let cost = u32::try_from(cost).unwrap_or(u32::MAX);
-                        let place = costs[..done].partition_point(|&it| it <= cost);
-                        costs.copy_within(place..done, place + 1);
-                        costs[place] = cost;
-                    }
-                    None => (*slot, *costs) = (None, [u32::MAX; TRIES]),
-                }
+                };
+                let Some(cost) = cost else {
+                    *slot = None;
+                    *costs = [u32::MAX; TRIES];
+                    continue;
+                };
+                // Each candidate's costs are kept in order.
+                let cost = u32::try_from(cost).unwrap_or(u32::MAX);
+                let place = costs[..done].partition_point(|&it| it <= cost);
+                costs.copy_within(place..done, place + 1);
+                costs[place] = cost;
             }
         }
         let finishers = field.iter().zip(&costs).filter_map(|(slot, costs)| {
@@ -191,7 +202,8 @@ impl<'a, E> Race<'a, E> {
     /// Doubles the threads of `best`. A level stretch is no reason to stop, since the next
     /// CPUs may have paths of their own.
     fn climb(&mut self, mut best: Winner) -> Result<Winner, E> {
-        let (Choice { plan, mut threads }, most) = (best.choice, self.course.threads);
+        let Choice { plan, mut threads } = best.choice;
+        let most = self.course.threads;
         while threads < most {
             threads = most.min(2 * threads);
             match self.time(plan.on(threads), &best)? {
@@ -217,7 +229,10 @@ impl<'a, E> Race<'a, E> {
         let caches = (self.course.caches)(choice.threads);
         let lead = caches.saturating_sub(self.dirty);
         if lead + self.length(choice) * self.course.tries as u64 > self.course.room {
-            return Ok((caches >= self.course.bytes).then_some(challenger));
+            if caches < self.course.bytes {
+                return Ok(None);
+            }
+            return Ok(Some(challenger));
         }
         if lead > 0 {
             self.write(choice, lead)?;
@@ -233,7 +248,8 @@ impl<'a, E> Race<'a, E> {
                 .filter(move |plan| plan.is_cached() == is_cached);
             kind.map(|plan| plan.on(1))
         };
-        let (streamed, cached) = (self.heat(&mut alone(false))?, self.heat(&mut alone(true))?);
+        let streamed = self.heat(&mut alone(false))?;
+        let cached = self.heat(&mut alone(true))?;
         let Some(first) = streamed.or(cached) else {
             return Ok(None);
         };

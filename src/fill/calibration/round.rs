@@ -112,13 +112,15 @@ impl<H: Runtime> Round<'_, H> {
     #[inline(never)]
     pub fn run(&mut self, choice: Choice) -> Result<Measurement, Stopped> {
         self.prepare()?;
-        let (runtime, identity, is_floor) = (
-            self.runtime,
-            &self.identity,
-            matches!(choice.plan, Plan::Floor(..)),
-        );
+        let runtime = self.runtime;
+        let identity = &self.identity;
+        let is_floor = matches!(choice.plan, Plan::Floor(..));
         // Without the fields there is no slow path to take a seed from.
-        let seed = self.reference.filter(|_| !H::OFFSETS.known);
+        let seed = if H::OFFSETS.known {
+            None
+        } else {
+            self.reference
+        };
         let write = |span: &mut Span<'_, H::RawPage>| {
             let began = runtime.now();
             let threads = match seed {
@@ -127,9 +129,11 @@ impl<H: Runtime> Round<'_, H> {
             }?;
             Ok((runtime.now() - began, threads))
         };
-        let (timing, stale) = match self.reference.filter(|_| self.controls.reader && !is_floor) {
-            Some(reference) => verify::watched(runtime, &mut self.span, reference, write),
-            None => (write(&mut self.span), None),
+        let (timing, stale) = match self.reference {
+            Some(reference) if self.controls.reader && !is_floor => {
+                verify::watched(runtime, &mut self.span, reference, write)
+            }
+            _ => (write(&mut self.span), None),
         };
         let (elapsed, threads) = timing?;
         let check = if is_floor {
@@ -153,30 +157,26 @@ impl<H: Runtime> Round<'_, H> {
         if let Some(offset) = self.controls.corrupt {
             self.span.corrupt(offset);
         }
-        Ok(
-            match verify::written(self.runtime, &self.span, reference)? {
-                Some(at) => Check::Fail(at),
-                None if self.controls.before == Some(Before::Untouched) => {
-                    Check::Skipped(Unchecked::Untouched)
-                }
-                None => Check::Pass,
-            },
-        )
+        if let Some(at) = verify::written(self.runtime, &self.span, reference)? {
+            return Ok(Check::Fail(at));
+        }
+        if self.controls.before == Some(Before::Untouched) {
+            return Ok(Check::Skipped(Unchecked::Untouched));
+        }
+        Ok(Check::Pass)
     }
 
     /// Puts the `struct page`s into the state in which it starts.
     #[inline(never)]
     pub fn prepare(&mut self) -> Result<(), Stopped> {
-        let (
-            runtime,
-            span,
-            Controls {
-                before,
-                cache,
-                store,
-                ..
-            },
-        ) = (self.runtime, &mut self.span, self.controls);
+        let runtime = self.runtime;
+        let span = &mut self.span;
+        let Controls {
+            before,
+            cache,
+            store,
+            ..
+        } = self.controls;
         let contents = match (before, self.reference) {
             (None | Some(Before::Untouched), _) => None,
             (Some(Before::Zero), _) => Some((Recipe::constant(0), Store::CachedGeneral)),
@@ -197,7 +197,8 @@ impl<H: Runtime> Round<'_, H> {
             return Ok(());
         };
         span.search(runtime, false, |run| {
-            let (start, end) = (span.at(run.start) as usize, span.at(run.end) as usize);
+            let start = span.at(run.start).addr();
+            let end = span.at(run.end).addr();
             for line in (start & !(LINE - 1)..end).step_by(LINE) {
                 let word = span.at(run.start).cast::<u64>().with_addr(line.max(start));
                 match cache {

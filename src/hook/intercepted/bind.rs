@@ -39,7 +39,10 @@ pub(crate) fn obstacle() -> Option<Reason> {
 /// The kernel's function.
 #[cfg(pageinit_bench)]
 pub(crate) fn original() -> Result<Original<InitZoneDevice>, Reason> {
-    obstacle().map_or_else(attach::original, Err)
+    match obstacle() {
+        Some(reason) => Err(reason),
+        None => attach::original(),
+    }
 }
 
 /// A count that rises with each call in which a handler may have had a part.
@@ -154,9 +157,10 @@ impl Bind {
     /// The pages of an altmap are never compound.
     pub(super) fn span(&mut self, pfns: Range<Pfn>) -> Option<Span<'_>> {
         self.is_complete = false;
-        let (part, order) = match pfns.start < self.asked.pfns.start {
-            true => (self.asked.all.start..self.asked.pfns.start, 0),
-            false => (self.asked.pfns.clone(), self.asked.order),
+        let (part, order) = if pfns.start < self.asked.pfns.start {
+            (self.asked.all.start..self.asked.pfns.start, 0)
+        } else {
+            (self.asked.pfns.clone(), self.asked.order)
         };
         let pfns = pfns.within(&part);
         let stride = SECTION_PAGES.max(1u64.checked_shl(order)?);

@@ -92,13 +92,18 @@ impl Memremap<'_> {
             return Err(Reason::Busy);
         }
         let mut made = KVec::with_capacity(self.pgmap.ranges().count(), GFP_KERNEL)?;
-        let mut result = self.pgmap.ranges().try_for_each(|pfns| {
-            let geometry = self.pgmap.geometry(pfns, self.node);
-            // SAFETY: It is a range of this call, whose bind is ended below.
-            let range = unsafe { ranges.insert(self.context, geometry, self.id(), owner, style) }?;
-            made.push_within_capacity(range)
-                .map_err(|_| Reason::NoMemory)
-        });
+        let mut insert_all = || {
+            for pfns in self.pgmap.ranges() {
+                let geometry = self.pgmap.geometry(pfns, self.node);
+                let id = self.id();
+                // SAFETY: It is a range of this call, whose bind is ended below.
+                let range = unsafe { ranges.insert(self.context, geometry, id, owner, style) }?;
+                made.push_within_capacity(range)
+                    .map_err(|_| Reason::NoMemory)?;
+            }
+            Ok(())
+        };
+        let mut result = insert_all();
         let mut is_mapped = result.is_ok() && self.run();
         if is_mapped {
             result = made.iter().try_for_each(|range| range.outcome());
@@ -106,7 +111,8 @@ impl Memremap<'_> {
         if is_mapped && result.is_err() {
             // SAFETY: It has been mapped, and no page has been handed out.
             unsafe { bindings::memunmap_pages(self.pgmap.raw()) };
-            (self.result, is_mapped) = (None, false);
+            self.result = None;
+            is_mapped = false;
         }
         for range in &made {
             // SAFETY: The call is over, and if it has failed the kernel has removed the sections.

@@ -38,10 +38,19 @@ pub(crate) enum Writer<'a> {
     Lazily(&'a Vmemmap),
 }
 
+/// All that decides what the kernel writes to a range.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct RangeKind {
+    memory: Option<MemoryType>,
+    order: u32,
+    altmap: bool,
+    node: u64,
+}
+
 /// All that decides which code writes a range, and what it writes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Case {
-    kind: (Option<MemoryType>, u32, bool, u64),
+    kind: RangeKind,
     plan: Plan,
     /// If it is lazy: whether it is overcommitted.
     lazy: Option<bool>,
@@ -58,7 +67,12 @@ impl Case {
             ),
         };
         Self {
-            kind: (asked.memory, asked.order, asked.altmap, asked.node.id()),
+            kind: RangeKind {
+                memory: asked.memory,
+                order: asked.order,
+                altmap: asked.altmap,
+                node: asked.node.id(),
+            },
             plan,
             lazy,
         }
@@ -133,13 +147,16 @@ impl<'a> Takeover<'a> {
     ) -> Result<Self, Reason> {
         let seed = bind.asked().pfns.start..end.min(bind.asked().pfns.end);
         bind.run_kernel_to(end);
+        let recipe = learn(bind, seed.clone())?;
+        let Some(migrate_type) = bind.pageblocks(seed.clone()).common_type() else {
+            return Err(Reason::Unsupported);
+        };
         Ok(Self {
             runtime,
-            recipe: learn(bind, seed.clone())?,
+            recipe,
             altmap: None,
             armed: None,
-            migrate_type: (bind.pageblocks(seed.clone()).common_type())
-                .ok_or(Reason::Unsupported)?,
+            migrate_type,
             bind,
             seeded: seed.end,
             next: seed.end,
@@ -171,8 +188,11 @@ impl<'a> Takeover<'a> {
         choice: Choice,
         zeros: Option<Store>,
     ) -> Result<u64, Reason> {
-        let (runtime, identity, recipe) = (self.runtime, self.bind.identity(), &self.recipe);
-        let (mut written, mut most) = (0, None);
+        let runtime = self.runtime;
+        let identity = self.bind.identity();
+        let recipe = &self.recipe;
+        let mut written = 0;
+        let mut most = None;
         self.bind.each_span(pfns, |span| {
             let threads = match zeros {
                 Some(store) => write::zero(runtime, span, &identity, store),
@@ -189,9 +209,8 @@ impl<'a> Takeover<'a> {
 
     /// Compares `pfns` with the recipe, and logs a difference as `whose`.
     fn check(&mut self, pfns: Range<Pfn>, whose: &str) -> Result<(), Reason> {
-        let (runtime, recipe) = (self.runtime, &self.recipe);
         self.bind
-            .each_span(pfns, |span| check(runtime, span, recipe, whose))
+            .each_span(pfns, |span| check(self.runtime, span, &self.recipe, whose))
     }
 
     /// The same for the altmap's own pages that the kernel wrote.
@@ -213,10 +232,8 @@ impl<'a> Takeover<'a> {
         untimed: Store,
     ) -> Result<(u64, Delta), Reason> {
         let pfns = self.next..end.clamp(self.next, self.rest().end);
-        let spot = pfns.start
-            ..pfns
-                .end
-                .min(pfns.start + SPOT_CHECK.next_multiple_of(1 << self.bind.asked().order));
+        let spot_pages = SPOT_CHECK.next_multiple_of(1 << self.bind.asked().order);
+        let spot = pfns.start..pfns.end.min(pfns.start + spot_pages);
         self.attempt(|this| {
             this.write(spot.clone(), choice, Some(untimed))?;
             let began = time::now();
@@ -339,15 +356,15 @@ impl<'a> Takeover<'a> {
         }
         match writer {
             Writer::Now(choice) if self.armed.is_none() => {
-                _ = self.write(self.rest(), choice, None)?
+                self.write(self.rest(), choice, None)?;
             }
             Writer::Lazily(vmemmap) if self.is_armed(vmemmap) => {}
             _ => return Err(Reason::Unsupported),
         }
-        let first = self
-            .altmap
-            .as_ref()
-            .map_or(asked.pfns.start, |(pfns, _)| pfns.start);
+        let first = match &self.altmap {
+            Some((pfns, _)) => pfns.start,
+            None => asked.pfns.start,
+        };
         let blocks = self.bind.pageblocks(first..asked.pfns.end);
         blocks.set(self.migrate_type);
         if let Some(vmemmap) = self.armed {

@@ -83,8 +83,10 @@ impl Directory {
             return;
         }
         for (index, &file) in F::File::ALL.iter().enumerate() {
-            let (name, aux) = (F::name(file), ptr::without_provenance_mut(index));
-            let (mode, operations) = (F::mode(file), const { &Open::<F>::OPERATIONS });
+            let name = F::name(file);
+            let mode = F::mode(file);
+            let aux = ptr::without_provenance_mut(index);
+            let operations = const { &Open::<F>::OPERATIONS };
             // SAFETY: The name ends in NUL, an error pointer is a valid parent, and the
             // operations are static.
             // INVARIANT: `data` is in `owners`.
@@ -205,7 +207,10 @@ impl<F: Files> Open<F> {
         let context = unsafe { MaySleep::new() };
         let result = open.files.write(context, open.file, &mut writer, text);
         *open.writer.lock() = writer;
-        result.map_or_else(|error| error.to_errno() as isize, |()| len as isize)
+        match result {
+            Ok(()) => len as isize,
+            Err(error) => error.to_errno() as isize,
+        }
     }
 
     /// The cursor is the number of the record plus one, and is never dereferenced.
@@ -217,8 +222,10 @@ impl<F: Files> Open<F> {
         seq: *mut bindings::seq_file,
         position: *mut bindings::loff_t,
     ) -> *mut c_void {
-        // SAFETY: The file is open during the call, which is lent `position`.
-        let (open, record) = unsafe { (Self::of(seq), *position as usize) };
+        // SAFETY: The file is open during the call.
+        let open = unsafe { Self::of(seq) };
+        // SAFETY: The call is lent `position`.
+        let record = unsafe { *position } as usize;
         open.files.finish(open.file, open.take_writer());
         if record >= open.files.records(open.file) {
             return null_mut();
@@ -246,13 +253,18 @@ impl<F: Files> Open<F> {
     ///
     /// Only `seq_file` calls it, as `show`.
     unsafe extern "C" fn show(seq: *mut bindings::seq_file, cursor: *mut c_void) -> c_int {
-        // SAFETY: The file is open during the call, which holds the `seq_file`'s lock.
-        let (open, out) = unsafe { (Self::of(seq), SeqFile::from_raw(seq)) };
+        // SAFETY: The file is open during the call.
+        let open = unsafe { Self::of(seq) };
+        // SAFETY: The call holds the `seq_file`'s lock.
+        let out = unsafe { SeqFile::from_raw(seq) };
         // If a record does not fit, it is asked for again.
         let print = |text: core::fmt::Arguments<'_>| out.call_printf(text);
         let shown = open
             .files
             .show(open.file, cursor.addr() - 1, &Output(&print));
-        shown.map_or_else(Error::to_errno, |()| 0)
+        match shown {
+            Ok(()) => 0,
+            Err(error) => error.to_errno(),
+        }
     }
 }

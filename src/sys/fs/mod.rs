@@ -52,7 +52,9 @@ pub(crate) trait Files: Send + Sync + 'static {
     /// Its name, for C.
     fn name(file: Self::File) -> [u8; 16] {
         let mut name = [0; 16];
-        (name[..15].iter_mut().zip(file.name().bytes())).for_each(|(to, from)| *to = from);
+        for (to, from) in name[..15].iter_mut().zip(file.name().bytes()) {
+            *to = from;
+        }
         name
     }
 }

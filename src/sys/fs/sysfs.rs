@@ -11,7 +11,7 @@ use crate::{
     sys::{context::MaySleep, query},
     text::Named,
 };
-use core::{cell::RefCell, fmt::Write, ptr::NonNull};
+use core::{cell::Cell, fmt::Write, ptr::NonNull};
 use kernel::{
     bindings,
     error::to_result,
@@ -30,6 +30,13 @@ pub(crate) trait WholeRequests: Files {
 /// How many readers of one file keep their text from one `read()` to the next.
 const READERS: usize = 8;
 
+/// What one reader found at offset 0.
+struct Snapshot {
+    /// The address of its open file.
+    reader: usize,
+    text: Message,
+}
+
 /// One file.
 #[repr(C)]
 #[pin_data]
@@ -40,43 +47,47 @@ struct Attribute<F: Files> {
     name: [u8; 16],
     files: Arc<F>,
     file: F::File,
-    /// What the latest readers found at offset 0, by the address of their open file.
+    /// Those of the latest readers.
     #[pin]
-    texts: Mutex<KVec<(usize, Message)>>,
+    texts: Mutex<KVec<Snapshot>>,
 }
 
 impl<F: WholeRequests> Attribute<F> {
     fn render(&self) -> Result<Message> {
-        let text = RefCell::new((Message::default(), Ok(())));
+        let text = Cell::new(Message::default());
+        let is_whole = Cell::new(true);
         let print = |piece: core::fmt::Arguments<'_>| {
-            let Ok(mut text) = text.try_borrow_mut() else {
-                return;
-            };
-            let (text, result) = &mut *text;
-            *result = result.and(text.write_fmt(piece));
+            let mut longer = text.take();
+            if longer.write_fmt(piece).is_err() {
+                is_whole.set(false);
+            }
+            text.set(longer);
         };
         for record in 0..self.files.records(self.file) {
             self.files.show(self.file, record, &Output(&print))?;
         }
-        let (text, result) = text.into_inner();
-        result.map(|()| text).map_err(|_| ENOMEM)
+        if !is_whole.get() {
+            return Err(ENOMEM);
+        }
+        Ok(text.into_inner())
     }
 
     fn copy_text(&self, reader: usize, offset: usize, buffer: &mut [u8]) -> Result<usize> {
         let mut texts = self.texts.lock();
-        if offset == 0 || texts.iter().all(|it| it.0 != reader) {
-            texts.retain(|it| it.0 != reader);
+        if offset == 0 || texts.iter().all(|it| it.reader != reader) {
+            texts.retain(|it| it.reader != reader);
             if texts.len() == READERS {
                 texts.remove(0)?;
             }
-            texts.push((reader, self.render()?), GFP_KERNEL)?;
+            let text = self.render()?;
+            texts.push(Snapshot { reader, text }, GFP_KERNEL)?;
         }
-        let text = texts.iter().find(|it| it.0 == reader).ok_or(EINVAL)?;
-        let rest = text.1.as_str().as_bytes().get(offset..).unwrap_or_default();
+        let Snapshot { text, .. } = texts.iter().find(|it| it.reader == reader).ok_or(EINVAL)?;
+        let rest = text.as_str().as_bytes().get(offset..).unwrap_or_default();
         let len = rest.len().min(buffer.len());
         buffer[..len].copy_from_slice(&rest[..len]);
         if rest.is_empty() {
-            texts.retain(|it| it.0 != reader);
+            texts.retain(|it| it.reader != reader);
         }
         Ok(len)
     }
@@ -92,14 +103,10 @@ impl<F: WholeRequests> Attribute<F> {
         offset: bindings::loff_t,
         len: usize,
     ) -> isize {
-        // SAFETY: `raw` is the first field of a `Self`, whose removal waits for this call. sysfs
-        // lends a buffer of this size.
-        let (this, buffer) = unsafe {
-            (
-                &*raw.cast::<Self>(),
-                core::slice::from_raw_parts_mut(buffer, len),
-            )
-        };
+        // SAFETY: `raw` is the first field of a `Self`, whose removal waits for this call.
+        let this = unsafe { &*raw.cast::<Self>() };
+        // SAFETY: sysfs lends a buffer of this size.
+        let buffer = unsafe { core::slice::from_raw_parts_mut(buffer, len) };
         let result = if !query::pageinit_is_admin() {
             Err(EPERM)
         } else if WRITES {
@@ -109,7 +116,10 @@ impl<F: WholeRequests> Attribute<F> {
         } else {
             this.copy_text(open as usize, offset as usize, buffer)
         };
-        result.map_or_else(|error| error.to_errno() as isize, |len| len as isize)
+        match result {
+            Ok(len) => len as isize,
+            Err(error) => error.to_errno() as isize,
+        }
     }
 }
 
@@ -147,8 +157,10 @@ impl<F: WholeRequests> Directory<F> {
                 texts <- new_mutex!(KVec::new()),
             });
             let attribute = KBox::pin_init(attribute, GFP_KERNEL)?;
-            let (raw, mut fields) = (attribute.raw.get(), bindings::bin_attribute::default());
-            (fields.attr.name, fields.attr.mode) = (attribute.name.as_ptr(), F::mode(file));
+            let raw = attribute.raw.get();
+            let mut fields = bindings::bin_attribute::default();
+            fields.attr.name = attribute.name.as_ptr();
+            fields.attr.mode = F::mode(file);
             #[cfg(CONFIG_DEBUG_LOCK_ALLOC)]
             fields.attr.set_ignore_lockdep(true);
             fields.read = Some(Attribute::<F>::transfer::<false>);

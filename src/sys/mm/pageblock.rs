@@ -64,8 +64,9 @@ impl Pageblocks<'_> {
                 && first + BLOCKS_IN_SECTION <= end
                 && BLOCKS_IN_SECTION >= BLOCKS_IN_WORD
             {
-                (0..BLOCKS_IN_SECTION / BLOCKS_IN_WORD)
-                    .for_each(|index| visit(word(index), TYPES, true));
+                for index in 0..BLOCKS_IN_SECTION / BLOCKS_IN_WORD {
+                    visit(word(index), TYPES, true);
+                }
             } else {
                 for block in start.max(first) - first..end.min(first + BLOCKS_IN_SECTION) - first {
                     let shift = block % BLOCKS_IN_WORD * BLOCK_BITS;
@@ -88,7 +89,11 @@ impl Pageblocks<'_> {
         self.each_word(|word, mask, _| {
             first.get_or_insert((word.load(Relaxed) >> mask.trailing_zeros()) & BLOCK_TYPE_MASK);
         });
-        first.map(MigrateType).filter(|&first| self.all_are(first))
+        let first = MigrateType(first?);
+        if !self.all_are(first) {
+            return None;
+        }
+        Some(first)
     }
 
     /// Whether they all have this type.

@@ -21,7 +21,7 @@ use kernel::sync::rcu;
 #[derive(Clone)]
 pub(crate) struct Present<'a>(Range<Pfn>, PhantomData<&'a ()>);
 
-/// How one page of the vmemmap was mapped a moment ago. The numbers are frames.
+/// How one page of the vmemmap was mapped a moment ago.
 pub(crate) struct Found {
     pub(crate) pfn: Pfn,
     pub(crate) writable: bool,
@@ -48,14 +48,17 @@ impl Present<'_> {
 
     /// The `struct page` of `pfn`, if that is one of them. It may be changing.
     pub(crate) fn read(&self, pfn: Pfn) -> Option<RawPage> {
+        if !self.0.contains(&pfn) {
+            return None;
+        }
         // SAFETY: By the invariants.
-        (self.0.contains(&pfn)).then(|| unsafe { pfn_to_page(pfn).read_volatile() })
+        Some(unsafe { pfn_to_page(pfn).read_volatile() })
     }
 
     /// The zone that the `struct page` of `pfn` names.
     pub(crate) fn zone(&self, pfn: Pfn) -> Option<LiveZone<'static>> {
         let flags = self.read(pfn)?[OFFSETS.flags / 8];
-        let field = |bits: Bits| ((flags >> bits.shift) & bits.mask) as u32;
+        let field = |bits: Bits| bits.get(flags) as u32;
         query::node_zone(field(OFFSETS.node), field(OFFSETS.zone))
     }
 
@@ -90,14 +93,16 @@ impl Present<'_> {
             return Some(Shape::whole(order));
         }
         let page = |index: u64| self.walk(vmemmap_address(pfn) + index * PAGE_SIZE);
-        let (head, tails) = (page(0)?, page(1)?);
+        let head = page(0)?;
+        let tails = page(1)?;
         if !head.writable || head.pfn == tails.pfn {
             return None;
         }
         if tails.is_huge {
             return tails.writable.then_some(Shape::whole(order));
         }
-        let (next, last) = (page(2.min(pages - 1))?, page(pages - 1)?);
+        let next = page(2.min(pages - 1))?;
+        let last = page(pages - 1)?;
         if pages < 4 || (next.pfn == tails.pfn) != (last.pfn == tails.pfn) {
             return None;
         }

@@ -24,7 +24,8 @@ const DIFFERENCES: &str = "This is the module's own fill code, built for user sp
 /// `progress` gets the samples done and due, and returns `false` to stop; the run
 /// is then partial. A failed verification ends the run, and shows in its row.
 pub fn measure(options: &Options, progress: &mut dyn FnMut(u64, u64) -> bool) -> Result<Run> {
-    let (geometries, candidates) = (options.geometries()?, options.candidates()?);
+    let geometries = options.geometries()?;
+    let candidates = options.candidates()?;
     let mut run = Run {
         command: "native".into(),
         label: "native".into(),

@@ -108,10 +108,10 @@ impl Options {
         let geometry = Geometry {
             mode,
             size: self.size,
-            align: self
-                .align
-                .filter(|_| chooses)
-                .unwrap_or(mode.default_align(PAGE_SIZE)),
+            align: match self.align {
+                Some(align) if chooses => align,
+                _ => mode.default_align(PAGE_SIZE),
+            },
             map: if chooses || mode == Mode::Fsdax {
                 self.map
             } else {
@@ -197,9 +197,10 @@ impl Options {
     /// The settings of a row that are not the defaults.
     pub(crate) fn controls(&self, candidate: &Candidate) -> BTreeMap<String, String> {
         let when = |on: bool, value: &str| on.then(|| value.to_owned());
-        let limit = candidate
-            .threads
-            .filter(|_| candidate.method == Method::Auto);
+        let limit = match candidate.method {
+            Method::Auto => candidate.threads,
+            _ => None,
+        };
         let before = self.before.filter(|&before| before != Before::Poison);
         let controls = [
             ("before", before.map(|before| before.to_string())),

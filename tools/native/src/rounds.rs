@@ -71,7 +71,8 @@ pub(crate) fn run(
             allowed.or_insert(choice.threads.to_string());
         }
         if options.unfenced && row.verify == Verify::Pass {
-            let (ran, rounds) = (&row.ran, row.samples.len());
+            let ran = &row.ran;
+            let rounds = row.samples.len();
             run.notes.push(format!("With no fence after {ran}, the reader saw stale bytes in {stale} of {rounds} rounds."));
         }
         run.results.push(row);
@@ -81,7 +82,8 @@ pub(crate) fn run(
 
 impl<'a> Bench<'a> {
     fn new(options: &'a Options, geometry: &Geometry) -> Result<Self, Refusal> {
-        let (runtime, identity) = (User::new(!options.unfenced), model::identity(geometry.mode));
+        let runtime = User::new(!options.unfenced);
+        let identity = model::identity(geometry.mode);
         let mut arena = Arena::new(geometry.size, model::shape(geometry), options.backing)?;
         let mut span = arena.span()?;
         if options.corrupt.is_some_and(|offset| offset >= span.bytes()) {
@@ -168,8 +170,11 @@ impl<'a> Bench<'a> {
         let measured = self.open()?.run(choice)?;
         row.samples.push(measured.elapsed.as_nanos() as f64);
         row.threads = row.threads.max(measured.threads.into());
-        let stale = measured.stale.filter(|_| !self.options.unfenced);
-        (row.verify, row.reason) = match stale.map_or(measured.check, Check::Fail) {
+        let check = match measured.stale {
+            Some(at) if !self.options.unfenced => Check::Fail(at),
+            _ => measured.check,
+        };
+        (row.verify, row.reason) = match check {
             Check::Pass => (Verify::Pass, String::new()),
             Check::Fail(at) => (Verify::Fail, at.to_string()),
             Check::Skipped(why) => (Verify::Skipped, why.to_string()),

@@ -14,7 +14,8 @@ pub(crate) fn zero_shortcut(rows: &[&Row]) -> Option<String> {
         let row = rows.iter().find(|row| row.is(method))?;
         Some(Sample::new(row.samples.clone())?.summary())
     };
-    let (zeros, other) = (summary(Method::Floor)?, summary(Method::FloorNonzero)?);
+    let zeros = summary(Method::Floor)?;
+    let other = summary(Method::FloorNonzero)?;
     let stream = summary(Method::Stream);
     let doubtful = [zeros, other]
         .iter()

@@ -9,7 +9,7 @@ use super::{
     namespace::{self, Slot},
     pin::Pinner,
     raw::pagemap::HAS_PRIVATE,
-    run::Bench,
+    rounds::Bench,
     samples::MAX_SAMPLES,
 };
 use crate::{

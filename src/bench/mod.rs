@@ -10,7 +10,7 @@ mod footprint;
 mod namespace;
 mod pin;
 mod raw;
-mod run;
+mod rounds;
 mod sample;
 mod samples;
 mod summary;

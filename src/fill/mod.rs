@@ -9,6 +9,7 @@
 //! method is written once.
 
 pub mod calibration;
+pub mod instant;
 pub mod method;
 pub mod offsets;
 pub mod pfn;
@@ -20,11 +21,11 @@ pub mod span;
 pub mod store;
 mod stream;
 mod template;
-pub mod time;
 pub mod verify;
 pub mod write;
 
 pub use self::{
+    instant::{Delta, Instant},
     method::{Choice, Method, Plan},
     offsets::{Identity, Kind, PageOffsets},
     pfn::{Pfn, Pfns},
@@ -33,5 +34,4 @@ pub use self::{
     runtime::{Runtime, Stopped},
     span::Span,
     store::{Filler, Store, Stores},
-    time::{Delta, Instant},
 };

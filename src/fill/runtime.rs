@@ -3,9 +3,9 @@
 //! What the fills need from the kernel or from user space.
 
 use super::{
+    instant::Instant,
     offsets::PageOffsets,
     run::{Place, Run},
-    time::Instant,
 };
 use crate::text::refusal::{refusal, Cause, Refusal};
 

@@ -7,10 +7,10 @@
 //! without the memory for a copy of them.
 
 use super::{
+    instant::Delta,
     recipe::Recipe,
     runtime::{RawPage, Runtime, Stopped},
     span::Span,
-    time::Delta,
 };
 use crate::base::AtomicWord;
 use core::{fmt, ops::Range};

@@ -8,11 +8,11 @@ use super::{
 };
 use crate::{
     fill::{
+        instant::Delta,
         method::{Choice, Method, Plan},
         runtime::{Runtime, Stopped},
         span::BATCH,
         store::{Filler, Store},
-        time::Delta,
     },
     text::Named,
 };

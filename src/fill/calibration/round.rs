@@ -4,13 +4,13 @@
 
 use crate::{
     fill::{
+        instant::Delta,
         method::{Choice, Plan},
         offsets::Identity,
         recipe::Recipe,
         runtime::{Runtime, Stopped},
         span::Span,
         store::{self, Store, LINE},
-        time::Delta,
         verify::{self, Mismatch},
         write,
     },

@@ -9,18 +9,22 @@ mod base;
 #[cfg(pageinit_bench)]
 mod bench;
 mod control;
-// User space builds these three as a library, and uses a little more of them.
-#[allow(dead_code, unreachable_pub, unused_imports)]
+// User space builds `fill`, `request` and `text` as a library, so their items are `pub`. Only the
+// benchmark uses all of them.
+#[allow(unreachable_pub)]
+#[cfg_attr(not(pageinit_bench), allow(dead_code))]
 mod fill;
 mod hook;
 mod lazy;
 mod methods;
 mod planted;
 mod report;
-#[allow(dead_code, unreachable_pub, unused_imports)]
+#[allow(unreachable_pub)]
+#[cfg_attr(not(pageinit_bench), allow(dead_code))]
 mod request;
 mod sys;
-#[allow(dead_code, unreachable_pub, unused_imports)]
+#[allow(unreachable_pub)]
+#[cfg_attr(not(pageinit_bench), allow(dead_code))]
 mod text;
 
 use control::{hook_files::HookFiles, numbers, parameters, writer::LastError};

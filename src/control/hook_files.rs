@@ -11,7 +11,10 @@ use super::{
 use crate::{
     hook::Hook,
     report::output::Output,
-    request::setting::{parse_clear, parse_lazy, Setting},
+    request::{
+        parse_clear,
+        setting::{parse_lazy, Setting},
+    },
     sys::{
         context::MaySleep,
         fs::{sysfs::WholeRequests, Files},

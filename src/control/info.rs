@@ -9,7 +9,7 @@ use crate::{
     lazy::ranges::Level,
     methods::in_kernel::Kernel,
     report::{output::Output, reason::ReasonSuffix},
-    request::setting::MAX_THREADS,
+    request::MAX_THREADS,
     sys::{
         machine,
         mm::layout::{OFFSETS, PAGE_SIZE, SHARES_TAILS, STRUCT_PAGE_SIZE},

@@ -32,8 +32,10 @@ pub enum Feature {
     /// x86's 64-byte vectors.
     Avx512,
     /// AMD's instruction that zeroes a line.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     Clzero,
     /// x86's unordered cache flush.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     Clflushopt,
     /// arm64's 16-byte vectors.
     Neon,

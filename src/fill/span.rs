@@ -134,13 +134,6 @@ impl<'a, P: RawPage> Span<'a, P> {
         })
     }
 
-    /// A span over ordinary memory, whose first `struct page` is that of `pfn`.
-    pub fn over(memory: &'a mut [P], pfn: u64, shape: Shape) -> Option<Self> {
-        let pfns = pfn..pfn + memory.len() as u64;
-        // SAFETY: The exclusive borrow covers a `struct page` for each PFN.
-        unsafe { Self::new(memory.as_mut_ptr(), pfns, shape) }
-    }
-
     /// The part of this span within `pfns`, if that is whole units.
     pub fn part(&mut self, pfns: Range<u64>) -> Option<Span<'_, P>> {
         let pfns = pfns.start.max(self.pfns.start)..pfns.end.min(self.pfns.end);

@@ -13,6 +13,7 @@ use core::{fmt, marker::PhantomData, ops::Range};
 #[cfg_attr(target_arch = "aarch64", path = "store/arm64.rs")]
 mod arch;
 
+#[cfg(pageinit_bench)]
 pub(super) use arch::{drain, evict};
 pub use arch::{fence, stream_words};
 

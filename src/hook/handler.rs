@@ -15,7 +15,7 @@ use crate::{
     lazy::Lazy,
     methods::{auto_cache::AutoCache, workers::WorkerPool},
     report::reason::Reason,
-    request::setting::{HookRequest, Replacement, Setting},
+    request::{setting::Setting, HookRequest, Replacement},
     sys::{machine, mm::owner::Owner, time},
 };
 use kernel::{

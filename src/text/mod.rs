@@ -219,12 +219,14 @@ impl<T: Copy + PartialEq> List<T> {
         }
     }
 
-    /// A list of distinct `items`, unless there are none or too many.
-    pub fn new(items: &[T]) -> Option<Self> {
-        let mut list = Self::of(*items.first()?);
-        list.items.get_mut(..items.len())?.copy_from_slice(items);
-        list.len = items.len();
-        Some(list)
+    /// Appends `item`, and returns whether there was room.
+    pub(crate) fn push(&mut self, item: T) -> bool {
+        let Some(slot) = self.items.get_mut(self.len) else {
+            return false;
+        };
+        *slot = item;
+        self.len += 1;
+        true
     }
 
     /// Reads the value of `key` as items between commas.
@@ -248,13 +250,11 @@ impl<T: Copy + PartialEq> List<T> {
                 "{key} lists {word:.24} twice"
             );
             ensure!(
-                list.len < Self::CAPACITY,
+                list.push(item),
                 Range,
                 "{key} lists more than {} values",
                 Self::CAPACITY
             );
-            list.items[list.len] = item;
-            list.len += 1;
         }
         Ok(list)
     }

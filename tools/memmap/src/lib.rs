@@ -6,11 +6,13 @@
 
 extern crate alloc;
 
+mod compose;
 #[path = "../../../src/fill/mod.rs"]
 pub mod fill;
 pub mod option;
 #[path = "../../../src/request/mod.rs"]
 pub mod request;
+mod slices;
 #[path = "../../../src/lazy/states/mod.rs"]
 pub mod states;
 #[path = "../../../src/text/mod.rs"]

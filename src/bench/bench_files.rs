@@ -5,6 +5,8 @@
 //! The one thing that a later piece of a request cannot undo, overwriting a range whose size is
 //! not named yet, waits until the request has ended.
 
+#![forbid(unsafe_code)]
+
 use super::{
     namespace::{self, Slot},
     pin::Pinner,

@@ -2,6 +2,8 @@
 
 //! What `auto` and `floor` have chosen on the test namespace.
 
+#![forbid(unsafe_code)]
+
 use crate::fill::{
     calibration::{
         auto::Rules,
@@ -13,26 +15,26 @@ use kernel::{alloc::AllocError, prelude::*};
 
 /// All that a calibration on one namespace depends on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Conditions {
-    pub(crate) method: Method,
-    pub(crate) rules: Rules,
-    pub(crate) before: Before,
-    pub(crate) cache: Option<Cache>,
+pub(super) struct Conditions {
+    pub(super) method: Method,
+    pub(super) rules: Rules,
+    pub(super) before: Before,
+    pub(super) cache: Option<Cache>,
 }
 
 /// The choices of `auto` and `floor` on one namespace.
 #[derive(Default)]
-pub(crate) struct Calibrations(KVec<(Conditions, Choice)>);
+pub(super) struct Calibrations(KVec<(Conditions, Choice)>);
 
 impl Calibrations {
     /// What won under `conditions`.
-    pub(crate) fn get(&self, conditions: Conditions) -> Option<Choice> {
+    pub(super) fn get(&self, conditions: Conditions) -> Option<Choice> {
         let found = self.0.iter().find(|(under, _)| *under == conditions);
         found.map(|&(_, choice)| choice)
     }
 
     /// Notes a winner. There are only so many conditions, which bounds the list.
-    pub(crate) fn add(&mut self, conditions: Conditions, choice: Choice) -> Result<(), AllocError> {
+    pub(super) fn add(&mut self, conditions: Conditions, choice: Choice) -> Result<(), AllocError> {
         self.0.push((conditions, choice), GFP_KERNEL)
     }
 }

@@ -2,6 +2,8 @@
 
 //! Counts the distinct pages under the namespace's vmemmap.
 
+#![forbid(unsafe_code)]
+
 use super::raw::extents::Extent;
 use crate::{
     fill::{Pfn, Pfns, Runtime, Stopped},
@@ -63,7 +65,7 @@ impl Pages {
 
 /// The memory under a range of the vmemmap.
 #[derive(Clone, Copy)]
-pub(crate) struct Footprint {
+pub(super) struct Footprint {
     memmap_bytes: u64,
     /// Of PMD and PTE tables. Higher ones serve the whole vmemmap.
     table_bytes: u64,
@@ -71,13 +73,13 @@ pub(crate) struct Footprint {
 
 impl Footprint {
     /// `struct page`s and tables together.
-    pub(crate) fn bytes(&self) -> u64 {
+    pub(super) fn bytes(&self) -> u64 {
         self.memmap_bytes + self.table_bytes
     }
 
     /// Counts each page of `extents` once.
     #[inline(never)]
-    pub(crate) fn measure(extents: impl Iterator<Item = Extent>) -> Result<Self, Refusal> {
+    pub(super) fn measure(extents: impl Iterator<Item = Extent>) -> Result<Self, Refusal> {
         let runtime = Kernel::interruptible();
         let mut struct_pages = Pages::default();
         let mut pmds = Pages::default();

@@ -2,6 +2,8 @@
 
 //! Times long-term pins of the writer's memory, and their release.
 
+#![forbid(unsafe_code)]
+
 use super::{
     raw::{gup::Pins, memory::available_memory},
     samples::Samples,
@@ -29,7 +31,7 @@ struct Times {
 }
 
 /// One line of the `pin` file.
-pub(crate) struct PinSample {
+pub(super) struct PinSample {
     method: PinMethod,
     round: u32,
     pages: usize,
@@ -55,22 +57,22 @@ impl fmt::Display for PinSample {
 
 /// The `pin` file.
 #[pin_data]
-pub(crate) struct Pinner {
+pub(super) struct Pinner {
     /// Every sample since the last `clear`.
     #[pin]
-    pub(crate) samples: Samples<PinSample>,
+    pub(super) samples: Samples<PinSample>,
 }
 
 impl Pinner {
     /// With no samples.
-    pub(crate) fn new() -> impl PinInit<Self> {
+    pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self { samples <- Samples::new() })
     }
 
     /// Carries out one request, or with `None` forgets the samples. However it
     /// ends, dropping the list has released every pin.
     #[inline(never)]
-    pub(crate) fn serve(
+    pub(super) fn serve(
         &self,
         request: Option<PinRequest>,
         number: &mut Option<u32>,

@@ -2,6 +2,8 @@
 
 //! Runs methods over the namespace, in interleaved rounds.
 
+#![forbid(unsafe_code)]
+
 use super::{
     namespace::Namespace,
     sample::RunSample,
@@ -44,13 +46,13 @@ struct Progress {
 
 /// The `run`, `results` and `summary` files.
 #[pin_data]
-pub(crate) struct Bench {
+pub(super) struct Bench {
     /// Every sample since the last `clear`.
     #[pin]
-    pub(crate) samples: Samples<RunSample>,
+    pub(super) samples: Samples<RunSample>,
     /// What `auto` last chose.
     #[pin]
-    pub(crate) auto_cache: AutoCache,
+    pub(super) auto_cache: AutoCache,
     #[pin]
     progress: Mutex<Option<Progress>>,
     pool: Arc<WorkerPool>,
@@ -58,7 +60,7 @@ pub(crate) struct Bench {
 
 impl Bench {
     /// With no samples.
-    pub(crate) fn new(pool: Arc<WorkerPool>) -> impl PinInit<Self> {
+    pub(super) fn new(pool: Arc<WorkerPool>) -> impl PinInit<Self> {
         pin_init!(Self {
             samples <- Samples::new(),
             auto_cache <- AutoCache::new(),
@@ -69,7 +71,7 @@ impl Bench {
 
     /// Carries out one request.
     #[inline(never)]
-    pub(crate) fn run(
+    pub(super) fn run(
         &self,
         namespace: &mut Namespace,
         request: &RunRequest,
@@ -136,12 +138,12 @@ impl Bench {
     }
 
     /// Prints the `summary` file.
-    pub(crate) fn show_summary(&self, out: &Output<'_>) -> Result {
+    pub(super) fn show_summary(&self, out: &Output<'_>) -> Result {
         self.samples.with(|samples| summary::show(samples, out))
     }
 
     /// Prints the `run` file.
-    pub(crate) fn show_progress(&self, out: &Output<'_>) {
+    pub(super) fn show_progress(&self, out: &Output<'_>) {
         match *self.progress.lock() {
             Some(Progress { run, done, total }) => {
                 writeln!(out, "state=running run={run} done={done} total={total}")

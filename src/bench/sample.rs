@@ -2,6 +2,8 @@
 
 //! One line of `results`.
 
+#![forbid(unsafe_code)]
+
 use crate::{
     fill::{
         calibration::round::{Before, Cache, Check, Measurement},
@@ -25,7 +27,7 @@ pub(super) struct Outcome {
 }
 
 /// An outcome, with what it is the outcome of.
-pub(crate) struct RunSample {
+pub(super) struct RunSample {
     pub(super) round: u32,
     pub(super) geometry: Geometry,
     pub(super) before: Before,

@@ -2,6 +2,8 @@
 
 //! A bounded list of samples, shown a line each.
 
+#![forbid(unsafe_code)]
+
 use crate::{
     report::output::Output,
     text::refusal::{ensure, Cause, Refusal},
@@ -10,7 +12,7 @@ use core::fmt::Display;
 use kernel::{new_mutex, prelude::*, sync::Mutex};
 
 /// The most samples that one file keeps.
-pub(crate) const MAX_SAMPLES: usize = 262_144;
+pub(super) const MAX_SAMPLES: usize = 262_144;
 
 struct List<T> {
     /// Each with the number of its run.
@@ -22,14 +24,14 @@ struct List<T> {
 
 /// Samples, appended across runs.
 #[pin_data]
-pub(crate) struct Samples<T> {
+pub(super) struct Samples<T> {
     #[pin]
     list: Mutex<List<T>>,
 }
 
 impl<T: Display> Samples<T> {
     /// An empty list.
-    pub(crate) fn new() -> impl PinInit<Self> {
+    pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             list <- new_mutex!(List { samples: KVVec::new(), promised: 0, runs: 0 }),
         })
@@ -37,7 +39,7 @@ impl<T: Display> Samples<T> {
 
     /// Starts a run of `count` samples, or refuses it before any work is done.
     /// It takes its number from `number`, or leaves a new one there.
-    pub(crate) fn begin(
+    pub(super) fn begin(
         &self,
         count: usize,
         number: &mut Option<u32>,
@@ -67,12 +69,12 @@ impl<T: Display> Samples<T> {
     }
 
     /// Forgets those of one run.
-    pub(crate) fn discard(&self, number: u32) {
+    pub(super) fn discard(&self, number: u32) {
         self.list.lock().samples.retain(|(run, _)| *run != number);
     }
 
     /// Forgets them all.
-    pub(crate) fn clear(&self) {
+    pub(super) fn clear(&self) {
         let mut list = self.list.lock();
         match list.promised {
             0 => list.samples = KVVec::new(),
@@ -81,17 +83,17 @@ impl<T: Display> Samples<T> {
     }
 
     /// How many there are.
-    pub(crate) fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.list.lock().samples.len()
     }
 
     /// Lends them all, each with the number of its run.
-    pub(crate) fn with<R>(&self, read: impl FnOnce(&[(u32, T)]) -> R) -> R {
+    pub(super) fn with<R>(&self, read: impl FnOnce(&[(u32, T)]) -> R) -> R {
         read(&self.list.lock().samples)
     }
 
     /// Prints one.
-    pub(crate) fn show(&self, index: usize, out: &Output<'_>) {
+    pub(super) fn show(&self, index: usize, out: &Output<'_>) {
         if let Some((run, sample)) = self.list.lock().samples.get(index) {
             writeln!(out, "run={run} {sample}");
         }
@@ -99,16 +101,16 @@ impl<T: Display> Samples<T> {
 }
 
 /// Room for the samples of one request.
-pub(crate) struct Run<'a, T> {
+pub(super) struct Run<'a, T> {
     samples: &'a Samples<T>,
     left: usize,
     /// Its `run=` value.
-    pub(crate) number: u32,
+    pub(super) number: u32,
 }
 
 impl<T> Run<'_, T> {
     /// Appends one of the samples that the run began with room for.
-    pub(crate) fn push(&mut self, sample: T) {
+    pub(super) fn push(&mut self, sample: T) {
         let mut list = self.samples.list.lock();
         if self.left == 0 {
             return;

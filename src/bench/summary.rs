@@ -2,6 +2,8 @@
 
 //! The `summary` file: the medians and ratios of `results`.
 
+#![forbid(unsafe_code)]
+
 use super::sample::RunSample;
 use crate::{
     fill::{

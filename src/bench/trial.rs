@@ -2,6 +2,8 @@
 
 //! The rounds of one request.
 
+#![forbid(unsafe_code)]
+
 use super::{calibrations::Conditions, namespace::Namespace, sample::Outcome};
 use crate::{
     fill::{

@@ -2,6 +2,8 @@
 
 //! What the hook's files show, and where their requests go.
 
+#![forbid(unsafe_code)]
+
 use super::{
     info::{self, MoreInfo},
     numbers,

@@ -2,6 +2,8 @@
 
 //! The `info` file: what this kernel and CPU offer, and why they lack the rest.
 
+#![forbid(unsafe_code)]
+
 use super::parameters;
 use crate::{
     fill::{Method, Store},

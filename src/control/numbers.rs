@@ -2,6 +2,8 @@
 
 //! The settings that the module's parameters stand for.
 
+#![forbid(unsafe_code)]
+
 use super::parameters;
 use crate::{
     base::Message,
@@ -67,7 +69,7 @@ pub(super) fn log_unused(number: u32) {
 }
 
 /// The setting of `hook=number`.
-pub(crate) fn setting(number: u32) -> Result<Setting, Refusal> {
+pub(super) fn setting(number: u32) -> Result<Setting, Refusal> {
     let threads = parameters::hook_threads();
     ensure!(
         threads <= MAX_THREADS,

@@ -21,7 +21,7 @@ pub(crate) use query::{
 };
 
 /// `max_ram`, `device` and `driver`, each with its name. One that is not given is empty.
-pub(crate) fn texts() -> [(&'static str, &'static BStr); 3] {
+pub(super) fn texts() -> [(&'static str, &'static BStr); 3] {
     // SAFETY: They are C strings that are set before the module starts, and are read-only.
     unsafe {
         [
@@ -102,7 +102,7 @@ static pageinit_hook_operations: bindings::kernel_param_ops = bindings::kernel_p
 };
 
 /// The value of `hook` that the module was loaded with.
-pub(crate) fn hook_at_load() -> u32 {
+pub(super) fn hook_at_load() -> u32 {
     AT_LOAD.load(Relaxed)
 }
 

@@ -6,6 +6,8 @@
 //! one line from that very call. So each piece acts immediately. If more follows, the whole
 //! request takes the place of what the earlier pieces did.
 
+#![forbid(unsafe_code)]
+
 use crate::{
     report::output::Output,
     request::pieces,

@@ -2,6 +2,8 @@
 
 //! Times. The kernel crate's are not in user space, nor in every kernel.
 
+#![forbid(unsafe_code)]
+
 use core::ops::{Add, Sub};
 
 /// A reading of a monotonic clock.

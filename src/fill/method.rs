@@ -2,6 +2,8 @@
 
 //! What can be asked for, and what then does the work.
 
+#![forbid(unsafe_code)]
+
 use super::store::{Filler, Store};
 use crate::text::{named, Named};
 use core::fmt;

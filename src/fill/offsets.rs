@@ -2,6 +2,8 @@
 
 //! Where things are in a `struct page`.
 
+#![forbid(unsafe_code)]
+
 /// Byte offsets, flag bits and constants of one kernel's `struct page`s.
 ///
 /// The module takes them from the target kernel's headers. Only `slow` needs

@@ -2,6 +2,8 @@
 
 //! The numbers of physical pages.
 
+#![forbid(unsafe_code)]
+
 use core::{
     fmt,
     ops::{Add, AddAssign, Div, Range, Rem, Sub},

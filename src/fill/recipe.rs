@@ -2,6 +2,8 @@
 
 //! Every `struct page` of a range, in a few hundred bytes.
 
+#![forbid(unsafe_code)]
+
 use super::{
     runtime::RawPage,
     span::{Shape, Span, LEAD},

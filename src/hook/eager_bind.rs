@@ -2,6 +2,8 @@
 
 //! Writes a range during its bind, as its schedule says.
 
+#![forbid(unsafe_code)]
+
 use super::{
     intercepted::{
         bind::Bind,

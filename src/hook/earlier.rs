@@ -2,6 +2,8 @@
 
 //! Ranges that were bound before the hook was there: adopts them, or says that they were missed.
 
+#![forbid(unsafe_code)]
+
 use super::{
     handler::Handler,
     intercepted::bind::Pace,

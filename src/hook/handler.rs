@@ -2,6 +2,8 @@
 
 //! Decides who serves each bind, and records it.
 
+#![forbid(unsafe_code)]
+
 use super::{
     eager_bind::{self, Resources},
     intercepted::{bind::Bind, memremap::Memremap, takeover},

@@ -2,6 +2,8 @@
 
 //! Does the part of a lazy bind that cannot wait: the seed, the recipe and the proof.
 
+#![forbid(unsafe_code)]
+
 use super::{
     intercepted::{
         bind::Bind,

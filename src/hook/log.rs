@@ -2,6 +2,8 @@
 
 //! The latest calls that the hook saw.
 
+#![forbid(unsafe_code)]
+
 use super::intercepted::bind::Pace;
 use crate::{
     fill::{Delta, Method, Pfn, Pfns},

@@ -2,6 +2,8 @@
 
 //! What the outer calls of a bind know, kept for the inner ones that initialize its ranges.
 
+#![forbid(unsafe_code)]
+
 use crate::{report::reason::Reason, request::setting::Setting, sys::mm::owner::Owner};
 use kernel::{
     new_mutex,

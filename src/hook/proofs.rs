@@ -2,6 +2,8 @@
 
 //! Which kinds of bind the hook has shown that it gets right on this kernel.
 
+#![forbid(unsafe_code)]
+
 use super::intercepted::takeover::{Case, Proof};
 use crate::request::setting::Replacement;
 use kernel::{new_mutex, prelude::*, sync::Mutex};

@@ -11,6 +11,8 @@
 //! the kernel then writes it again; both must equal the recipe. `auto` races its
 //! candidates over the *trials*, which is useful work too.
 
+#![forbid(unsafe_code)]
+
 use super::{
     intercepted::{
         bind::Bind,

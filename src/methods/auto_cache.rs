@@ -2,6 +2,8 @@
 
 //! What `auto` has chosen, so that it need not measure again.
 
+#![forbid(unsafe_code)]
+
 use super::Ran;
 use crate::{fill::calibration::auto::Rules, report::output::Output, request::geometry::Map};
 use kernel::{new_mutex, prelude::*, sync::Mutex};

@@ -2,6 +2,8 @@
 
 //! The CPUs that may share a fill, in the order in which they should.
 
+#![forbid(unsafe_code)]
+
 use crate::{
     fill::calibration::cpu_order::{self, Cpu},
     sys::{

@@ -2,5 +2,7 @@
 
 //! What every file that the module shows is made of.
 
+#![forbid(unsafe_code)]
+
 pub(crate) mod output;
 pub(crate) mod reason;

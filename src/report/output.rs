@@ -2,6 +2,8 @@
 
 //! Where the text of a file goes.
 
+#![forbid(unsafe_code)]
+
 use core::fmt;
 
 /// Takes the text of one read, from debugfs or from sysfs.

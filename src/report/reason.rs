@@ -2,6 +2,8 @@
 
 //! Why work was not done as asked, in the words of `binds`, `results` and `info`.
 
+#![forbid(unsafe_code)]
+
 use crate::text::{
     named,
     refusal::{refusal, Cause, Refusal},

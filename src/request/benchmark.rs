@@ -2,6 +2,8 @@
 
 //! What is written to the benchmark's files.
 
+#![forbid(unsafe_code)]
+
 use super::{
     geometry::{Geometry, Map, Mode, Sharing, MAX_SIZE},
     setting::MAX_THREADS,

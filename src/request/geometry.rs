@@ -2,6 +2,8 @@
 
 //! The shape of a namespace.
 
+#![forbid(unsafe_code)]
+
 use crate::text::{
     named,
     refusal::{ensure, Cause, Refusal},

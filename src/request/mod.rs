@@ -2,6 +2,8 @@
 
 //! The parsers of what is written to the module's files.
 
+#![forbid(unsafe_code)]
+
 #[cfg(pageinit_bench)]
 mod benchmark;
 pub mod geometry;

@@ -2,6 +2,8 @@
 
 //! Tells a request that comes in several `write()`s from several requests.
 
+#![forbid(unsafe_code)]
+
 use crate::text::Words;
 
 /// What each word has before its `=`.

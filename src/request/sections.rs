@@ -11,6 +11,8 @@
 //! With 16 KiB pages and larger, one page of vmemmap describes more than a subsection. The
 //! kernel maps too little for a range that starts inside such a page, and then oopses.
 
+#![forbid(unsafe_code)]
+
 use super::geometry::SUBSECTION;
 use crate::text::{
     refusal::{ensure, Cause, Refusal},

@@ -2,6 +2,8 @@
 
 //! What is written to the hook's files.
 
+#![forbid(unsafe_code)]
+
 use crate::{
     base::Message,
     fill::{method::Method, store::Store},

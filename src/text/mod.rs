@@ -2,6 +2,8 @@
 
 //! Words, numbers, sizes and names, as people type them.
 
+#![forbid(unsafe_code)]
+
 pub mod refusal;
 
 use core::{fmt, ops::Deref};

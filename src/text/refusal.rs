@@ -2,6 +2,8 @@
 
 //! Why a request was not carried out.
 
+#![forbid(unsafe_code)]
+
 use crate::base::Message;
 use core::fmt::{self, Write};
 

@@ -2,6 +2,8 @@
 
 //! The test namespace: real vmemmap, and what its `struct page`s should hold.
 
+#![forbid(unsafe_code)]
+
 mod plan;
 mod redzones;
 mod reference;
@@ -91,7 +93,7 @@ pub(crate) struct Namespace {
     /// The `struct page`s of its mode.
     reference: Reference,
     /// What has proved fastest on it.
-    pub(crate) calibrations: Calibrations,
+    pub(super) calibrations: Calibrations,
 }
 
 fn unknown_sharing() -> Refusal {

@@ -2,6 +2,8 @@
 
 //! Decides how a request is mapped, and refuses it while nothing has changed.
 
+#![forbid(unsafe_code)]
+
 use crate::{
     bench::raw::{
         claim::{Claim, EXCLUSIVE, SECTION},

@@ -2,6 +2,8 @@
 
 //! Watches the `struct page`s next to a namespace, since KASAN does not see vmemmap.
 
+#![forbid(unsafe_code)]
+
 use super::plan::{not_mapped, Mapping};
 use crate::{
     bench::raw::{

@@ -2,6 +2,8 @@
 
 //! Finds out what the kernel itself writes for each mode.
 
+#![forbid(unsafe_code)]
+
 use super::{unknown_sharing, Namespace};
 use crate::{
     bench::raw::{

@@ -2,6 +2,8 @@
 
 //! The one place for a namespace.
 
+#![forbid(unsafe_code)]
+
 use super::{plan::Mapping, Namespace, Summary};
 use crate::{
     bench::{
@@ -33,7 +35,7 @@ pub(crate) struct Slot {
     #[pin]
     deferred: Mutex<Option<NamespaceRequest>>,
     /// Whether the bare-metal rules apply.
-    pub(crate) bare_metal: bool,
+    bare_metal: bool,
 }
 
 impl Slot {

@@ -16,7 +16,11 @@ use crate::{
     },
 };
 use core::ops::Range;
-use kernel::{bindings, prelude::*};
+use kernel::{
+    bindings,
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+};
 
 /// Bytes in a section.
 pub(crate) const SECTION: u64 = SECTIONS.size;
@@ -41,6 +45,10 @@ const PLATFORM_DEVICES: Range<u64> = 0xfe00_0000..1 << 32;
 pub(crate) struct Claim {
     bytes: Range<u64>,
     backed: bool,
+    /// The start of the lowest part that [`Claim::take`] has given out, or zero.
+    taken_start: Atomic<u64>,
+    /// The end of the highest, or zero.
+    taken_end: Atomic<u64>,
 }
 
 /// How much of `bytes` is listed with these flags and this descriptor.
@@ -181,6 +189,8 @@ impl Claim {
         let claim = Self {
             bytes,
             backed: false,
+            taken_start: Atomic::new(0),
+            taken_end: Atomic::new(0),
         };
         let pfns = Pfn::new(sections.start / PAGE_SIZE)..Pfn::new(sections.end / PAGE_SIZE);
         let used = pfns
@@ -229,6 +239,27 @@ impl Claim {
         self.bytes.clone()
     }
 
+    /// Gives `part` out for a mapping, unless it is not ours, or is not wholly below or above
+    /// all that has been given out. So no address is given out twice.
+    pub(super) fn take(&self, part: &Range<u64>) -> bool {
+        if part.is_empty() || part.start < self.bytes.start || self.bytes.end < part.end {
+            return false;
+        }
+        let end = self.taken_end.load(Relaxed);
+        if part.start < end {
+            let start = self.taken_start.load(Relaxed);
+            return part.end <= start
+                && self.taken_start.cmpxchg(start, part.start, Relaxed).is_ok();
+        }
+        if self.taken_end.cmpxchg(end, part.end, Relaxed).is_err() {
+            return false;
+        }
+        if end == 0 {
+            self.taken_start.store(part.start, Relaxed);
+        }
+        true
+    }
+
     /// Whether it is memory that may be overwritten.
     pub(super) fn is_backed(&self) -> bool {
         self.backed
@@ -268,6 +299,18 @@ mod tests {
             Some(Cause::Missing)
         );
         assert_eq!(cause(Claim::at(bytes, false, false)), None);
+        Ok(())
+    }
+
+    #[test]
+    fn no_part_is_given_out_twice() -> Result {
+        let claim = Claim::anywhere(3 * SECTION, SECTION, 0).map_err(|_| ENOSPC)?;
+        let base = claim.bytes().start;
+        let take = |first, end| claim.take(&(base + first * SECTION..base + end * SECTION));
+        assert!(take(1, 2));
+        assert!(!take(1, 2) && !take(0, 3) && !take(2, 4));
+        assert!(take(0, 1) && take(2, 3));
+        assert!(!take(0, 1) && !take(2, 3));
         Ok(())
     }
 

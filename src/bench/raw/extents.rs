@@ -2,6 +2,8 @@
 
 //! Lists the physical pages under a stretch of the vmemmap.
 
+#![forbid(unsafe_code)]
+
 use crate::{
     fill::Pfn,
     sys::mm::{

@@ -2,6 +2,8 @@
 
 //! Estimates free memory, since `memremap_pages()` warns when it runs out.
 
+#![forbid(unsafe_code)]
+
 use crate::sys::{
     live::types::LiveZone,
     mm::layout::{PAGE_SIZE, ZONE_NORMAL},

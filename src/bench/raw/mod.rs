@@ -2,11 +2,11 @@
 
 //! The raw interfaces that only the benchmark needs.
 
-pub(crate) mod boot_pages;
-pub(crate) mod claim;
-pub(crate) mod extents;
-pub(crate) mod gup;
-pub(crate) mod memory;
-pub(crate) mod pagemap;
+pub(super) mod boot_pages;
+pub(super) mod claim;
+pub(super) mod extents;
+pub(super) mod gup;
+pub(super) mod memory;
+pub(super) mod pagemap;
 #[cfg(CONFIG_X86_64)]
 mod share;

@@ -128,16 +128,14 @@ pub(crate) struct Pagemap {
 unsafe impl Send for Pagemap {}
 
 impl Pagemap {
-    /// Maps `spec`, which no other pagemap within `claim` may overlap.
+    /// Maps `spec` within `claim`.
     ///
-    /// What would make the kernel warn is `EINVAL` here instead.
+    /// What would make the kernel warn, or overlap another pagemap, is `EINVAL` here instead.
     pub(crate) fn new(claim: Arc<Claim>, spec: &Spec) -> Result<Self> {
         let Range { start, end } = spec.bytes;
         let all = Pfn::new(start / PAGE_SIZE)..Pfn::new(end / PAGE_SIZE);
         let data = all.start + spec.altmap_pages..all.end;
-        let sound = claim.bytes().start <= start
-            && end <= claim.bytes().end
-            && !data.is_empty()
+        let sound = !data.is_empty()
             && spec.order <= MAX_FOLIO_ORDER
             && (start | end) % SUBSECTION == 0
             && SECTIONS.check(&spec.bytes).is_ok()
@@ -152,7 +150,7 @@ impl Pagemap {
                 }
                 MemoryType::Coherent | MemoryType::P2pdma => false,
             };
-        if !sound {
+        if !sound || !claim.take(&spec.bytes) {
             return Err(EINVAL);
         }
         let real = allocate(spec, spec.memory)?;
@@ -161,7 +159,7 @@ impl Pagemap {
             None => None,
         };
         let redirected = bind::redirected();
-        // SAFETY: The range is claimed, and `real` stays until `drop` unmaps it.
+        // SAFETY: The range is claimed for this mapping alone, and `real` stays until `drop`.
         from_err_ptr(unsafe { bindings::memremap_pages(real.get(), bindings::NUMA_NO_NODE) })?;
 
         let mut this = Self {
@@ -261,11 +259,13 @@ impl Pagemap {
         self.present().read(pfn)
     }
 
-    /// Inverts the last byte of the `struct page` of `pfn`, if that is in the range.
+    /// Inverts the last byte of the `struct page` of `pfn`, if that is in the range and cannot
+    /// be a shared tail, which may be read-only.
     pub(crate) fn flip(&mut self, pfn: Pfn) {
-        if self.all.contains(&pfn) {
+        let is_unshared = pfn < self.data.start || self.shape == Some(Shape::whole(0));
+        if self.all.contains(&pfn) && is_unshared {
             let byte = pfn_to_page(pfn + 1).cast::<u8>().wrapping_sub(1);
-            // SAFETY: It is mapped, and none of our pages is handed out.
+            // SAFETY: It is mapped and writable, and none of our pages is handed out.
             unsafe { byte.write_volatile(!byte.read_volatile()) };
         }
     }

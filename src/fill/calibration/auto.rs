@@ -2,6 +2,8 @@
 
 //! What `auto` may choose from.
 
+#![forbid(unsafe_code)]
+
 use crate::{
     fill::{instant::Delta, method::Plan, runtime::Runtime, span::BATCH, store::Store},
     text::Named,

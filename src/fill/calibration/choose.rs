@@ -2,6 +2,8 @@
 
 //! The races of `auto` and the floors over the `struct page`s of a benchmark.
 
+#![forbid(unsafe_code)]
+
 use super::{
     auto::{cost, Rules},
     race::{Course, Race, TRIES},

@@ -5,6 +5,8 @@
 //! Cores that share a last-level cache share its path to memory, and the threads of one core
 //! share its store buffers. So each further CPU is the one that shares least.
 
+#![forbid(unsafe_code)]
+
 use super::sort;
 
 /// A CPU that may work, and what it shares with others.

@@ -8,6 +8,8 @@
 //! 3. The best that goes through the caches challenges it. A short trial never waits for a
 //!    write-back, so it has to win again once the caches are full of its own lines.
 
+#![forbid(unsafe_code)]
+
 use crate::fill::method::{Choice, Plan};
 
 /// The most plans in a race.

@@ -2,6 +2,8 @@
 
 //! Sorting. The library's can end in a panic that objtool does not know, and then warns of.
 
+#![forbid(unsafe_code)]
+
 /// A Shell sort, which needs no stack.
 pub fn by_key<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {
     let mut gap = items.len();

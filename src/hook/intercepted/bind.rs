@@ -77,7 +77,7 @@ pub(crate) struct Bind {
 
 impl Bind {
     /// Lends the call to `handle`, and has the kernel do the work afterwards unless that has.
-    pub(crate) fn lend(call: Call<'_, InitZoneDevice>, handle: impl FnOnce(&mut Self)) {
+    pub(in crate::hook) fn lend(call: Call<'_, InitZoneDevice>, handle: impl FnOnce(&mut Self)) {
         REDIRECTED.add(1, Relaxed);
         let (zone, pfn, pages, _) = call.arguments();
         // SAFETY: The function's caller passes a zone, and zones last for ever.
@@ -101,7 +101,7 @@ impl Bind {
     }
 
     /// The binding task, which may sleep.
-    pub(crate) fn context(&self) -> MaySleep<'static> {
+    pub(in crate::hook) fn context(&self) -> MaySleep<'static> {
         // SAFETY: The kernel's function itself sleeps. Neither a `Bind` nor the result can leave its task.
         unsafe { MaySleep::new() }
     }
@@ -129,7 +129,7 @@ impl Bind {
     }
 
     /// Lets the kernel do all of it.
-    pub(crate) fn run_kernel(&mut self) {
+    pub(in crate::hook) fn run_kernel(&mut self) {
         self.run_kernel_to(self.asked.pfns.end);
     }
 
@@ -197,7 +197,7 @@ impl Bind {
     }
 
     /// How tails are shared at the start of `pfns`, if that is whole pages and known.
-    pub(crate) fn shape(&mut self, pfns: Range<Pfn>) -> Option<Shape> {
+    pub(in crate::hook) fn shape(&mut self, pfns: Range<Pfn>) -> Option<Shape> {
         self.span(pfns).map(|span| span.shape())
     }
 

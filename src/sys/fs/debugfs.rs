@@ -5,7 +5,7 @@
 //! The kernel crate's debugfs files have no `owner`, so closing one after `rmmod`
 //! calls into freed text.
 
-use super::Files;
+use super::{c_name, Files};
 use crate::{
     report::output::Output,
     sys::{context::MaySleep, query},
@@ -83,7 +83,7 @@ impl Directory {
             return;
         }
         for (index, &file) in F::File::ALL.iter().enumerate() {
-            let name = F::name(file);
+            let name = c_name(file);
             let mode = F::mode(file);
             let aux = ptr::without_provenance_mut(index);
             let operations = const { &Open::<F>::OPERATIONS };

@@ -48,13 +48,13 @@ pub(crate) trait Files: Send + Sync + 'static {
             0o400
         }
     }
+}
 
-    /// Its name, for C.
-    fn name(file: Self::File) -> [u8; 16] {
-        let mut name = [0; 16];
-        for (to, from) in name[..15].iter_mut().zip(file.name().bytes()) {
-            *to = from;
-        }
-        name
+/// The name of `file` for C. Its last byte is always NUL.
+fn c_name(file: impl Named) -> [u8; 16] {
+    let mut name = [0; 16];
+    for (to, from) in name[..15].iter_mut().zip(file.name().bytes()) {
+        *to = from;
     }
+    name
 }

@@ -4,7 +4,7 @@
 //!
 //! Its files are binary attributes, since others end after one page.
 
-use super::Files;
+use super::{c_name, Files};
 use crate::{
     base::Message,
     report::output::Output,
@@ -151,7 +151,7 @@ impl<F: WholeRequests> Directory<F> {
         for &file in F::File::ALL {
             let attribute = pin_init!(Attribute {
                 raw: Opaque::zeroed(),
-                name: F::name(file),
+                name: c_name(file),
                 files: files.clone(),
                 file,
                 texts <- new_mutex!(KVec::new()),

@@ -2,6 +2,8 @@
 
 //! The kinds of device memory.
 
+#![forbid(unsafe_code)]
+
 use crate::text::{named, Named};
 use kernel::bindings;
 

@@ -2,6 +2,8 @@
 
 //! The names of the device, the driver and the module that a pagemap belongs to.
 
+#![forbid(unsafe_code)]
+
 use crate::text::MAX_NAME;
 use core::fmt;
 

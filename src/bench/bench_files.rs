@@ -169,6 +169,7 @@ impl Files for BenchFiles {
         };
         let result = writer.write(
             piece,
+            pieces::continues,
             |text, effect| self.carry_out(file, text, effect),
             undo,
         );

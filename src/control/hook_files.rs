@@ -14,7 +14,8 @@ use crate::{
     hook::Hook,
     report::output::Output,
     request::{
-        parse_clear,
+        parse_clear, pieces,
+        preset::Preset,
         setting::{parse_lazy, Setting},
     },
     sys::{
@@ -56,6 +57,23 @@ impl HookFiles {
         more: Option<Arc<dyn MoreInfo>>,
     ) -> Result<Arc<Self>> {
         Ok(Arc::new(Self { hook, error, more }, GFP_KERNEL)?)
+    }
+
+    /// Carries out a write to the `hook` parameter.
+    fn set_by_parameter(&self, context: MaySleep<'_>, word: &str) -> Result<(), Refusal> {
+        let Some(preset) = Preset::from_word(word) else {
+            return Err(refusal!(
+                Invalid,
+                "hook={word:.24} is not {}",
+                Preset::CHOICES
+            ));
+        };
+        self.hook
+            .set_by_parameter(context, numbers::setting(preset)?)?;
+        if preset != Preset::Off {
+            numbers::log_unused(preset);
+        }
+        Ok(())
     }
 
     /// Carries out a request. The first setting that it replaces goes to `replaced`.
@@ -126,8 +144,13 @@ impl Files for HookFiles {
                 let _ = self.hook.set(context, old);
             }
         };
+        let continues = match file {
+            File::Hook => pieces::continues_setting,
+            _ => pieces::continues,
+        };
         let result = writer.write(
             piece,
+            continues,
             |text, replaced| self.carry_out(context, file, text, replaced),
             undo,
         );
@@ -143,17 +166,12 @@ impl WholeRequests for HookFiles {
 }
 
 impl Switch for HookFiles {
-    fn number(&self) -> u32 {
-        numbers::number(self.hook.request())
+    fn get(&self) -> Preset {
+        Preset::closest_to(self.hook.request())
     }
 
-    fn set_number(&self, context: MaySleep<'_>, number: u32) -> Result {
-        let result =
-            numbers::setting(number).and_then(|it| self.hook.set_by_parameter(context, it));
-        result.map_err(|refusal| self.error.report(File::Hook, refusal))?;
-        if number != 0 {
-            numbers::log_unused(number);
-        }
-        Ok(())
+    fn set(&self, context: MaySleep<'_>, word: &str) -> Result {
+        self.set_by_parameter(context, word)
+            .map_err(|refusal| self.error.report(File::Hook, refusal))
     }
 }

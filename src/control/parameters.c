@@ -24,16 +24,17 @@
 extern const struct kernel_param_ops pageinit_hook_operations;
 
 module_param_cb(hook, &pageinit_hook_operations, NULL, 0644);
-__MODULE_PARM_TYPE(hook, "uint");
-MODULE_PARM_DESC(hook, "0: off, 1: method=auto, 2: observe, 3: method=stream, 4: method=lazy, "
-		       "5: the same with overcommit=yes");
+__MODULE_PARM_TYPE(hook, "string");
+MODULE_PARM_DESC(hook, "off (0, the default), observe (2), auto (1), stream (3), lazy (4) or "
+		       "overcommit (5)");
 
 NUMBER(hook_threads, uint, unsigned int, 0444,
        "The most threads for one bind; 0 leaves it to the method")
 TEXT(device, "Serve only these devices, such as pfn0.0,dax1.0")
-TEXT(driver, "With hook=4 or 5, these drivers are lazy too")
-TEXT(max_ram, "With hook=5, the most RAM that struct pages keep, such as 64M")
-NUMBER(adopt, bool, bool, 0444, "With hook=5, take over the ranges that are bound already")
+TEXT(driver, "With hook=lazy or overcommit, these drivers are lazy too")
+TEXT(max_ram, "With hook=overcommit, the most RAM that struct pages keep, such as 64M")
+NUMBER(adopt, bool, bool, 0444,
+       "With hook=overcommit, take over the ranges that are bound already")
 NUMBER(bare_metal, uint, unsigned int, 0444, "1 applies the bare-metal rules in a guest too")
 NUMBER(untried, uint, unsigned int, 0444,
        "1 applies the rules for an untested series of Linux on any kernel")

@@ -2,13 +2,16 @@
 
 //! The module's parameters, which `parameters.c` declares.
 
-use crate::sys::{context::MaySleep, query, shim};
+use crate::{
+    request::preset::Preset,
+    sys::{context::MaySleep, query, shim},
+};
 use core::ptr::null_mut;
 use kernel::{
     bindings,
     error::from_result,
     prelude::*,
-    str::{parse_int::ParseInt, BStr},
+    str::BStr,
     sync::{
         atomic::{Atomic, Relaxed},
         Arc,
@@ -43,13 +46,13 @@ pub(super) fn texts() -> [(&'static str, &'static BStr); 3] {
 
 /// What stands behind `hook` once the module has started.
 pub(crate) trait Switch: Send + Sync {
-    /// The number of the present setting.
-    fn number(&self) -> u32;
-    /// Changes to the setting of that number.
-    fn set_number(&self, context: MaySleep<'_>, number: u32) -> Result;
+    /// What comes closest to the present setting.
+    fn get(&self) -> Preset;
+    /// Changes to the preset that `word` names.
+    fn set(&self, context: MaySleep<'_>, word: &str) -> Result;
 }
 
-/// The last value that `hook` was given before that.
+/// The number of the last value that `hook` was given before that.
 static AT_LOAD: Atomic<u32> = Atomic::new(0);
 
 /// Null, or the box of the one [`Connection`]. The lock of the parameters protects it.
@@ -71,16 +74,28 @@ unsafe extern "C" fn set_hook(text: *const c_char, _: *const bindings::kernel_pa
     let text = unsafe { CStr::from_char_ptr(text) };
     // SAFETY: The lock is held.
     let switch = unsafe { switch() };
-    // SAFETY: The lock of the parameters is a mutex.
-    let context = unsafe { MaySleep::new() };
+    let word = core::str::from_utf8(text.to_bytes().trim_ascii()).unwrap_or("?");
     from_result(|| {
-        let number = u32::from_str(BStr::from_bytes(text.to_bytes().trim_ascii()))?;
         match switch {
-            Some(switch) => switch.set_number(context, number)?,
-            None => AT_LOAD.store(number, Relaxed),
+            // SAFETY: The module has started, so this is a task, and the lock is a mutex.
+            Some(switch) => switch.set(unsafe { MaySleep::new() }, word)?,
+            None => set_at_load(word)?,
         }
         Ok(0)
     })
+}
+
+/// Keeps a value of `hook` for the start. Built in, this runs before the kernel can allocate.
+fn set_at_load(word: &str) -> Result {
+    let Some(preset) = Preset::from_word(word) else {
+        pr_err!(
+            "{}",
+            format_args!("hook={word:.24} is not {}\n", Preset::CHOICES)
+        );
+        return Err(EINVAL);
+    };
+    AT_LOAD.store(preset.number(), Relaxed);
+    Ok(())
 }
 
 /// # Safety
@@ -88,7 +103,9 @@ unsafe extern "C" fn set_hook(text: *const c_char, _: *const bindings::kernel_pa
 /// The kernel calls it with the lock of the parameters held, and with a page to write.
 unsafe extern "C" fn get_hook(page: *mut c_char, _: *const bindings::kernel_param) -> c_int {
     // SAFETY: The lock is held.
-    let number = unsafe { switch() }.map_or(hook_at_load(), Switch::number);
+    let number = unsafe { switch() }
+        .map_or(hook_at_load(), Switch::get)
+        .number();
     // SAFETY: The page has room, and the format takes one such number.
     unsafe { bindings::scnprintf(page, 16, c"%u\n".as_char_ptr(), number) }
 }
@@ -102,8 +119,8 @@ static pageinit_hook_operations: bindings::kernel_param_ops = bindings::kernel_p
 };
 
 /// The value of `hook` that the module was loaded with.
-pub(super) fn hook_at_load() -> u32 {
-    AT_LOAD.load(Relaxed)
+pub(super) fn hook_at_load() -> Preset {
+    Preset::from_number(AT_LOAD.load(Relaxed)).unwrap_or(Preset::Off)
 }
 
 /// Runs `work` while no parameter is being read or written.

@@ -60,14 +60,15 @@ pub(crate) struct Writer<E> {
 
 impl<E: Default> Writer<E> {
     /// Takes one `write()`, and has `serve` carry out the request so far. If that is refused,
-    /// `undo` takes back what earlier pieces did.
+    /// `undo` takes back what earlier pieces did. `continues` tells where a new request begins.
     pub(crate) fn write(
         &mut self,
         piece: UserSliceReader,
+        continues: pieces::Rule,
         serve: impl FnOnce(&[u8], &mut E) -> Result<(), Refusal>,
         undo: impl FnOnce(E),
     ) -> Result<(), Refusal> {
-        let earlier = match self.append(piece) {
+        let earlier = match self.append(piece, continues) {
             Ok(earlier) => earlier,
             Err(refusal) => {
                 self.is_refused = true;
@@ -94,7 +95,11 @@ impl<E: Default> Writer<E> {
 
     /// Adds `piece` to the request, or begins a new one with it. Returns how many
     /// bytes come before it.
-    fn append(&mut self, piece: UserSliceReader) -> Result<usize, Refusal> {
+    fn append(
+        &mut self,
+        piece: UserSliceReader,
+        continues: pieces::Rule,
+    ) -> Result<usize, Refusal> {
         // debugfs checks at `open()`, and the file may have been open since before.
         ensure!(
             !machine::is_locked_down(),
@@ -110,7 +115,7 @@ impl<E: Default> Writer<E> {
             .read_all(&mut self.text, GFP_KERNEL)
             .map_err(|_| refusal!(Fault, "the request is not in readable memory"))?;
         let (before, piece) = self.text.split_at(earlier);
-        if core::mem::take(&mut self.restarting) || pieces::continues(before, piece) {
+        if core::mem::take(&mut self.restarting) || continues(before, piece) {
             return Ok(earlier);
         }
         self.text.copy_within(earlier.., 0);

@@ -71,7 +71,7 @@ pub(super) fn report(handler: &Handler, setting: &Setting) {
         let advice = if geometry.altmap {
             "bind it again"
         } else {
-            "bind it again, or use hook=5 adopt=yes"
+            "bind it again, or use hook=overcommit adopt=yes"
         };
         pr_notice!(
             "{}",

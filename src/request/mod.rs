@@ -8,6 +8,7 @@
 mod benchmark;
 pub mod geometry;
 pub mod pieces;
+pub mod preset;
 #[cfg(pageinit_bench)]
 pub mod sections;
 pub mod setting;

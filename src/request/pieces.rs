@@ -4,7 +4,11 @@
 
 #![forbid(unsafe_code)]
 
+use super::preset::Preset;
 use crate::text::Words;
+
+/// Says whether a piece, the second argument, goes on with the request in the first.
+pub type Rule = fn(&[u8], &[u8]) -> bool;
 
 /// What each word has before its `=`.
 fn keys(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -35,4 +39,28 @@ pub fn continues(earlier: &[u8], piece: &[u8]) -> bool {
     keys(earlier).next().is_some()
         && !(is_command(earlier) || is_command(piece) || is_glued)
         && !keys(piece).any(|key| has_key(earlier, key))
+}
+
+/// The preset that a request starts with.
+fn preset(bytes: &[u8]) -> Option<Preset> {
+    Preset::from_word(Words::new(bytes).ok()?.first())
+}
+
+/// The same as [`continues`] for the `hook` file. There a preset begins a request, unless it is the
+/// rest of a value. Keys may follow one that names a method, but a second method may not.
+pub fn continues_setting(earlier: &[u8], piece: &[u8]) -> bool {
+    let last_word = earlier
+        .rsplit(u8::is_ascii_whitespace)
+        .next()
+        .unwrap_or_default();
+    let is_in_value =
+        last_word.contains(&b'=') && !piece.first().is_some_and(u8::is_ascii_whitespace);
+    if preset(piece).is_some() && !is_in_value {
+        return false;
+    }
+    match preset(earlier) {
+        Some(Preset::Off | Preset::Observe) => false,
+        Some(_) if has_key(piece, b"method") => false,
+        _ => continues(earlier, piece),
+    }
 }

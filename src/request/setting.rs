@@ -4,6 +4,7 @@
 
 #![forbid(unsafe_code)]
 
+use super::preset::Preset;
 use crate::{
     base::Message,
     fill::{method::Method, store::Store},
@@ -177,25 +178,38 @@ impl Setting {
         }
     }
 
-    /// Reads a request.
+    /// Reads a request: a [`Preset`], keys, or a preset and then keys.
     pub fn parse(bytes: &[u8]) -> Result<Self, Refusal> {
         let words = Words::new(bytes)?;
-        if words.is("off") {
-            return Ok(Self::new(HookRequest::Off));
-        }
-        if let Some(rest) = words.after("observe") {
-            return Ok(Self {
-                devices: devices(rest)?,
-                ..Self::new(HookRequest::Observe)
-            });
-        }
-        ensure!(
-            bytes.contains(&b'='),
-            Invalid,
-            "'{:.24}' is no setting; write off, observe or method=NAME, such as method=auto or method=lazy",
-            words.first()
-        );
-        let (setting, how) = Self::parse_keys(words)?;
+        let first = words.first();
+        let rest = words.rest();
+        let (setting, how) = match Preset::from_word(first).map(Preset::request) {
+            Some(HookRequest::Off) => {
+                ensure!(
+                    rest.first().is_empty(),
+                    Invalid,
+                    "off takes nothing after it"
+                );
+                return Ok(Self::new(HookRequest::Off));
+            }
+            Some(HookRequest::Observe) => {
+                return Ok(Self {
+                    devices: devices(rest)?,
+                    ..Self::new(HookRequest::Observe)
+                });
+            }
+            Some(HookRequest::Replace(preset)) => Self::parse_keys(rest, Some(preset))?,
+            None => {
+                // A space before '=' gets a refusal of its own.
+                ensure!(
+                    first.contains('=') || rest.first().starts_with('='),
+                    Invalid,
+                    "'{first:.24}' is no setting; write method=NAME, {}",
+                    Preset::CHOICES
+                );
+                Self::parse_keys(words, None)?
+            }
+        };
         ensure!(
             how.method.floor().is_none(),
             Invalid,
@@ -205,26 +219,30 @@ impl Setting {
             how.method == Method::Lazy
                 || (how.background && !how.overcommit && setting.drivers.is_empty()),
             Invalid,
-            "background, overcommit and driver are options of method=lazy"
+            "background, overcommit and driver are options of lazy, as in 'lazy background=no'"
         );
         ensure!(
             how.overcommit || (setting.max_ram == 0 && !setting.adopt),
             Invalid,
-            "max_ram and adopt need method=lazy overcommit=yes"
+            "max_ram and adopt need overcommit, as in 'overcommit max_ram=32M'"
         );
         Ok(setting)
     }
 
-    fn parse_keys(words: Words<'_>) -> Result<(Self, Replacement), Refusal> {
+    /// Reads keys, which may add to `preset` but not contradict it.
+    fn parse_keys(
+        words: Words<'_>,
+        preset: Option<Replacement>,
+    ) -> Result<(Self, Replacement), Refusal> {
         keys! {
             Method = "method", Threads = "threads", Store = "store", Verify = "verify",
             Force = "force", Corrupt = "corrupt", Background = "background",
             Overcommit = "overcommit", Device = "device", Driver = "driver",
             MaxRam = "max_ram", Adopt = "adopt",
         }
-        let mut method = None;
+        let mut method = preset.map(|preset| preset.method);
         let mut setting = Self::new(HookRequest::Off);
-        let mut how = Replacement::new(Method::Auto);
+        let mut how = preset.unwrap_or(Replacement::new(Method::Auto));
         words.each(|key: Key, value| {
             let name = key.name();
             match key {
@@ -243,8 +261,27 @@ impl Setting {
             }
             Ok(())
         })?;
-        how.method =
-            method.ok_or_else(|| refusal!(Invalid, "write off, observe or method=NAME"))?;
+        let Some(method) = method else {
+            return Err(refusal!(
+                Invalid,
+                "start with {}, or add method=NAME",
+                Preset::CHOICES
+            ));
+        };
+        how.method = method;
+        if let Some(preset) = preset {
+            let word = Preset::closest_to(HookRequest::Replace(preset));
+            ensure!(
+                method == preset.method,
+                Invalid,
+                "method={method} contradicts {word}; write only one of them"
+            );
+            ensure!(
+                how.overcommit || !preset.overcommit,
+                Invalid,
+                "overcommit=no contradicts overcommit; write lazy"
+            );
+        }
         setting.request = HookRequest::Replace(how);
         Ok((setting, how))
     }

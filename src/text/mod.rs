@@ -319,13 +319,17 @@ impl<'a> Words<'a> {
         self.iter().next().unwrap_or_default()
     }
 
-    /// The words after the first, if that is `word`.
+    /// The words after the first.
+    pub fn rest(self) -> Self {
+        Self(&self.0.trim_start()[self.first().len()..])
+    }
+
+    /// The same, if the first is `word`.
     pub fn after(self, word: &str) -> Option<Self> {
-        let first = self.first();
-        if !same(first, word) {
+        if !same(self.first(), word) {
             return None;
         }
-        Some(Self(&self.0.trim_start()[first.len()..]))
+        Some(self.rest())
     }
 
     /// Whether the whole request is this one word.

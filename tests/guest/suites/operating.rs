@@ -20,6 +20,7 @@ use crate::fixtures::system::{self, sh, write};
 suite![
     the_last_value_of_a_parameter_wins,
     the_hook_parameter_can_be_written,
+    the_same_words_work_everywhere,
     a_parameter_without_effect_is_named,
     sysfs_has_the_files_of_the_hook,
     bad_settings_are_refused,
@@ -56,6 +57,42 @@ fn the_hook_parameter_can_be_written() {
     assert_eq!(records("lazy").len(), 1);
     write(&parameter("hook"), "0\n");
     assert_eq!([read("hook"), read("lazy")], ["off", ""]);
+}
+
+fn the_same_words_work_everywhere() {
+    let in_sysfs = format!("{SYSFS}/hook");
+    for (word, number, setting) in [
+        ("off", "0", "off"),
+        ("auto", "1", "method=auto"),
+        ("observe", "2", "observe"),
+        ("stream", "3", "method=stream"),
+        ("lazy", "4", "method=lazy"),
+        ("overcommit", "5", "method=lazy overcommit=yes"),
+    ] {
+        let check = |place: &str| {
+            let shown = [read("hook"), system::read(&parameter("hook"))];
+            assert_eq!(shown, [setting, number], "{word} by {place}");
+            debugfs::request("hook", "method=slow threads=2");
+        };
+        module::reload(&format!("hook={word}"));
+        check("the load");
+        for value in [word, number] {
+            write(&parameter("hook"), value);
+            check("the parameter");
+            write(&in_sysfs, value);
+            check("sysfs");
+            debugfs::request("hook", value);
+            check("debugfs");
+        }
+    }
+
+    debugfs::request("hook", "overcommit max_ram=32M device=pfn0.0");
+    let setting = "method=lazy overcommit=yes max_ram=33554432 device=pfn0.0";
+    assert_eq!(read("hook"), setting);
+    refused("hook", "6", libc::EINVAL, "overcommit");
+    fs::write(parameter("hook"), "lazzy").expect_err("hook=lazzy");
+    assert!(read("error").contains("hook=lazzy is not off, observe"));
+    assert_eq!(read("hook"), setting);
 }
 
 fn a_parameter_without_effect_is_named() {

@@ -3,6 +3,7 @@
 //! Seeded properties and examples of the module's request parsers.
 
 use pageinit_memmap::{
+    pieces::continues_setting,
     request::{parse_clear, NamespaceRequest, PinRequest, RunRequest},
     setting::{parse_lazy, Setting},
     text::{self, Size},
@@ -85,7 +86,7 @@ fn any_jumble_is_accepted_soundly_or_refused_in_one_printable_line() {
         "mode= size= align= map= base= overwrite= layout= method= rounds= threads= verify= \
         corrupt= address= devdax hugetlb dev shared stream auto yes 0 1 2M 1G 0x ffffffffffffffff \
         99999999999999999999 P , . - = é \u{1b} \0 none off clear observe finish reclaim lazy \
-        device= driver= max_ram= adopt= overcommit=";
+        overcommit 5 device= driver= max_ram= adopt= overcommit=";
     let pieces: Vec<_> = pieces.split(' ').chain([" "; 12]).collect();
     for_all(prop::collection::vec(select(pieces), 0..12), |pieces| {
         let text = pieces.concat();
@@ -147,6 +148,85 @@ fn a_refusal_names_its_cause() {
         let refusal = namespace(request).unwrap_err();
         assert_eq!(refusal.cause(), cause, "{request}");
         assert!(refusal.to_string().contains(words), "{request}: {refusal}");
+    }
+}
+
+#[test]
+fn words_and_numbers_stand_for_settings() {
+    let shown = |request: &str| Setting::parse(request.as_bytes()).unwrap().to_string();
+    for (word, number, setting) in [
+        ("off", "0", "off"),
+        ("auto", "1", "method=auto"),
+        ("observe", "2", "observe"),
+        ("stream", "3", "method=stream"),
+        ("lazy", "4", "method=lazy"),
+        ("overcommit", "5", "method=lazy overcommit=yes"),
+    ] {
+        for request in [
+            word,
+            number,
+            setting,
+            &format!(" {}\r\n", word.to_uppercase()),
+        ] {
+            assert_eq!(shown(request), setting, "{request}");
+        }
+    }
+    for (request, setting) in [
+        (
+            "overcommit adopt=yes max_ram=32M",
+            "method=lazy overcommit=yes max_ram=33554432 adopt=yes",
+        ),
+        ("lazy driver=nvme", "method=lazy driver=nvme"),
+        (
+            "5 device=pfn0.0",
+            "method=lazy overcommit=yes device=pfn0.0",
+        ),
+        ("2 device=pfn0.0", "observe device=pfn0.0"),
+        ("lazy overcommit=yes", "method=lazy overcommit=yes"),
+        ("overcommit=yes method=lazy", "method=lazy overcommit=yes"),
+        ("stream threads=2", "method=stream threads=2"),
+    ] {
+        assert_eq!(shown(request), setting, "{request}");
+    }
+}
+
+#[test]
+fn a_bad_word_is_refused_with_its_cause() {
+    for (request, words) in [
+        ("6", "lazy, overcommit or a number from 0 to 5"),
+        ("6 device=a", "'6' is no setting"),
+        ("-1", "'-1' is no setting"),
+        ("lazzy", "'lazzy' is no setting"),
+        ("overcommit=yes", "add method=NAME"),
+        ("method = lazy", "no space around"),
+        ("0 device=a", "off takes nothing"),
+        ("lazy auto", "'auto' is not key=value"),
+        ("4 method=stream", "method=stream contradicts lazy"),
+        ("overcommit overcommit=no", "contradicts overcommit"),
+        ("lazy max_ram=32M", "need overcommit"),
+        ("auto driver=nvme", "options of lazy"),
+    ] {
+        let refusal = Setting::parse(request.as_bytes()).err().expect(request);
+        assert_eq!(refusal.cause(), Cause::Invalid, "{request}");
+        assert!(refusal.to_string().contains(words), "{request}: {refusal}");
+    }
+}
+
+#[test]
+fn a_word_begins_a_request_and_keys_go_on_with_it() {
+    for (earlier, piece, expected) in [
+        ("overcommit\n", "adopt=yes\n", true),
+        ("4\n", "overcommit=yes\n", true),
+        ("method=lazy\n", "overcommit=yes\n", true),
+        ("stream threads=1", "2", true),
+        ("method=lazy\n", "overcommit\n", false),
+        ("lazy\n", "method=stream\n", false),
+        ("lazy driver=nvme\n", "1\n", false),
+        ("5", "0", false),
+        ("0\n", "verify=yes\n", false),
+    ] {
+        let found = continues_setting(earlier.as_bytes(), piece.as_bytes());
+        assert_eq!(found, expected, "{earlier:?}, {piece:?}");
     }
 }
 

@@ -9,6 +9,7 @@ pub(crate) mod kthread;
 pub(crate) mod live;
 pub(crate) mod machine;
 pub(crate) mod mm;
+pub(crate) mod per_cpu;
 pub(crate) mod query;
 #[cfg_attr(not(CONFIG_DYNAMIC_FTRACE_WITH_ARGS), allow(dead_code))]
 pub(crate) mod redirect;

@@ -31,6 +31,7 @@ safe! {
     fn pageinit_tracing_ref_set() -> bool;
     fn pageinit_is_xen_pv() -> bool;
     fn pageinit_memory_is_encrypted() -> bool;
+    fn pageinit_current_cpu() -> c_uint;
     fn pageinit_num_online_cpus() -> c_uint;
     fn pageinit_total_pages() -> c_ulong;
     fn pageinit_available_pages() -> c_long;

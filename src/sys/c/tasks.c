@@ -170,6 +170,11 @@ bool pageinit_regs_irqs_disabled(struct pt_regs *regs)
 /* A number that is too high stands for the last CPU. */
 #define SOME_CPU(cpu) min(cpu, nr_cpu_ids - 1)
 
+unsigned int pageinit_current_cpu(void)
+{
+	return raw_smp_processor_id();
+}
+
 unsigned int pageinit_num_online_cpus(void)
 {
 	return num_online_cpus();

@@ -11,7 +11,7 @@ use super::{
     redirect::function::{Address, Arguments, Function, HasSubject, Known},
     shim,
 };
-use kernel::{bindings, prelude::*, sync::atomic::Atomic};
+use kernel::{bindings, prelude::*};
 
 /// The series on which the module's tests have passed.
 const TRIED: [(u64, u64); 2] = [(7, 2), (7, 3)];
@@ -43,7 +43,7 @@ pub(crate) const DEVM_RELEASE: &CStr = c"devm_memremap_pages_release";
 
 /// Makes a type of one row of `functions.h`.
 macro_rules! function {
-    ($ours:ident, $signature:ident, $name:literal, $is_checked:literal) => {
+    ($ours:ident, $signature:ident, $name:literal, $is_checked:literal, $number:literal) => {
         #[allow(dead_code)] // Some functions exist in one configuration only.
         pub(crate) enum $ours {}
 
@@ -57,7 +57,7 @@ macro_rules! function {
                     is_checked: $is_checked,
                     entry: Address::unknown(),
                     site: Address::unknown(),
-                    running: Atomic::new(0),
+                    number: $number,
                 };
                 &FUNCTION
             }

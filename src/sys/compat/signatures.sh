@@ -24,7 +24,7 @@ fi | sed -E 's/\b(static|noinline|__weak)\b//g; s/;?$/;/' >"$output.h"
 shift 2
 
 errors=$(LC_ALL=C "$@" -DPRIVATE_DECLARATIONS="\"$output.h\"" -fsyntax-only "$here/signatures.c" 2>&1 || true)
-echo "$rows" | while read -r ours name; do
+echo "$rows" | grep . | nl -v0 | while read -r number ours name; do
 	case $errors in *"matches:$ours:"*) matches=true ;; *) matches=false ;; esac
-	[ -z "$ours" ] || echo "function!($ours, pageinit_$ours, c\"$name\", $matches);"
+	echo "function!($ours, pageinit_$ours, c\"$name\", $matches, $number);"
 done >"$output"

@@ -4,7 +4,7 @@
 
 use crate::{base::AtomicWord, report::reason::Reason, sys::live::Live};
 use core::marker::PhantomData;
-use kernel::{prelude::*, sync::atomic::Atomic};
+use kernel::prelude::*;
 
 /// The argument registers of a call. Those that the function lacks, and the upper bits of narrow
 /// ones, are junk.
@@ -117,6 +117,9 @@ impl Address {
     }
 }
 
+/// The most rows that `functions.h` can have.
+pub(super) const MAX_FUNCTIONS: usize = 32;
+
 /// What the module knows about one function.
 ///
 /// # Invariants
@@ -129,8 +132,8 @@ pub(crate) struct Function {
     pub(in crate::sys) is_checked: bool,
     pub(in crate::sys) entry: Address,
     pub(in crate::sys) site: Address,
-    /// Calls of its replacement that have not returned.
-    pub(in crate::sys) running: Atomic<usize>,
+    /// Its row, which is below [`MAX_FUNCTIONS`].
+    pub(in crate::sys) number: usize,
 }
 
 /// Whether no signature counts as checked.

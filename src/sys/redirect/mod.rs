@@ -18,21 +18,36 @@ pub(crate) use direct as attach;
 #[cfg(MODULE)]
 pub(crate) use ftrace as attach;
 
-use super::{query, time};
+use super::{
+    per_cpu::{current_cpu, Aligned},
+    query, time,
+};
 use crate::{base::AtomicWord, fill::Delta, report::reason::Reason};
 use attach::Attachment;
 use core::ops::Range;
+use function::MAX_FUNCTIONS;
 use function::{Arguments, Call, Dispatch, Function, Known, Returned, Signature, Word, Words};
 use kernel::{
     prelude::*,
     sync::{
-        atomic::{Acquire, Relaxed, Release},
+        atomic::{Acquire, Atomic, Relaxed, Release},
         Arc,
     },
 };
 
 /// 0, or the address of the context of the one [`Redirects`] that exists.
 static CONTEXT: AtomicWord = AtomicWord::new();
+
+/// The calls of each function's replacement that have not returned. A call is counted in on one CPU
+/// and perhaps out on another, so only a sum over all CPUs means anything.
+static RUNNING: [Aligned<[Atomic<usize>; MAX_FUNCTIONS]>; 64] =
+    [const { Aligned([const { Atomic::new(0) }; MAX_FUNCTIONS]) }; 64];
+
+/// The calling CPU's part of the count for `K`.
+#[inline]
+fn running<K: Known>() -> &'static Atomic<usize> {
+    &RUNNING[current_cpu() % RUNNING.len()].0[K::function().number]
+}
 
 /// What runs in place of a function, given a context `C`.
 ///
@@ -76,7 +91,7 @@ pub(crate) unsafe fn catch<C, T: Target<C>>(
     if !T::wants(context, || T::Signature::decode(arguments())) {
         return None;
     }
-    T::function().running.add(1, Relaxed);
+    running::<T>().add(1, Relaxed);
     Some(replacement::<C, T> as usize)
 }
 
@@ -85,11 +100,11 @@ pub(crate) unsafe fn catch<C, T: Target<C>>(
 /// It runs in place of `T`'s function, and has been counted in its `running` for a `Redirects<C>`.
 #[rustfmt::skip]
 unsafe extern "C" fn replacement<C, T: Target<C>>(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
-    let (function, arguments) = (T::function(), T::Signature::decode([a, b, c, d, e, f]));
+    let arguments = T::Signature::decode([a, b, c, d, e, f]);
     // SAFETY: The context outlives counted calls, and these are the arguments of the call.
     let (context, call) = unsafe { (&*(CONTEXT.load() as *const C), Call::new(arguments)) };
     let result = T::replace(context, call);
-    function.running.fetch_sub(1, Release);
+    running::<T>().fetch_sub(1, Release);
     result.to_word()
 }
 
@@ -99,9 +114,9 @@ unsafe extern "C" fn replacement<C, T: Target<C>>(a: usize, b: usize, c: usize, 
 ///
 /// The caller is such a replacement, and uses its context no more.
 pub(crate) unsafe fn uncounted<K: Known>(work: impl FnOnce()) {
-    K::function().running.fetch_sub(1, Release);
+    running::<K>().fetch_sub(1, Release);
     work();
-    K::function().running.add(1, Relaxed);
+    running::<K>().add(1, Relaxed);
 }
 
 /// Redirects the first few functions of `C`'s table, until it is dropped.
@@ -184,7 +199,13 @@ fn wait_for(ended: &[fn() -> &'static Function], has_callbacks: bool) {
         query::pageinit_synchronize_rcu_tasks();
     }
     for function in ended {
-        while function().running.load(Acquire) != 0 {
+        // No call is counted in any more, so the sum is never too low.
+        let parts = RUNNING.iter().map(|cpu| &cpu.0[function().number]);
+        while parts
+            .clone()
+            .fold(0, |sum, part| part.load(Acquire).wrapping_add(sum))
+            != 0
+        {
             time::pause(Delta::from_millis(1));
         }
     }

@@ -60,6 +60,12 @@ impl AtomicWord {
         self.0.fetch_sub(value, Full)
     }
 
+    /// Replaces it by zero, fully ordered, and returns the old value.
+    #[inline]
+    pub(crate) fn take(&self) -> u64 {
+        self.0.xchg(0, Full)
+    }
+
     /// Raises it to `value`, unless it is higher.
     #[inline]
     pub(crate) fn raise(&self, value: u64) {

@@ -15,6 +15,11 @@ pub struct Instant(u64);
 pub struct Delta(u64);
 
 impl Instant {
+    /// For keeping one in an atomic word.
+    pub const fn as_nanos(self) -> u64 {
+        self.0
+    }
+
     /// The one that is this long after the clock's start.
     #[inline]
     pub const fn from_nanos(nanos: u64) -> Self {

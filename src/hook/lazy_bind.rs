@@ -41,7 +41,7 @@ pub(super) fn serve(
     // The seed includes the start of a pageblock.
     let seeded = cut(asked.pfns.start.align_up(BLOCK_PAGES) + 2);
     let context = bind.context();
-    if !vmemmap.populate(context, asked.pfns.start..seeded, 0, &mut || {
+    if !vmemmap.populate(context, asked.pfns.start..seeded, &mut || {
         Frame::new(context, asked.node, Effort::Kill)
     }) {
         return Err(Reason::NoMemory);

@@ -111,7 +111,7 @@ impl Hook {
         };
         let result = lazy.start(context, level).and_then(|()| {
             hooks
-                .set(level)
+                .set(context, level)
                 .map_err(|why| methods::needs_ftrace("the hook", why))
         });
         if hooks.level() < Level::Lazy {
@@ -130,7 +130,7 @@ impl Hook {
             pr_info!("{}", format_args!("hook: {}\n", *setting));
         }
         if level >= Level::Lazy {
-            lazy.set_cap(setting.max_ram);
+            lazy.set_cap(context, setting.max_ram);
         }
         let is_first = matches!(setting.request, HookRequest::Replace(_))
             && self.replacements.fetch_add(1, Relaxed) == 0;

@@ -2,22 +2,16 @@
 
 //! What the module knows about drivers that map device memory. A new driver is one row.
 
-use crate::sys::mm::{
-    memory_type::MemoryType,
-    owner::{Name, Owner},
-};
+#![forbid(unsafe_code)]
 
-/// The way by which a driver's pages come into use. It decides which hooks a range needs, and
-/// what reclaim may take for idle.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Users {
-    /// The faults of `fs/dax.c`, through `dax_direct_access()`.
-    Files,
-    /// The faults of device-dax, through `dax_pgoff_to_phys()`.
-    DeviceDax,
-    /// The driver touches its `struct page`s unannounced.
-    Driver,
-}
+use super::vmemmap::Users;
+use crate::sys::{
+    mm::{
+        memory_type::MemoryType,
+        owner::{Name, Owner},
+    },
+    redirect::attach,
+};
 
 /// When a driver's binds are lazy.
 #[derive(Clone, Copy)]
@@ -62,6 +56,17 @@ pub(crate) fn objection(name: &str, overcommit: bool) -> Option<&'static str> {
         (driver, Laziness::Reserved(why)) if overcommit && name.is(driver) => Some(*why),
         _ => None,
     })
+}
+
+/// Whether a target of device-mapper is loaded that takes all pages of a device when it starts, and
+/// leaves no trace in them. A module can look for one, and built-in code can only expect it.
+pub(super) fn may_keep_pages() -> bool {
+    if cfg!(not(MODULE)) {
+        return cfg!(any(CONFIG_DM_WRITECACHE, CONFIG_DM_PCACHE));
+    }
+    [c"writecache_ctr", c"dm_pcache_ctr"]
+        .iter()
+        .any(|name| attach::address(name).is_ok())
 }
 
 impl Owner {

@@ -2,9 +2,9 @@
 
 //! Writes all that is unwritten of a range: on request, or by workers at idle priority.
 
-use super::{allocator::Allocator, range::LazyRange, vmemmap::Sweep};
+use super::{allocator::Allocator, range::LazyRange, reclaim::Reach};
 use crate::{
-    fill::{calibration::cpu_order, Stopped},
+    fill::{calibration::cpu_order, Delta, Stopped},
     methods::placement::Placement,
     sys::{
         context::MaySleep,
@@ -12,8 +12,9 @@ use crate::{
         machine,
         mm::{
             frames::{Effort, Frame},
-            layout::{PFNS_IN_PAGE, SECTION_PAGES},
+            layout::{PAGE_SIZE, PFNS_IN_PAGE, SECTION_PAGES},
         },
+        time,
     },
     text::refusal::{refusal, Cause, Refusal},
 };
@@ -31,7 +32,7 @@ fn populate_section(
     if first >= all.end {
         return None;
     }
-    Some(range.populate(context, first..first + SECTION_PAGES, 0, allocate))
+    Some(range.populate(context, first..first + SECTION_PAGES, allocate))
 }
 
 /// The frames that it takes to finish `range`.
@@ -56,9 +57,9 @@ fn write_all(
         Frame::new(context, range.geometry().node, Effort::Reclaim).filter(|_| is_calm)
     };
     // Another round follows if a bind, an unbind, a sweep or another's last write was in progress.
-    while !range.seal() {
+    while !range.seal(context) {
         if range.is_binding() || range.unwritten() == 0 {
-            machine::pause(1000);
+            time::pause(Delta::from_millis(1));
         }
         for index in 0.. {
             match populate_section(context, range, index, allocate).filter(|_| !range.is_binding())
@@ -73,7 +74,7 @@ fn write_all(
     Ok(true)
 }
 
-/// Finishes `range`. If its frames do not fit, it stays lazy, and those just taken are given back.
+/// Finishes `range`. If its frames do not fit, it stays lazy, and those that are idle are given back.
 pub(super) fn finish(
     context: MaySleep<'_>,
     allocator: &Allocator,
@@ -88,13 +89,9 @@ pub(super) fn finish(
         if result == Ok(true) {
             return Ok(());
         }
-        let just_taken = Sweep {
-            up_to: 0,
-            restamp: 0,
-        };
         allocator
             .reclaimer
-            .give_back(just_taken, false, &|it| core::ptr::eq(it, range));
+            .give_back(context, range, Reach::Unmapped);
         result?;
     }
     range.account.refused_finishes.fetch_add(1);
@@ -103,7 +100,7 @@ pub(super) fn finish(
         NoMemory,
         "the unwritten struct pages of {} will not fit in free memory: {} MiB are needed; unbind the device or free memory",
         range.name(),
-        (needed * crate::sys::mm::layout::PAGE_SIZE) >> 20
+        (needed * PAGE_SIZE) >> 20
     ))
 }
 

@@ -2,10 +2,9 @@
 
 //! Which ranges are lazy, when they are written, and what is given back.
 //!
-//! This is all policy, and has no `unsafe` code. `sys::vmemmap` has the mechanism.
+//! `vmemmap` and `dax` have the mechanism. `docs/architecture.md` shows how the parts work together.
 
 mod allocator;
-mod charge;
 pub(crate) mod dax;
 pub(crate) mod drivers;
 mod faults;
@@ -18,7 +17,7 @@ mod services;
 pub(crate) mod states;
 pub(crate) mod vmemmap;
 
-pub(crate) use allocator::{Allocator, Fault, Purpose};
+pub(crate) use allocator::{Allocator, Fault};
 
 use crate::{
     fill::{Runtime, Store},
@@ -27,9 +26,9 @@ use crate::{
     request::setting::{LazyAction, Names, Replacement, Setting},
     sys::{
         context::MaySleep,
+        hibernation::Notifier,
         machine,
         mm::{
-            notifiers::Notifier,
             owner::Owner,
             pagemaps::{self, BoundRange},
         },
@@ -42,7 +41,7 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 use ranges::Level;
-use reclaim::Reclaimer;
+use reclaim::{Reach, Reclaimer};
 use services::Overcommit;
 use vmemmap::Style;
 use {range::LazyRange, ranges::Ranges};
@@ -90,7 +89,10 @@ impl Lazy {
     pub(crate) fn new(is_tried: bool) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             ranges: Ranges::new()?,
-            allocator: Arc::pin_init(Allocator::new(Arc::pin_init(Reclaimer::new(ranges.clone()), GFP_KERNEL)?), GFP_KERNEL)?,
+            allocator: {
+                let reclaimer = Arc::pin_init(Reclaimer::new(ranges.clone()), GFP_KERNEL)?;
+                Arc::new(Allocator::new(reclaimer)?, GFP_KERNEL)?
+            },
             services <- new_mutex!((None, None)),
             is_tried,
         })
@@ -115,8 +117,8 @@ impl Lazy {
     }
 
     /// Limits what all overcommitted ranges keep together. 0 is no limit.
-    pub(crate) fn set_cap(&self, bytes: u64) {
-        self.allocator.reclaimer.set_cap(bytes);
+    pub(crate) fn set_cap(&self, context: MaySleep<'_>, bytes: u64) {
+        self.allocator.reclaimer.set_cap(context, bytes);
     }
 
     /// How the ranges of `owner` are lazy under `setting`, or why they are not.
@@ -170,12 +172,28 @@ impl Lazy {
         if bound.geometry().altmap {
             return Err(Reason::MapDev);
         }
+        if bound.is_claimed() && drivers::may_keep_pages() {
+            return Err(Reason::DeviceMapper);
+        }
         let range = self.ranges.adopt(context, bound, style(how))?;
         self.allocator
             .reclaimer
-            .give_back_all(false, &|it| core::ptr::eq(it, &*range));
-        self.allocator.reclaimer.make_room();
+            .give_back(context, &range, Reach::Unmapped);
+        self.allocator.reclaimer.enforce_cap(context);
         Ok(())
+    }
+
+    /// Gives back what `file_system` has used, once it has lost its inodes.
+    pub(crate) fn unmounted(&self, context: MaySleep<'_>, file_system: usize) {
+        for range in self
+            .ranges
+            .all()
+            .filter(|it| it.forget_file_system(file_system))
+        {
+            self.allocator
+                .reclaimer
+                .give_back(context, &range, Reach::Unmapped);
+        }
     }
 
     fn selected<'a>(&'a self, devices: &'a Names) -> impl Iterator<Item = Arc<LazyRange>> + 'a {
@@ -232,10 +250,13 @@ impl Lazy {
         self.check_devices(devices)?;
         match action {
             LazyAction::Finish => self.finish(context, devices)?,
-            LazyAction::Reclaim => self
-                .allocator
-                .reclaimer
-                .give_back_all(true, &|it| devices.select(it.name().as_str())),
+            LazyAction::Reclaim => {
+                for range in self.selected(devices) {
+                    self.allocator
+                        .reclaimer
+                        .give_back(context, &range, Reach::Mapped);
+                }
+            }
             LazyAction::Touch | LazyAction::Race => {
                 self.selected(devices)
                     .for_each(|range| range.provoke_fault(action == LazyAction::Race));

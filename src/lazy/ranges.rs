@@ -5,7 +5,7 @@
 use super::{
     dax::Dax,
     range::LazyRange,
-    vmemmap::{Style, Sweep, Vmemmap},
+    vmemmap::{lru::Lru, Style, Users, Vmemmap},
 };
 use crate::{
     base::AtomicWord,
@@ -14,8 +14,10 @@ use crate::{
     sys::{
         context::MaySleep,
         mm::{
+            layout::PAGE_SIZE,
             owner::Owner,
             pagemaps::{BoundRange, DeviceRange},
+            walkers::Walkers,
         },
         query,
     },
@@ -24,7 +26,7 @@ use core::{marker::PhantomData, mem::ManuallyDrop, ptr};
 use kernel::{
     new_mutex,
     prelude::*,
-    sync::{rcu, Arc, Mutex},
+    sync::{rcu, Arc, Mutex, SetOnce},
 };
 
 /// The most ranges that are lazy at once. A range counts until it is unbound.
@@ -86,8 +88,15 @@ pub(crate) struct Ranges {
     used: AtomicWord,
     /// How many of them need the hooks of DAX faults.
     with_entries: AtomicWord,
+    /// The pages of the records of those that are overcommitted.
+    record_pages: AtomicWord,
+    /// The most frames that one fault has been able to need.
+    largest_fault: AtomicWord,
     #[pin]
     admission: Mutex<Admission>,
+    /// Without them, page tables stay until the unbind.
+    walkers: SetOnce<Walkers>,
+    pub(crate) lru: Arc<Lru>,
     #[pin]
     pub(crate) dax: Dax,
 }
@@ -95,14 +104,46 @@ pub(crate) struct Ranges {
 impl Ranges {
     /// None, and nothing hooked.
     pub(crate) fn new() -> Result<Arc<Self>> {
-        let ranges = pin_init!(Self {
+        let lru = Lru::new()?;
+        let ranges = try_pin_init!(Self {
             slots <- pin_init::init_array_from_fn(|_| Slot(AtomicWord::new(), PhantomData)),
             used: AtomicWord::new(),
             with_entries: AtomicWord::new(),
+            record_pages: AtomicWord::new(),
+            largest_fault: AtomicWord::new(),
             admission <- new_mutex!(Admission { level: Level::Off, lack: Reason::Busy, pauses: 0 }),
-            dax <- Dax::new(),
+            walkers: SetOnce::new(),
+            dax <- Dax::new(lru.clone()),
+            lru,
         });
         Arc::pin_init(ranges, GFP_KERNEL)
+    }
+
+    /// Finds what reclaim needs of the kernel.
+    pub(super) fn start_caching(&self, context: MaySleep<'_>) -> Result {
+        if let (None, Ok(walkers)) = (self.walkers.as_ref(), Walkers::find()) {
+            self.walkers.populate(walkers);
+        }
+        self.dax.start(context)
+    }
+
+    pub(super) fn can_free_tables(&self) -> bool {
+        self.walkers.as_ref().is_some()
+    }
+
+    /// See [`Lru::free_tables`].
+    pub(super) fn free_tables(&self, context: MaySleep<'_>) -> bool {
+        (self.walkers.as_ref()).is_some_and(|walkers| self.lru.free_tables(context, walkers))
+    }
+
+    /// What counts against the cap.
+    #[inline]
+    pub(super) fn cached_pages(&self) -> u64 {
+        self.lru.pages().wrapping_add(self.record_pages.load())
+    }
+
+    pub(super) fn largest_fault(&self) -> u64 {
+        self.largest_fault.load()
     }
 
     /// Lets in the ranges that `level` can serve. Others are refused for `lack`.
@@ -113,9 +154,6 @@ impl Ranges {
     pub(crate) unsafe fn admit(&self, level: Level, lack: Reason) {
         let mut admission = self.admission.lock();
         (admission.level, admission.lack) = (level, lack);
-        if level == Level::Cache {
-            self.dax.open();
-        }
     }
 
     /// Lets no more ranges in, unless one is unfinished. Returns whether the hooks may go.
@@ -125,7 +163,6 @@ impl Ranges {
             return false;
         }
         (admission.level, admission.lack) = (Level::Off, Reason::Busy);
-        self.dax.close();
         true
     }
 
@@ -153,7 +190,16 @@ impl Ranges {
         owner: &Owner,
         style: Style,
     ) -> Result<Arc<LazyRange>, Reason> {
-        let vmemmap = Vmemmap::new(context, geometry, pgmap, owner, style)?;
+        let users = geometry.memory.map_or(Users::Driver, |it| owner.users(it));
+        let vmemmap = Vmemmap::new(
+            context,
+            geometry,
+            pgmap,
+            owner.name(),
+            users,
+            style,
+            &self.lru,
+        )?;
         let range = LazyRange::new(vmemmap);
         let range: Arc<LazyRange> =
             Arc::pin_init(range, GFP_KERNEL).map_err(|_| Reason::NoMemory)?;
@@ -179,6 +225,11 @@ impl Ranges {
         // SAFETY: Nobody else has the range yet.
         unsafe { range.begin() }?;
         self.with_entries.fetch_add(range.needs_entries().into());
+        if range.is_overcommitted() {
+            self.record_pages
+                .fetch_add(range.record_bytes().div_ceil(PAGE_SIZE));
+            self.largest_fault.raise(range.frames_in_a_fault());
+        }
         self.used.raise(index as u64 + 1);
         // INVARIANT: The slot takes over the clone.
         self.slots[index].set(Arc::into_raw(range.clone()));
@@ -186,7 +237,7 @@ impl Ranges {
     }
 
     /// Takes `range` off the list, if it is finished and still there.
-    pub(crate) fn remove(&self, range: &LazyRange) {
+    pub(crate) fn remove(&self, context: MaySleep<'_>, range: &LazyRange) {
         let pointer = ptr::from_ref(range).cast_mut();
         {
             let _admission = self.admission.lock();
@@ -196,6 +247,14 @@ impl Ranges {
             };
             slot.set(ptr::null());
             self.with_entries.fetch_sub(range.needs_entries().into());
+        }
+        if range.is_overcommitted() {
+            self.record_pages
+                .fetch_sub(range.record_bytes().div_ceil(PAGE_SIZE));
+        }
+        // Only a refusal has ever linked its shared page table.
+        if let (Some(walkers), 1..) = (self.walkers.as_ref(), range.account.refused.load()) {
+            walkers.wait(context);
         }
         range.account.close();
         query::pageinit_synchronize_rcu();
@@ -222,11 +281,6 @@ impl Ranges {
             .borrow(&guard)
             .find(|range| range.geometry().all.contains(&pfn));
         range.map(work)
-    }
-
-    /// The sum of `measure` over all ranges, in any context. It must not sleep.
-    pub(crate) fn sum(&self, measure: impl Fn(&LazyRange) -> u64) -> u64 {
-        self.borrow(&rcu::read_lock()).map(measure).sum()
     }
 
     /// # Safety
@@ -263,7 +317,7 @@ impl Ranges {
         style: Style,
     ) -> Result<Arc<LazyRange>, Reason> {
         if let Some(finished) = self.find(bound.geometry().all.start) {
-            self.remove(&finished);
+            self.remove(context, &finished);
         }
         let style = Style {
             overcommit: true,
@@ -273,34 +327,22 @@ impl Ranges {
         let (geometry, pgmap) = (bound.geometry().clone(), bound.pgmap().id());
         // SAFETY: It is a range of that pagemap, and the adoption is ended below.
         let range = unsafe { self.insert(context, geometry, pgmap, bound.owner(), style) }?;
-        let ready = if range.needs_entries() {
-            self.dax.catch_up()
-        } else {
-            Ok(())
-        };
         // SAFETY: `insert` has made it for `bound`, begun it, and checked the hooks and the PFNs.
-        let result = ready.and_then(|()| unsafe { range.adopt(context, bound) });
-        // SAFETY: `adopt` takes no section if it fails, and arms those that it takes.
-        unsafe { range.end_bind(result.is_err()) };
-        if result.is_err() {
-            self.remove(&range);
+        if let Err(reason) = unsafe { range.adopt(context, bound) } {
+            // SAFETY: `adopt` takes no section if it fails.
+            unsafe { range.end_bind(true) };
+            self.remove(context, &range);
+            return Err(reason);
         }
-        result.map(|()| range)
-    }
-
-    /// Removes the entries of DAX files whose frames have a stamp up to `up_to`, in the ranges that
-    /// `select` accepts. Their pages are unmapped, and fault again.
-    pub(crate) fn evict(&self, up_to: u64, select: &dyn Fn(&LazyRange) -> bool) {
-        let stamp = |range: &LazyRange, pfn| range.stamp(pfn).filter(|_| select(range));
-        self.dax.evict(up_to, &|pfn| {
-            self.with(pfn, |range| stamp(range, pfn)).flatten()
-        });
-    }
-
-    /// Gives back idle frames of the range that has `pfn`. Returns how many.
-    pub(crate) fn sweep(&self, pfn: Pfn, sweep: Sweep) -> u64 {
-        // SAFETY: The faults on one of our ranges go through our gates.
-        let sweep = |range: Arc<LazyRange>| unsafe { range.sweep(&self.dax.traffic, sweep) };
-        self.find(pfn).map_or(0, sweep)
+        let note = |file_system| range.note_file_system(file_system);
+        if let Err(reason) = self.dax.catch_up(context, &range, &note) {
+            // SAFETY: It has been adopted above.
+            unsafe { range.abandon_adoption(context) };
+            self.remove(context, &range);
+            return Err(reason);
+        }
+        // SAFETY: `adopt` arms the sections that it takes.
+        unsafe { range.end_bind(false) };
+        Ok(range)
     }
 }

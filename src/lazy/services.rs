@@ -5,22 +5,20 @@
 use super::{allocator::Allocator, finish::finish, reclaim::Reclaimer};
 use crate::{
     base::AtomicWord,
-    fill::Runtime,
+    fill::{Delta, Runtime},
     methods::in_kernel::Kernel,
     sys::{
-        context::MaySleep,
-        kthread::Thread,
-        mm::notifiers::{Notifier, Shrinker},
+        context::MaySleep, hibernation::Notifier, kthread::Thread, mm::shrinker::Shrinker, time,
         topology::Node,
     },
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{prelude::*, sync::Arc, time::msecs_to_jiffies};
 
 /// Hibernation reads `struct page`s under locks and copies page tables. So every range is finished
 /// first, or hibernation is refused, and no bind is lazy until it is over.
 pub(super) fn hibernation(allocator: &Arc<Allocator>) -> Result<Notifier> {
     let (allocator, is_paused) = (allocator.clone(), AtomicWord::default());
-    Notifier::hibernation(move |context, begins| {
+    Notifier::new(move |context, begins| {
         let ranges = &allocator.reclaimer.ranges;
         let pause = |begins: bool| {
             if is_paused.cmpxchg((!begins).into(), begins.into()).is_ok() {
@@ -40,44 +38,46 @@ pub(super) fn hibernation(allocator: &Arc<Allocator>) -> Result<Notifier> {
     })
 }
 
-/// What overcommit needs. Those who ask come first here, so that they end before those who answer.
-pub(super) struct Overcommit {
-    _out_of_memory: Notifier,
-    _shrinker: Shrinker<Reclaimer>,
-    _worker: Thread,
-    _reclaimer: Thread,
-    _reserve: Filled,
+/// The body of the thread, which does what faults and direct reclaim must not wait for.
+fn work(context: MaySleep<'_>, allocator: &Allocator) {
+    const TIDY_MS: u32 = 1000;
+    let reclaimer = &allocator.reclaimer;
+    let mut due = None;
+    while match due {
+        Some(_) => reclaimer.wakeup.wait_at_most(msecs_to_jiffies(TIDY_MS)),
+        None => reclaimer.wakeup.wait(),
+    } {
+        reclaimer.ranges.free_tables(context);
+        allocator.help(context);
+        if due.take_if(|due| time::now() >= *due).is_some() {
+            reclaimer.tidy(context);
+        }
+        if due.is_none() && reclaimer.is_untidy() {
+            due = Some(time::now() + Delta::from_millis(TIDY_MS.into()));
+        }
+    }
+    reclaimer.ranges.free_tables(context);
+    allocator.reserve.empty();
 }
 
-/// Empties the reserve when it is dropped.
-struct Filled(Arc<Allocator>);
-
-impl Drop for Filled {
-    fn drop(&mut self) {
-        self.0.reclaimer.set_served(false);
-        self.0.reserve.empty();
-    }
+/// What overcommit needs.
+pub(super) struct Overcommit {
+    _shrinker: Shrinker<Reclaimer>,
+    _worker: Thread,
 }
 
 impl Overcommit {
     pub(super) fn start(context: MaySleep<'_>, allocator: &Arc<Allocator>) -> Result<Self> {
-        let reserve = Filled(allocator.clone());
+        allocator.reclaimer.ranges.start_caching(context)?;
+        let working = allocator.clone();
+        let services = Self {
+            _shrinker: Shrinker::new(allocator.reclaimer.clone())?,
+            _worker: Thread::spawn(c"pageinit-reclaim", Node::ANY, None, move |context| {
+                work(context, &working)
+            })?,
+        };
         // If memory is short, the thread fills it after the first fault that needs it.
         allocator.refill(context);
-        let [serving, asked] = [(); 2].map(|()| allocator.reclaimer.clone());
-        let reclaimer = Thread::spawn(c"pageinit-reclaim", Node::ANY, None, move |_| {
-            serving.serve()
-        })?;
-        allocator.reclaimer.set_served(true);
-        let working = allocator.clone();
-        Ok(Self {
-            _worker: Thread::spawn(c"pageinit-reserve", Node::ANY, None, move |context| {
-                working.work(context)
-            })?,
-            _shrinker: Shrinker::new(allocator.reclaimer.clone())?,
-            _out_of_memory: Notifier::out_of_memory(move || asked.emergency())?,
-            _reclaimer: reclaimer,
-            _reserve: reserve,
-        })
+        Ok(services)
     }
 }

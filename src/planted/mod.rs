@@ -5,8 +5,8 @@
 /// The values of the parameter.
 #[derive(Clone, Copy)]
 pub(crate) enum Planted {
-    /// Reclaim waits neither for DAX faults, nor for TLBs, nor for a grace period.
-    NoGracePeriod = 1,
+    /// Reclaim takes no notice of DAX faults in flight, and each of those dawdles.
+    NoHold = 1,
     Lto = 2,
     XenPv = 3,
     Signature = 4,
@@ -18,6 +18,10 @@ pub(crate) enum Planted {
     NoAtomicMemory = 7,
     /// The CPU that finishes a range stalls before it lets the module go, as a guest's can.
     Stall = 8,
+    /// Reclaim flushes no TLB before it frees a frame.
+    NoFlush = 9,
+    /// Reclaim sees a pin only after it has unmapped the page, as if the pin had come just then.
+    LatePin = 10,
 }
 
 impl Planted {

@@ -24,6 +24,7 @@ named! {
         Driver = "driver",
         Device = "device",
         MapDev = "map-dev",
+        DeviceMapper = "device-mapper",
         Busy = "busy",
         UntriedKernel = "untried-kernel",
         Signature = "signature",

@@ -39,11 +39,8 @@ pub(crate) mod types {
     use super::Live;
     use kernel::{bindings::*, task::Task};
 
-    pub(crate) type LiveFault<'a> = &'a Live<vm_fault>;
-    pub(crate) type LiveInode<'a> = &'a Live<inode>;
     pub(crate) type LivePgmap<'a> = &'a Live<dev_pagemap>;
     pub(crate) type LiveRegs<'a> = &'a Live<pt_regs>;
-    pub(crate) type LiveSuper<'a> = &'a Live<super_block>;
     pub(crate) type LiveTask<'a> = &'a Task;
     pub(crate) type LiveZone<'a> = &'a Live<zone>;
 }

@@ -19,10 +19,10 @@ pub(crate) const SANITIZED: bool = cfg!(any(CONFIG_KASAN, CONFIG_KMSAN));
 pub(crate) use query::{
     freezing as is_freezing, pageinit_cond_resched as cond_resched,
     pageinit_debugfs_locked_down as is_locked_down, pageinit_has_copy as has_custom,
-    pageinit_in_guest as in_guest, pageinit_is_killed as is_killed, pageinit_now as now,
-    pageinit_now_anywhere as now_anywhere, pageinit_num_online_cpus as cpus,
-    pageinit_task_id as task_id, pageinit_total_pages as total_pages,
-    pageinit_tracing_ref_set as tracing, pageinit_unix_time as unix_time,
+    pageinit_in_guest as in_guest, pageinit_is_killed as is_killed,
+    pageinit_num_online_cpus as cpus, pageinit_task_id as task_id,
+    pageinit_total_pages as total_pages, pageinit_tracing_ref_set as tracing,
+    pageinit_unix_time as unix_time,
 };
 
 /// Whether the CPU has `feature`, and the kernel has enabled it.
@@ -43,11 +43,6 @@ pub(crate) fn has(feature: Feature) -> bool {
 #[cfg(CONFIG_ARM64)]
 pub(crate) fn has(feature: Feature) -> bool {
     feature == Feature::Neon && query::pageinit_kernel_fpu_available()
-}
-
-/// Sleeps for a moment, between two looks at something that is about to change.
-pub(crate) fn pause(microseconds: i64) {
-    kernel::time::delay::fsleep(kernel::time::Delta::from_micros(microseconds));
 }
 
 /// This CPU, while its interrupts are off.

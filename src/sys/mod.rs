@@ -5,6 +5,7 @@
 pub(crate) mod compat;
 pub(crate) mod context;
 pub(crate) mod fs;
+pub(crate) mod hibernation;
 pub(crate) mod kthread;
 pub(crate) mod live;
 pub(crate) mod machine;
@@ -26,6 +27,7 @@ pub(crate) mod shim {
     pub enum dax_device {}
     pub enum dev_dax {}
     pub enum iomap_ops {}
+    pub enum oom_control {}
 
     include!(concat!(env!("PAGEINIT_GENERATED"), "/shim_generated.rs"));
 }

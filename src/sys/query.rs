@@ -66,8 +66,10 @@ safe! {
 // only for a kernel thread.
 safe! {
     fn pageinit_task_id() -> c_ulong;
+    fn pageinit_running_task_id() -> c_ulong;
     fn pageinit_is_admin() -> bool;
     fn pageinit_is_killed() -> bool;
+    fn pageinit_is_kswapd() -> bool;
     fn pageinit_is_reclaiming() -> bool;
     fn pageinit_account_reclaimed(pages: c_ulong);
     fn pageinit_is_atomic() -> bool;
@@ -88,7 +90,6 @@ safe! {
     fn pageinit_make_table_pmd(pfn: c_ulong) -> c_ulong;
     fn pageinit_make_invalid_pmd(entry: c_ulong) -> c_ulong;
     fn pageinit_pte_present(entry: c_ulong) -> bool;
-    fn pageinit_pte_write(entry: c_ulong) -> bool;
     fn pageinit_pte_pfn(entry: c_ulong) -> c_ulong;
     fn pageinit_pmd_leaf(entry: c_ulong) -> bool;
     fn pageinit_pmd_write(entry: c_ulong) -> bool;
@@ -99,6 +100,8 @@ safe! {
 
 // Each bounds its numbers, or passes them to a function that does, before it indexes with them.
 safe! {
+    fn pageinit_count_reclaimable(node: c_uint, pages: c_long);
+    fn pageinit_node_page_state(node: c_uint, item: c_uint) -> c_long;
     fn pageinit_cpu_online(cpu: c_uint) -> bool;
     fn pageinit_cpu_is_isolated(cpu: c_uint) -> bool;
     fn pageinit_cpu_distance(cpu: c_uint, node: c_uint) -> c_int;
@@ -119,6 +122,7 @@ safe! {
     fn pageinit_get_memory_cgroup(id: c_ulonglong) -> *mut bindings::mem_cgroup;
     fn pageinit_alloc_pages(node: c_int, flags: c_uint, order: c_uint) -> *mut bindings::page;
     fn pageinit_alloc_page_nolock(node: c_int) -> *mut bindings::page;
+    fn pageinit_alloc_dax() -> *mut shim::dax_device;
     fn pageinit_alloc_workqueue() -> *mut bindings::workqueue_struct;
     fn pageinit_alloc_shrinker() -> *mut bindings::shrinker;
 }
@@ -225,85 +229,13 @@ pub(crate) fn pgmap_free_function(pgmap: LivePgmap<'_>) -> c_ulong {
 }
 
 #[inline]
-pub(crate) fn fault_inode(fault: LiveFault<'_>) -> LiveInode<'_> {
-    // SAFETY: The fault is live, and its mapping holds its file.
-    unsafe { Live::from_raw(shim::pageinit_fault_inode(fault.as_ptr())) }
-}
-
-#[inline]
-pub(crate) fn fault_index(fault: LiveFault<'_>) -> c_ulong {
-    // SAFETY: The fault is live, and its mapping holds its file.
-    unsafe { shim::pageinit_fault_index(fault.as_ptr()) }
-}
-
-#[inline]
-pub(crate) fn inode_super(inode: LiveInode<'_>) -> LiveSuper<'_> {
-    // SAFETY: The inode is live, and holds its mapping and its file system.
-    unsafe { Live::from_raw(shim::pageinit_inode_super(inode.as_ptr())) }
-}
-
-#[inline]
-pub(crate) fn super_trylock(sb: LiveSuper<'_>) -> bool {
-    // SAFETY: The file system is live.
-    unsafe { shim::pageinit_super_trylock(sb.as_ptr()) }
-}
-
-#[inline]
-pub(crate) fn super_is_frozen(sb: LiveSuper<'_>) -> bool {
-    // SAFETY: The file system is live.
-    unsafe { shim::pageinit_super_is_frozen(sb.as_ptr()) }
-}
-
-#[inline]
-pub(crate) fn super_is_active(sb: LiveSuper<'_>) -> bool {
-    // SAFETY: The file system is live.
-    unsafe { shim::pageinit_super_is_active(sb.as_ptr()) }
-}
-
-#[inline]
-pub(crate) fn inode_is_deleted(inode: LiveInode<'_>) -> bool {
-    // SAFETY: The inode is live, and holds its mapping and its file system.
-    unsafe { shim::pageinit_inode_is_deleted(inode.as_ptr()) }
-}
-
-#[inline]
-pub(crate) fn has_dax_entries(inode: LiveInode<'_>) -> bool {
-    // SAFETY: The inode is live, and holds its mapping and its file system.
-    unsafe { shim::pageinit_has_dax_entries(inode.as_ptr()) }
-}
-
-#[inline]
-pub(crate) fn find_entry(inode: LiveInode<'_>, index: &mut c_ulong, last: c_ulong) -> c_ulong {
-    // SAFETY: The inode is live, and holds its mapping and its file system.
-    unsafe { shim::pageinit_find_entry(inode.as_ptr(), index, last) }
-}
-
-#[inline]
-pub(crate) fn has_dirty_entry(inode: LiveInode<'_>, first: c_ulong, last: c_ulong) -> bool {
-    // SAFETY: The inode is live, and holds its mapping and its file system.
-    unsafe { shim::pageinit_has_dirty_entry(inode.as_ptr(), first, last) }
-}
-
-#[inline]
-pub(crate) fn write_back(inode: LiveInode<'_>, first: c_longlong, last: c_longlong) -> c_int {
-    // SAFETY: The inode is live, and holds its mapping and its file system.
-    unsafe { shim::pageinit_write_back(inode.as_ptr(), first, last) }
-}
-
-#[inline]
-pub(crate) fn unmap_file(inode: LiveInode<'_>, first: c_ulong, pages: c_ulong) {
-    // SAFETY: The inode is live, and holds its mapping and its file system.
-    unsafe { shim::pageinit_unmap_file(inode.as_ptr(), first, pages) }
-}
-
-#[inline]
-pub(crate) fn next_mm(number: &mut c_ulong) -> *mut bindings::mm_struct {
-    // SAFETY: It only writes the number.
-    unsafe { shim::pageinit_next_mm(number) }
-}
-
-#[inline]
 pub(crate) fn get_dev_pagemap(pfn: c_ulong) -> Option<LivePgmap<'static>> {
     // SAFETY: It takes any PFN. The result is held until its reference is put, which is unsafe.
     unsafe { Live::from_nullable(shim::pageinit_get_dev_pagemap(pfn)) }
+}
+
+#[inline]
+pub(crate) fn zone_high_watermark(zone: LiveZone<'_>) -> c_ulong {
+    // SAFETY: The zone is live, and is only read.
+    unsafe { shim::pageinit_zone_high_watermark(zone.as_ptr()) }
 }

@@ -118,7 +118,7 @@ impl Memremap<'_> {
             // SAFETY: The call is over, and if it has failed the kernel has removed the sections.
             unsafe { range.end_bind(!is_mapped) };
             if !is_mapped {
-                ranges.remove(range);
+                ranges.remove(self.context, range);
             }
         }
         if !is_mapped {

@@ -312,7 +312,7 @@ impl<'a> Takeover<'a> {
                 }
                 Writer::Lazily(vmemmap) if this.is_armed(vmemmap) && vmemmap.is_proving() => {
                     let context = this.bind.context();
-                    if !vmemmap.populate(context, all.clone(), 0, &mut || {
+                    if !vmemmap.populate(context, all.clone(), &mut || {
                         Frame::new(context, asked.node, Effort::Reclaim)
                     }) {
                         return Err(Reason::NoMemory);

@@ -117,10 +117,12 @@ unsafe impl Target<Handler> for RemoveSection {
     fn replace(handler: &Handler, call: Call<'_, Self>) {
         let (pfn, pages, ..) = call.arguments();
         if let Some(range) = handler.lazy.ranges.find(Pfn::from_raw(pfn)) {
+            // SAFETY: Its caller holds the hotplug lock, and may sleep.
+            let context = unsafe { MaySleep::new() };
             // SAFETY: The kernel removes a range by the same parts by which it added it.
-            unsafe { range.remove(Pfn::from_raw(pfn)) };
+            unsafe { range.remove(context, Pfn::from_raw(pfn)) };
             if Pfn::from_raw(pfn + pages) == range.geometry().all.end {
-                handler.lazy.ranges.remove(&range);
+                handler.lazy.ranges.remove(context, &range);
             }
         }
         call.proceed()

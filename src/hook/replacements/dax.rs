@@ -3,127 +3,70 @@
 //! The replacements through which DAX gets its `struct page`s, and keeps reclaim away from them.
 
 use crate::{
-    fill::Pfn,
+    fill::{Delta, Pfn},
     hook::handler::Handler,
-    lazy::{drivers::Users, states::traffic::Visit, Purpose},
+    lazy::{dax::Place, vmemmap::Users},
+    planted::Planted,
     sys::{
         compat::{
-            DaxReadUnlock, DirectAccess, EvictInodes, FileFault, MemoryFailure, PgoffToPhys,
+            BreakLayoutFinal, DaxReadUnlock, DirectAccess, EvictInodes, FileFault, PgoffToPhys,
             SyncFault,
         },
-        constants::{RETRY_FAULT, SYNC_FAULT},
+        constants::{NO_MEMORY_FAULT, SYNC_FAULT},
         context::MaySleep,
-        machine,
-        mm::{
-            frames::Spares,
-            layout::{PAGE_SIZE, SUBSECTION_PAGES},
-        },
+        live::Live,
+        mm::{dax_file::DaxFile, layout::PAGE_SIZE},
         redirect::{
             function::{Arguments, Call, Returned},
             Target,
         },
+        shim, time,
     },
 };
-use core::ops::Range;
 use kernel::prelude::*;
 
-/// How long a task sleeps before it tries a closed gate again.
-const PAUSE_US: i64 = 50;
-
-impl Handler {
-    /// The visit of the calling task.
-    #[inline]
-    fn visit(&self) -> Option<&Visit> {
-        self.lazy.ranges.dax.traffic.find(machine::task_id() as u64)
-    }
-
-    /// Begins the visit of a fault on device-dax. `DaxReadUnlock` ends it.
-    #[inline]
-    fn begin_visit(&self) -> &Visit {
-        loop {
-            match self
-                .lazy
-                .ranges
-                .dax
-                .traffic
-                .begin(machine::task_id() as u64, None)
-            {
-                Some(visit) => return visit,
-                None => machine::pause(PAUSE_US),
-            }
-        }
-    }
-
-    /// Takes the fault of `visit` through the gate of its chunk, if that needs no sleep and its
-    /// `struct page`s are there. Returns whether all is done.
-    ///
-    /// # Safety
-    ///
-    /// The caller holds `dax_read_lock()`, and a live device has given it `pfns`.
-    #[inline]
-    unsafe fn is_ready(&self, visit: &Visit, pfns: &Range<Pfn>) -> bool {
-        let is_ready = self.lazy.ranges.with(pfns.start, |range| {
-            let pfns = range.units(pfns.clone());
-            let is_small = pfns.start / SUBSECTION_PAGES == (pfns.end - 1) / SUBSECTION_PAGES;
-            range.is_cache()
-                && is_small
-                && self.lazy.ranges.dax.traffic.enter_chunk(visit, range.chunk(pfns.start))
-                // SAFETY: `with` is such a critical section, and the rest has been checked.
-                && unsafe { range.restamp(pfns, self.lazy.allocator.stamp()) }
-        });
-        is_ready != Some(false)
-    }
-
-    /// Gets the `struct page`s of `pfns` and of their compound pages. Without a `visit` they are kept.
-    /// Returns `false` if there is no memory for them.
-    #[inline(never)]
-    fn prepare(&self, context: MaySleep<'_>, visit: Option<&Visit>, pfns: Range<Pfn>) -> bool {
-        let Some(range) = self
-            .lazy
-            .ranges
-            .find(pfns.start)
-            .filter(|it| it.needs_entries() && it.is_unfinished())
-        else {
-            return true;
-        };
-        while visit.is_some_and(|visit| {
-            !self
-                .lazy
-                .ranges
-                .dax
-                .traffic
-                .enter_chunk(visit, range.chunk(pfns.start))
-        }) {
-            machine::pause(PAUSE_US);
-        }
-        let purpose = if visit.is_some() {
-            Purpose::Fault
-        } else {
-            Purpose::Other
-        };
-        self.lazy
-            .allocator
-            .prepare(context, &range, range.units(pfns), purpose)
+/// Without holds, leaves reclaim the time to take what a fault is about to use.
+#[inline]
+fn dawdle() {
+    if Planted::NoHold.is_on() {
+        time::pause(Delta::from_millis(1));
     }
 }
 
-// SAFETY: The function runs as it is, or the fault is retried as it may always be.
+// SAFETY: The function runs as it is, or the fault fails as it may.
 unsafe impl Target<Handler> for FileFault {
     fn wants(handler: &Handler, _: impl FnOnce() -> Arguments<Self>) -> bool {
         handler.lazy.ranges.need_entries()
     }
 
     fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
-        let dax = &handler.lazy.ranges.dax;
-        let Some(visit) = dax.enter(call.subject()) else {
-            // The caller may hold a journal handle that reclaim is waiting for, so it must not wait here.
-            machine::pause(PAUSE_US);
-            return RETRY_FAULT as u32;
+        let (dax, (vm_fault, order, ..)) = (&handler.lazy.ranges.dax, call.arguments());
+        let (mut index, pages) = (0, 1 << order);
+        // SAFETY: The call is lent its fault, which is on a file. A fault may sleep.
+        let (file, context) = unsafe {
+            (
+                shim::pageinit_fault_mapping(vm_fault, &mut index),
+                MaySleep::new(),
+            )
+        };
+        let place = Place {
+            file: file as usize,
+            index: index as u64 & !(pages - 1),
+            pages,
+        };
+        handler.lazy.allocator.reclaimer.make_room(context);
+        let Some(fault) = dax.faults.begin(context, Some(place)) else {
+            return NO_MEMORY_FAULT as u32;
         };
         let result = call.proceed();
+        // SAFETY: The call is still lent its fault.
+        dax.after_insertion(context, fault, || unsafe {
+            shim::pageinit_fault_may_be_shared(vm_fault)
+        });
         // With `MAP_SYNC` the page is mapped later, by `SyncFault`.
         if u64::from(result) & SYNC_FAULT == 0 {
-            dax.traffic.end(visit);
+            // SAFETY: No hook within the fault runs any more.
+            unsafe { fault.end() };
         }
         result
     }
@@ -133,9 +76,10 @@ unsafe impl Target<Handler> for FileFault {
 unsafe impl Target<Handler> for SyncFault {
     fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
         let result = call.proceed();
-        handler
-            .visit()
-            .inspect(|visit| handler.lazy.ranges.dax.traffic.end(visit));
+        if let Some(fault) = handler.lazy.ranges.dax.faults.own() {
+            // SAFETY: This is the last hook of the fault.
+            unsafe { fault.end() };
+        }
         result
     }
 }
@@ -147,28 +91,40 @@ unsafe impl Target<Handler> for DirectAccess {
     }
 
     fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
-        let arguments = call.arguments();
+        let (allocator, dax) = (&handler.lazy.allocator, &handler.lazy.ranges.dax);
+        let (.., first_pfn) = call.arguments();
         let pages = call.proceed();
         if pages <= 0 {
             return pages;
         }
-        // SAFETY: The function has stored the first PFN there.
-        let (pfn, count) = (Pfn::from_raw(unsafe { *arguments.5 }), pages as u64);
-        let visit = handler.visit();
+        // SAFETY: The function has stored the first PFN there. Whoever asks for one is in a fault or sets
+        // a device up, and may sleep.
+        let (pfn, context) = unsafe { (Pfn::from_raw(*first_pfn), MaySleep::new()) };
+        let pfns = pfn..pfn + pages as u64;
+        let Some((fault, place)) = dax
+            .faults
+            .own()
+            .and_then(|fault| Some((fault, fault.place()?)))
+        else {
+            return allocator
+                .keep(context, pfns)
+                .map_or(ENOMEM.to_errno() as isize, |()| pages);
+        };
         // A fault cannot use a huge page that is cut short or misaligned, and asks again for less.
-        if visit.is_some() && (pages < arguments.2 || pfn % count != 0) {
+        // Device-mapper has asked the device below it already.
+        if pages as u64 != place.pages || !pfn.is_aligned(place.pages) || fault.has_target() {
             return pages;
         }
-        // SAFETY: Whoever asks for a PFN is in a fault or sets a device up, and may sleep.
-        let context = unsafe { MaySleep::new() };
-        // SAFETY: The function requires that lock, and has checked the device.
-        if visit.is_some_and(|visit| unsafe { handler.is_ready(visit, &(pfn..pfn + count)) })
-            || handler.prepare(context, visit, pfn..pfn + count)
-        {
-            pages
-        } else {
-            ENOMEM.to_errno() as isize
+        // SAFETY: The fault keeps its file.
+        let file_system = || Some(unsafe { DaxFile::from_id(place.file) }.file_system());
+        match allocator.hold(context, pfns, file_system) {
+            // SAFETY: The fault has locked its entry by now, and `FileFault` does the rest.
+            Ok(Some(hold)) => unsafe { dax.before_insertion(context, fault, pfn, hold) },
+            Ok(None) => {}
+            Err(_) => return ENOMEM.to_errno() as isize,
         }
+        dawdle();
+        pages
     }
 }
 
@@ -179,27 +135,28 @@ unsafe impl Target<Handler> for PgoffToPhys {
     }
 
     fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
+        let (allocator, ranges) = (&handler.lazy.allocator, &handler.lazy.ranges);
         let (_, _, bytes) = call.arguments();
         let address = call.proceed();
-        let (pfn, pages) = (Pfn::new(address / PAGE_SIZE), bytes as u64 / PAGE_SIZE);
-        let is_cache = handler.lazy.ranges.with(pfn, |it| {
-            (it.users() == Users::DeviceDax).then(|| it.is_overcommitted())
-        });
-        let visit = match is_cache.flatten() {
-            None => return address,
-            Some(true) => Some(handler.begin_visit()),
-            Some(false) => None,
-        };
-        // SAFETY: Only faults call the function.
-        let context = unsafe { MaySleep::new() };
-        // SAFETY: A fault of device-dax holds that lock, and has checked the device.
-        if visit.is_some_and(|visit| unsafe { handler.is_ready(visit, &(pfn..pfn + pages)) })
-            || handler.prepare(context, visit, pfn..pfn + pages)
-        {
-            address
-        } else {
-            u64::MAX
+        let pfn = Pfn::new(address / PAGE_SIZE);
+        if ranges.with(pfn, |range| range.users()) != Some(Users::DeviceDax) {
+            return address;
         }
+        // SAFETY: On device-dax, only faults call the function.
+        let context = unsafe { MaySleep::new() };
+        allocator.reclaimer.make_room(context);
+        let hold = match allocator.hold(context, pfn..pfn + bytes as u64 / PAGE_SIZE, || None) {
+            Ok(Some(hold)) => hold,
+            Ok(None) => return address,
+            Err(_) => return u64::MAX,
+        };
+        let Some(fault) = ranges.dax.faults.begin(context, None) else {
+            return u64::MAX;
+        };
+        // SAFETY: It is that hold, and the fault is on no file. `DaxReadUnlock` ends it.
+        unsafe { ranges.dax.before_insertion(context, fault, pfn, hold) };
+        dawdle();
+        address
     }
 }
 
@@ -207,8 +164,16 @@ unsafe impl Target<Handler> for PgoffToPhys {
 unsafe impl Target<Handler> for DaxReadUnlock {
     /// A fault on device-dax ends here.
     fn wants(handler: &Handler, _: impl FnOnce() -> Arguments<Self>) -> bool {
-        if let Some(visit) = handler.visit().filter(|visit| !visit.has_window()) {
-            handler.lazy.ranges.dax.traffic.end(visit);
+        if let Some(fault) = handler
+            .lazy
+            .ranges
+            .dax
+            .faults
+            .own()
+            .filter(|it| it.place().is_none())
+        {
+            // SAFETY: This is the last hook of the fault.
+            unsafe { fault.end() };
         }
         false
     }
@@ -218,35 +183,31 @@ unsafe impl Target<Handler> for DaxReadUnlock {
     }
 }
 
-// SAFETY: The function always runs as it is.
-unsafe impl Target<Handler> for MemoryFailure {
-    /// The handler follows `mapping` more than once, so reclaim must not clear that in between.
-    fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
-        let pfn = Pfn::from_raw(call.arguments().0);
-        let gate = handler.lazy.ranges.with(pfn, |range| {
-            handler.lazy.ranges.dax.traffic.chunk(range.chunk(pfn))
-        });
-        while gate.is_some_and(|gate| !gate.enter()) {
-            machine::pause(PAUSE_US);
+// SAFETY: The function runs as it is.
+unsafe impl Target<Handler> for BreakLayoutFinal {
+    fn wants(_: &Handler, arguments: impl FnOnce() -> Arguments<Self>) -> bool {
+        // SAFETY: The call is lent its inode.
+        DaxFile::of(unsafe { Live::from_raw(arguments().0) }).is_some()
+    }
+
+    fn replace(handler: &Handler, call: Call<'_, Self>) {
+        // SAFETY: The call is lent its inode, and the function itself sleeps.
+        let (inode, context) = unsafe { (Live::from_raw(call.arguments().0), MaySleep::new()) };
+        call.proceed();
+        if let Some(file) = DaxFile::of(inode) {
+            handler.lazy.ranges.dax.forget(context, file);
         }
-        // A sweep that has frozen the page already finds it thawed.
-        handler.lazy.ranges.with(pfn, |range| {
-            range.touch(range.units(pfn..pfn + 1), 0, &mut Spares::default())
-        });
-        let result = call.proceed();
-        gate.inspect(|gate| gate.leave());
-        result
     }
 }
 
 // SAFETY: The function runs as it is.
 unsafe impl Target<Handler> for EvictInodes {
     fn replace(handler: &Handler, call: Call<'_, Self>) {
-        // The function passes over an inode that we hold.
-        let was_noted = handler.lazy.ranges.dax.forget(call.subject());
+        let file_system = call.arguments().0 as usize;
         call.proceed();
-        if was_noted {
-            handler.lazy.allocator.unmounted();
-        }
+        // SAFETY: The function itself sleeps.
+        handler
+            .lazy
+            .unmounted(unsafe { MaySleep::new() }, file_system);
     }
 }

@@ -3,12 +3,10 @@
 //! Puts the replacements in place, as many as a setting needs.
 
 mod binds;
-#[cfg_attr(
-    not(all(CONFIG_DAX = "y", CONFIG_FS_DAX, CONFIG_MEMORY_FAILURE)),
-    allow(dead_code)
-)]
+#[cfg_attr(not(all(CONFIG_DAX = "y", CONFIG_FS_DAX)), allow(dead_code))]
 mod dax;
 mod kernel_fault;
+mod memory;
 
 use super::handler::Handler;
 use crate::{
@@ -17,7 +15,9 @@ use crate::{
     planted::Planted,
     report::reason::Reason,
     sys::{
-        compat, query,
+        compat,
+        context::MaySleep,
+        query,
         redirect::{
             self,
             attach::{self, MISSES_INLINED_CALLS},
@@ -77,8 +77,12 @@ hooks! {
     Lazy: PopulateSection,
     #[cfg(CONFIG_DAX = "y")]
     Entries: PgoffToPhys,
+    Cache: OutOfMemory,
+    Cache: IsolateRange,
     #[cfg(CONFIG_MEMORY_FAILURE)]
     Cache: MemoryFailure,
+    #[cfg(CONFIG_FS_DAX)]
+    Cache: BreakLayoutFinal,
     #[cfg(CONFIG_FS_DAX)]
     Cache: EvictInodes,
     #[cfg(CONFIG_FS_DAX)]
@@ -157,9 +161,9 @@ impl Hooks {
 
     /// Hooks as much of `wanted` as this kernel allows, and fails only if that is nothing.
     /// Hooks that an unfinished range needs stay, and so do the others beside them.
-    pub(crate) fn set(&mut self, wanted: Level) -> Result<(), Reason> {
+    pub(crate) fn set(&mut self, context: MaySleep<'_>, wanted: Level) -> Result<(), Reason> {
         if wanted < self.level.min(Level::Lazy) {
-            self.lower(wanted);
+            self.lower(context, wanted);
         }
         let mut lack = Reason::Busy;
         for level in [
@@ -186,7 +190,7 @@ impl Hooks {
         Ok(())
     }
 
-    fn lower(&mut self, level: Level) {
+    fn lower(&mut self, context: MaySleep<'_>, level: Level) {
         let ranges = self.redirects.context().lazy.ranges.clone();
         if !ranges.retire() {
             return;
@@ -197,15 +201,19 @@ impl Hooks {
         }
         if self.redirects.set(count(level)).is_ok() {
             self.level = level;
-            ranges.dax.reset();
+            // SAFETY: Only levels below those of DAX are lowered to, and `set` has waited.
+            unsafe { ranges.dax.reset() };
         }
-        ranges.all().for_each(|range| ranges.remove(&range));
+        for range in ranges.all() {
+            ranges.remove(context, &range);
+        }
     }
 }
 
 impl Drop for Hooks {
     fn drop(&mut self) {
         self.redirects.context().lazy.stop();
-        self.lower(Level::Off);
+        // SAFETY: It is dropped by the loading or the unloading of the module.
+        self.lower(unsafe { MaySleep::new() }, Level::Off);
     }
 }

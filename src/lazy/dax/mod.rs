@@ -1,317 +1,259 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The DAX files whose entries keep `struct page`s in use.
-//!
-//! An entry outlives the mapping that made it. Reclaim removes entries as truncation does, a
-//! window of 2 MiB at a time, while the window's gate keeps faults away.
+//! What keeps DAX faults and reclaim apart, and finds the files that use a frame.
 
-mod address_spaces;
-mod inodes;
+mod evict;
+mod in_flight;
+mod memory_error;
+mod sharers;
 
-use super::{
-    states::traffic::{place_of, Gate, Traffic, Visit},
-    vmemmap::KEPT,
-};
+pub(crate) use in_flight::{Fault, Place};
+pub(crate) use memory_error::map_again;
+
+use super::vmemmap::{lru::Lru, Hold, Users, Vmemmap};
 use crate::{
-    base::AtomicWord,
-    fill::Pfn,
-    planted::Planted,
+    fill::{Delta, Pfn},
     report::reason::Reason,
     sys::{
-        compat::IterateSupers,
-        live::{
-            types::{LiveFault, LiveSuper},
-            Live,
-        },
+        context::MaySleep,
         machine,
         mm::{
-            layout::{PAGE_SIZE, PFNS_IN_PAGE, SUBSECTION_PAGES},
-            pagemaps::Bound,
+            dax_file::{DaxDevice, DaxFile, DaxFolio, Link},
+            inodes,
         },
-        query,
-        redirect::attach,
+        time,
     },
 };
-use core::ptr;
-use inodes::{Inode, Mounted, WINDOW};
-use kernel::{alloc::flags::GFP_NOWAIT, bindings, new_mutex, prelude::*, sync::Mutex};
+use in_flight::{InFlight, Target};
+use kernel::{
+    prelude::*,
+    sync::{Arc, SetOnce},
+};
+use sharers::Sharers;
 
-const GATES: usize = 512;
-
-/// The gate of the window of `inode` that has the page `index`.
-fn window_gate(inode: *mut bindings::inode, index: u64) -> usize {
-    place_of(inode as u64 ^ (index / WINDOW), GATES)
-}
-
-/// Gates that have been closed, until this is dropped.
-struct Closed<'a> {
-    gates: &'a [Gate; GATES],
-    which: [u64; GATES / 64],
-}
-
-impl<'a> Closed<'a> {
-    fn none(gates: &'a [Gate; GATES]) -> Self {
-        Self {
-            gates,
-            which: Default::default(),
-        }
-    }
-
-    /// Closes one more, unless a fault is inside.
-    fn add(&mut self, gate: usize) -> bool {
-        let (word, bit) = (&mut self.which[gate / 64], 1 << (gate % 64));
-        if *word & bit == 0 && self.gates[gate].close() {
-            *word |= bit;
-        }
-        *word & bit != 0 || Planted::NoGracePeriod.is_on()
-    }
-}
-
-impl Drop for Closed<'_> {
-    fn drop(&mut self) {
-        for (gates, mut word) in self.gates.chunks(64).zip(self.which) {
-            while word != 0 {
-                gates[word.trailing_zeros() as usize].open();
-                word &= word - 1;
-            }
-        }
-    }
-}
-
-/// The DAX faults in flight, and the file systems that they have been on.
+/// The DAX faults on caches, and the files that they have been on.
 ///
 /// # Invariants
 ///
-/// While `supers` is there or a walker is inside, every fault on a DAX file of a cache goes through `traffic`, and a
-/// superblock is taken out of the list before it is freed.
-#[pin_data(PinnedDrop)]
+/// While there is a cache, each fault on a DAX file is in `faults`, and the eviction of each DAX file
+/// calls [`Dax::forget`] after it has removed the entries. A file in `sharers` has not done that yet.
+#[pin_data]
 pub(crate) struct Dax {
-    pub(crate) traffic: Traffic<GATES>,
-    /// Those who walk the inodes of a file system are inside.
-    walkers: Gate,
-    /// Some of `supers`, by [`place_of`] their address.
-    recent: [AtomicWord; 64],
+    pub(crate) faults: InFlight,
     #[pin]
-    supers: Mutex<Option<KVec<usize>>>,
+    sharers: Sharers,
+    lru: Arc<Lru>,
+    /// Stands in for a file's own device when that is written back.
+    device: SetOnce<DaxDevice>,
 }
 
 impl Dax {
-    pub(crate) fn new() -> impl PinInit<Self> {
-        let gates = || pin_init::init_array_from_fn(|_| Gate::default());
-        let traffic = init!(Traffic {
-            windows <- gates(),
-            chunks <- gates(),
-            visits <- pin_init::init_array_from_fn(|_| Visit::default()),
-        });
-        pin_init!(Self {
-            traffic <- traffic,
-            walkers: Gate::default(),
-            recent <- pin_init::init_array_from_fn(|_| AtomicWord::default()),
-            supers <- new_mutex!(None),
+    pub(super) fn new(lru: Arc<Lru>) -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            faults: InFlight::new()?,
+            sharers <- Sharers::new(),
+            lru,
+            device: SetOnce::new(),
         })
     }
 
-    /// Begins to note file systems. The hooks of a cache are in place.
-    pub(crate) fn open(&self) {
-        self.supers.lock().get_or_insert_default();
-    }
-
-    /// Forgets them and waits for reclaim, before those hooks go.
-    pub(crate) fn close(&self) {
-        *self.supers.lock() = None;
-        self.recent.iter().for_each(|it| it.store(0));
-        self.without_walkers(|| ());
-    }
-
-    /// Ends the visits whose last hook never ran, once no hook runs any more.
-    pub(crate) fn reset(&self) {
-        self.traffic
-            .visits
-            .iter()
-            .for_each(|visit| self.traffic.end(visit));
-    }
-
-    #[inline]
-    fn is_recent(&self, sb: *mut bindings::super_block) -> bool {
-        self.recent[place_of(sb as u64, self.recent.len())].load() == sb as u64
-    }
-
-    /// # Safety
-    ///
-    /// `sb` is active, and stays so during the call.
-    #[inline(never)]
-    unsafe fn note(&self, sb: *mut bindings::super_block) {
-        let recent = &self.recent[place_of(sb as u64, self.recent.len())];
-        // Reclaim takes this lock, so the allocation must not wait for it. The next fault tries again.
-        if let Some(supers) = &mut *self.supers.lock() {
-            if supers.contains(&(sb as usize))
-                || supers.push(sb as usize, GFP_NOWAIT | __GFP_NOWARN).is_ok()
-            {
-                recent.store(sb as u64);
-            }
+    /// Gets what writeback needs.
+    pub(super) fn start(&self, context: MaySleep<'_>) -> Result {
+        if cfg!(CONFIG_FS_DAX) && self.device.as_ref().is_none() {
+            self.device.populate(DaxDevice::new(context).ok_or(ENOMEM)?);
         }
-    }
-
-    /// Runs `work` while no inode is being looked at.
-    fn without_walkers(&self, work: impl FnOnce()) {
-        while !self.walkers.close() {
-            machine::pause(100);
-        }
-        work();
-        self.walkers.open();
-    }
-
-    /// Forgets a file system that is being unmounted, or whose device has gone. Returns whether it was
-    /// noted. Afterwards none of its inodes is held here.
-    pub(crate) fn forget(&self, live: LiveSuper<'_>) -> bool {
-        let (sb, mut was_noted) = (live.as_ptr(), false);
-        if let Some(supers) = &mut *self.supers.lock() {
-            let _ = self.recent[place_of(sb as u64, self.recent.len())].cmpxchg(sb as u64, 0);
-            was_noted = supers.contains(&(sb as usize));
-            supers.retain(|it| *it != sb as usize);
-        }
-        // An unmount has the lock of the file system for itself, so no walker is there.
-        if was_noted && query::super_is_active(live) {
-            self.without_walkers(|| ());
-        }
-        was_noted
-    }
-
-    /// Lets a fault into its window, unless reclaim is there or too many tasks are in faults.
-    #[inline]
-    pub(crate) fn enter(&self, fault: LiveFault<'_>) -> Option<&Visit> {
-        let inode = query::fault_inode(fault);
-        let sb = query::inode_super(inode).as_ptr();
-        if !self.is_recent(sb) {
-            // SAFETY: The fault's mapping holds the file, which holds its mount.
-            unsafe { self.note(sb) };
-        }
-        let gate = window_gate(inode.as_ptr(), query::fault_index(fault) as u64);
-        if !self.traffic.windows[gate].enter() {
-            return None;
-        }
-        let visit = self.traffic.begin(machine::task_id() as u64, Some(gate));
-        if visit.is_none() {
-            self.traffic.windows[gate].leave();
-        }
-        visit
-    }
-
-    /// Finds the file systems that were in use before the hooks came, and waits for the faults that
-    /// began then.
-    pub(crate) fn catch_up(&self) -> Result<(), Reason> {
-        /// # Safety
-        ///
-        /// Only `iterate_supers()` calls it, with a `Dax`.
-        unsafe extern "C" fn visit(sb: *mut bindings::super_block, dax: *mut c_void) {
-            // SAFETY: The caller holds the lock of a live file system.
-            if unsafe { Mounted::has_entries(Live::from_raw(sb)) } {
-                // SAFETY: It is such a pointer, and the lock keeps `sb` active.
-                unsafe { (*dax.cast::<Dax>()).note(sb) };
-            }
-        }
-
-        if !address_spaces::wait_for_faults() {
-            return Err(Reason::Busy);
-        }
-        // SAFETY: The callback takes this data, and is not called afterwards.
-        unsafe {
-            attach::original::<IterateSupers>()?
-                .call((Some(visit), ptr::from_ref(self).cast_mut().cast()))
-        };
         Ok(())
     }
 
-    /// The file system at `position` in the list. It is `None` while it is being mounted again,
-    /// frozen or unmounted, which reclaim does not wait for.
-    fn mounted(&self, position: usize) -> Option<Option<Mounted<'_>>> {
-        let supers = self.supers.lock();
-        let sb = *supers.as_ref()?.get(position)? as *mut bindings::super_block;
-        // SAFETY: By the invariant it is valid while it is listed. Afterwards it is used only under
-        // its lock, which its unmount needs.
-        Some(Mounted::try_lock(unsafe { Live::from_raw(sb) }))
+    /// Forgets all faults and files.
+    ///
+    /// # Safety
+    ///
+    /// No hook of DAX runs any more.
+    pub(crate) unsafe fn reset(&self) {
+        // SAFETY: As the caller promises.
+        unsafe { self.faults.end_all() };
+        self.sharers.forget_all();
     }
 
-    /// Removes the entries of each window that has a frame with a stamp up to `up_to`.
-    /// `stamp` gives that of a PFN, if it is in a cache.
-    pub(crate) fn evict(&self, up_to: u64, stamp: &dyn Fn(Pfn) -> Option<u64>) {
-        for position in 0.. {
-            while !self.walkers.enter() {
-                machine::pause(100);
+    /// Waits until reclaim has no use for `file`, which has just lost its entries for good.
+    pub(crate) fn forget(&self, context: MaySleep<'_>, file: DaxFile<'_>) {
+        self.sharers.forget(file.id());
+        self.lru.wait_for_holder(context);
+    }
+
+    /// Gives `fault` the `hold` of the pages from `pfn` on, which it is about to map.
+    ///
+    /// # Safety
+    ///
+    /// It is that hold. A fault on a file has its entry locked, and calls [`Dax::after_insertion`].
+    #[inline]
+    pub(crate) unsafe fn before_insertion(
+        &self,
+        context: MaySleep<'_>,
+        fault: Fault<'_>,
+        pfn: Pfn,
+        hold: Hold,
+    ) {
+        let mut has_extra_entry = false;
+        if let Some(place) = fault.place() {
+            // SAFETY: The hold keeps the folio's frames, and the fault its file.
+            let (folio, file) = unsafe { (DaxFolio::at(pfn), DaxFile::from_id(place.file)) };
+            let ours = Link::new(place.file, place.index, pfn);
+            if folio.link().is_some_and(|link| link != ours) {
+                self.note_named_file(context, &folio, pfn, &hold);
             }
-            let found = self
-                .mounted(position)
-                .map(|mounted| mounted.map(|it| self.walk(&it, up_to, stamp)));
-            self.walkers.leave();
-            if found.is_none() {
-                return;
+            if hold.was_unmapped() {
+                has_extra_entry = add_extra_entry(context, file, place, &folio, pfn);
             }
         }
+        fault.replace_target(Some(Target {
+            pfn,
+            hold,
+            has_extra_entry,
+        }));
     }
 
-    fn walk(&self, mounted: &Mounted<'_>, up_to: u64, stamp: &dyn Fn(Pfn) -> Option<u64>) {
-        let mut next = mounted.inode_after(None);
-        while let Some(inode) = next {
-            let mut from = 0;
-            while let Some((index, _)) = inode.find(from..=i64::MAX as u64 / PAGE_SIZE) {
-                let first = index - index % WINDOW;
-                if is_old(inode.pfns(first), up_to, stamp) {
-                    self.evict_window(&inode, first, stamp);
-                }
-                from = first + WINDOW;
-                machine::cond_resched();
-            }
-            next = mounted.inode_after(Some(&inode));
-            machine::cond_resched();
-        }
+    /// Notes the file that `folio` names, since it is about to name none.
+    #[cold]
+    fn note_named_file(&self, context: MaySleep<'_>, folio: &DaxFolio, pfn: Pfn, hold: &Hold) {
+        let Some(link) = folio.link() else { return };
+        let is_still_named = || {
+            let _rcu = kernel::sync::rcu::read_lock();
+            // SAFETY: A folio names a file only before that is evicted, and its inode is freed a grace
+            // period after that.
+            folio.link() == Some(link) && !unsafe { DaxFile::from_id(link.file) }.is_going()
+        };
+        self.sharers.add(context, pfn, link, is_still_named);
+        hold.note_sharers();
     }
 
-    fn evict_window(&self, inode: &Inode<'_>, first: u64, stamp: &dyn Fn(Pfn) -> Option<u64>) {
-        // Faults wait at the gate of a chunk, with locks that writeback may need. So that comes first.
-        let mut window = Closed::none(&self.traffic.windows);
-        if !window.add(window_gate(inode.as_ptr(), first)) || !inode.clean(first) {
+    /// Notes the file of `fault`, if its folio does not name that. `may_be_shared` says whether another
+    /// file could have the same pages.
+    #[inline]
+    pub(crate) fn after_insertion(
+        &self,
+        context: MaySleep<'_>,
+        fault: Fault<'_>,
+        may_be_shared: impl FnOnce() -> bool,
+    ) {
+        let (Some(place), Some(mut target)) = (fault.place(), fault.replace_target(None)) else {
             return;
+        };
+        let ours = Link::new(place.file, place.index, target.pfn);
+        // SAFETY: The hold keeps the folio's frames.
+        let folio = unsafe { DaxFolio::at(target.pfn) };
+        if core::mem::take(&mut target.has_extra_entry) {
+            // SAFETY: `before_insertion` has vouched for the file. It is the entry that was added there.
+            unsafe { remove_extra_entry(context, DaxFile::from_id(place.file), ours, &folio) };
         }
-        // Under device-mapper, a window may lie on several devices.
-        let mut pagemaps: [Option<Bound>; 4] = Default::default();
-        let mut chunks = Closed::none(&self.traffic.chunks);
-        for pfn in by_frame(inode.pfns(first)) {
-            let Some(bound) = Bound::at(pfn) else { return };
-            let is_its_place = |it: &&mut Option<Bound>| {
-                it.as_ref()
-                    .is_none_or(|it| it.pgmap().id() == bound.pgmap().id())
-            };
-            let Some(place) = pagemaps.iter_mut().find(is_its_place) else {
-                return;
-            };
-            *place = Some(bound);
-            // A fault on another file may share these pages, and the kernel does not lock their count.
-            if stamp(pfn) == Some(KEPT) || !chunks.add(place_of(pfn / SUBSECTION_PAGES, GATES)) {
-                return;
+        // Another fault that began at the same time has not seen our file in the folio.
+        let is_raced = target.hold.is_contended() && may_be_shared();
+        if is_raced || (folio.link() != Some(ours) && folio.entries() > 0) {
+            self.sharers.add(context, target.pfn, ours, || true);
+            target.hold.note_sharers();
+        }
+        fault.replace_target(Some(target));
+    }
+
+    /// Waits for the faults that began before `range` was adopted, and notes the files that share its
+    /// pages. `note_file_system` is told of those that have any.
+    pub(super) fn catch_up(
+        &self,
+        context: MaySleep<'_>,
+        range: &Vmemmap,
+        note_file_system: &dyn Fn(usize),
+    ) -> Result<(), Reason> {
+        match range.users() {
+            Users::Driver => Ok(()),
+            Users::DeviceDax => DaxDevice::new(context).map(drop).ok_or(Reason::NoMemory),
+            Users::Files => inodes::each_dax_file(context, &|file| {
+                // A write fault with `MAP_SYNC` maps its page after it has unlocked the entry.
+                if !file.wait_for_write_faults(context) {
+                    return Err(Reason::Busy);
+                }
+                for (index, _) in file.entries(0..u64::MAX) {
+                    if self.catch_up_entry(context, range, file, index)? {
+                        note_file_system(file.file_system());
+                    }
+                }
+                Ok(())
+            }),
+        }
+    }
+
+    /// The same for one entry. Returns whether it points into `range`.
+    fn catch_up_entry(
+        &self,
+        context: MaySleep<'_>,
+        range: &Vmemmap,
+        file: DaxFile<'_>,
+        index: u64,
+    ) -> Result<bool, Reason> {
+        machine::cond_resched();
+        while file.entry(index).is_locked() {
+            if machine::is_killed() {
+                return Err(Reason::Busy);
+            }
+            time::pause(Delta::from_micros(100));
+        }
+        let Some(pfn) = file.entry(index).pfn() else {
+            return Ok(false);
+        };
+        if !range.geometry().all.contains(&pfn) {
+            return Ok(false);
+        }
+        if let Ok(Some(hold)) = range.hold_frames(pfn..pfn + 1, false) {
+            let link = Link::new(file.id(), index, pfn);
+            // SAFETY: Nothing of a range is given back during its adoption.
+            if unsafe { DaxFolio::at(pfn) }.link() != Some(link) {
+                self.sharers.add(context, pfn, link, || true);
+                hold.note_sharers();
             }
         }
-        // SAFETY: Its gate is closed, and by the invariant every fault goes through that. The rest is above.
-        unsafe { inode.break_window(first) };
+        Ok(true)
     }
 }
 
-#[pinned_drop]
-impl PinnedDrop for Dax {
-    fn drop(self: Pin<&mut Self>) {
-        inodes::wait_for_deletions();
-    }
-}
-
-/// `pfns`, without those whose `struct page` is in the same frame as that of the one before.
-fn by_frame(pfns: impl Iterator<Item = Pfn>) -> impl Iterator<Item = Pfn> {
-    let mut latest = u64::MAX;
-    pfns.filter(move |&pfn| {
-        core::mem::replace(&mut latest, pfn / PFNS_IN_PAGE) != pfn / PFNS_IN_PAGE
+/// Counts one more entry in `folio`, if the fault at `place` has found its own there. Returns whether
+/// it did.
+///
+/// A fault on a shared block takes its entry off the folio and puts it on again, and the kernel warns
+/// if the last entry leaves a folio that is pinned. That fault comes only because we have unmapped the
+/// page, just as it was pinned.
+#[cold]
+fn add_extra_entry(
+    context: MaySleep<'_>,
+    file: DaxFile<'_>,
+    place: Place,
+    folio: &DaxFolio,
+    pfn: Pfn,
+) -> bool {
+    file.lock(context, |_| {
+        let entry = file.entry(place.index);
+        let is_its_own = entry.pfn() == Some(pfn) && entry.pages() == place.pages;
+        let adds = is_its_own && folio.first == pfn && folio.entries() > 0;
+        if adds {
+            // SAFETY: It is one more, and the lock is held.
+            unsafe { folio.set_entries(folio.entries() + 1, None) };
+        }
+        adds
     })
 }
 
-fn is_old(pfns: impl Iterator<Item = Pfn>, up_to: u64, stamp: &dyn Fn(Pfn) -> Option<u64>) -> bool {
-    by_frame(pfns)
-        .filter_map(stamp)
-        .any(|stamp| stamp <= up_to && stamp != KEPT)
+/// # Safety
+///
+/// [`add_extra_entry`] has added one to `folio`, which `file` has or had at `link`.
+#[cold]
+unsafe fn remove_extra_entry(
+    context: MaySleep<'_>,
+    file: DaxFile<'_>,
+    link: Link,
+    folio: &DaxFolio,
+) {
+    file.lock(context, |_| {
+        let has_it = file.entry(link.index(folio.first)).pfn() == Some(folio.first);
+        // SAFETY: It is the extra one that goes, and the lock is held.
+        unsafe { folio.set_entries(folio.entries().saturating_sub(1), has_it.then_some(link)) };
+    });
 }

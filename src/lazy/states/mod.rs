@@ -2,7 +2,6 @@
 
 //! The states of a lazy range. They are free of the kernel crate, so that loom can run them.
 
-pub mod ages;
 pub mod idle;
 pub mod section;
-pub mod traffic;
+pub mod windows;

@@ -108,13 +108,11 @@ impl State {
         self.shows_shared &= self.shared_count != cleared.shared_count;
     }
 
-    /// Freezes a page that looks idle. Returns whether it did.
-    pub fn freeze(&self, slot: &impl Slot, looks_idle: impl FnOnce(Pfn) -> bool) -> bool {
-        match slot.get() {
-            Entry::Mapped(frame) if looks_idle(frame) => slot.set(Entry::Frozen(frame)),
-            _ => return false,
+    /// Freezes a page, if it is mapped.
+    pub fn freeze(&self, slot: &impl Slot) {
+        if let Entry::Mapped(frame) = slot.get() {
+            slot.set(Entry::Frozen(frame));
         }
-        true
     }
 
     /// Takes the frame of a page that is still frozen and is idle, or else thaws it. Every TLB

@@ -44,7 +44,7 @@ fn frames(range: &BoundRange, pfns: &Range<Pfn>) -> Option<u64> {
         }
         if path.is_huge {
             let is_whole = references == 1 && pfns.pages() == SECTION_PAGES;
-            return Some(TABLE_ENTRIES).filter(|_| is_whole);
+            return is_whole.then_some(TABLE_ENTRIES);
         }
         // The tails of a gigantic page count in its first section.
         count += u64::from(path.pfn != latest && (pfn != pfns.start || references == 1));
@@ -112,16 +112,16 @@ impl Vmemmap {
         context: MaySleep<'_>,
         range: &BoundRange,
     ) -> Result<(), Reason> {
-        if !self.is_overcommitted()
-            || self
-                .each_section()
-                .all(|(pfns, _)| frames(range, &pfns).is_none())
+        let lru = self.contents.lru.as_ref().ok_or(Reason::Unsupported)?;
+        if self
+            .each_section()
+            .all(|(pfns, _)| frames(range, &pfns).is_none())
         {
             return Err(Reason::Unsupported);
         }
         let recipe = self.learn(range)?;
         self.make_shared_page(context, &recipe)?;
-        self.recipes.populate(Recipes {
+        self.contents.recipes.populate(Recipes {
             altmap: None,
             data: (self.geometry.pfns.clone(), recipe),
         });
@@ -135,11 +135,14 @@ impl Vmemmap {
             ) else {
                 continue;
             };
-            self.own_section(&pfns, (pfns.pages()) / PFNS_IN_PAGE, true);
+            self.own_section(&pfns, pfns.pages() / PFNS_IN_PAGE, true);
             let mut table = Some(table);
-            // SAFETY: `frames` has checked a huge page.
-            let _ = self.hold(pfns.start, |held| unsafe { held.split(&mut table) });
-            self.ram_pages.fetch_add(frames + 1);
+            // SAFETY: `frames` has checked them.
+            let _ = self.hold(pfns.start, |held| unsafe {
+                held.take_over(&mut table, |pfn| self.is_alias(pfn))
+            });
+            self.count_ram(frames as i64 + 1);
+            lru.drain_if_full(context);
         }
         tables::flush_tlbs();
         Ok(())

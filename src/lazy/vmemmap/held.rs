@@ -2,131 +2,30 @@
 
 //! The page table entries of one section, for whoever holds it.
 
-use super::{marks::Marks, recipes::Recipes};
+use super::{
+    contents::Contents,
+    held_frame::{struct_pages, HeldFrame},
+    lru,
+};
 use crate::{
     fill::{Pfn, Pfns, Run, Stores},
-    lazy::states::{
-        idle::Significant,
-        section::{Entry, MapError, Slot, State},
-    },
+    lazy::states::section::{Entry, MapError, Slot, State},
     planted::Planted,
-    sys::{
-        constants::INDEX,
-        mm::{
-            frames::{Frame, Reference},
-            layout::{pfn_to_page, RawPage, Recipe, PFNS_IN_PAGE, SECTION_PAGES, TABLE_ENTRIES},
-            tables::{vmemmap_address, Mapping, Pmd, Pte, VACANT},
-        },
-        query,
+    sys::mm::{
+        frames::{Frame, Reference},
+        layout::{pfn_to_page, RawPage, PAGE_SIZE, PFNS_IN_PAGE, SECTION_PAGES, TABLE_ENTRIES},
+        tables::{self, vmemmap_address, Mapping, Pmd, Pte, VACANT},
     },
 };
-use core::{marker::PhantomData, mem::ManuallyDrop, ops::Range};
-use kernel::prelude::*;
+use core::ops::Range;
 
-/// What a reader sees if there is no memory for it: one read-only page of idle `struct page`s, and
-/// a table that maps nothing but that page.
-pub(super) struct SharedPage {
-    pub(super) page: Reference,
-    pub(super) table: Reference,
-}
-
-/// What goes into a frame before it is mapped.
-#[derive(Clone, Copy)]
-pub(super) struct Contents<'a> {
-    pub(super) recipes: &'a Recipes,
-    /// During a proof, zeros go in first. Old bytes could stand in for a store that we forgot.
-    pub(super) zeros: Option<&'a Recipe>,
-    pub(super) stores: Stores<'a>,
-}
-
-impl Contents<'_> {
-    pub(super) fn write(&self, run: &mut Run<'_, RawPage>) {
-        for instead in Iterator::chain(self.zeros.map(Some).into_iter(), [None]) {
-            self.recipes.write(run, self.stores, instead);
-        }
-    }
-
-    /// The same for memory that is about to be mapped.
-    fn prepare(&self, mut run: Run<'_, RawPage>) {
-        self.write(&mut run);
-        if Planted::WrongByte.is_on() {
-            // The word after the index is of no use to an idle page.
-            run.flip(INDEX as usize + 8, 1);
-        }
-    }
-}
-
-/// A frame that the holder of a section has found in it. It cannot be freed meanwhile.
-#[derive(Clone, Copy)]
-pub(super) struct HeldFrame<'a>(Pfn, PhantomData<&'a ()>);
-
-impl HeldFrame<'_> {
-    fn of(frame: Pfn) -> Self {
-        Self(frame, PhantomData)
-    }
-
-    fn struct_pages(self) -> *mut RawPage {
-        query::pageinit_pfn_to_virt(self.0.raw()).cast()
-    }
-
-    /// One word of one of its `struct page`s, which may be changing.
-    #[inline(always)]
-    pub(super) fn word(self, position: u64, index: usize) -> u64 {
-        let page = self
-            .struct_pages()
-            .wrapping_add((position % PFNS_IN_PAGE) as usize);
-        // SAFETY: The word is within the frame.
-        unsafe {
-            page.cast::<u64>()
-                .add(index % size_of::<RawPage>().div_ceil(8))
-                .read_volatile()
-        }
-    }
-
-    /// Whether it follows `recipe`, as the frame for `pfn`.
-    pub(super) fn follows(
-        self,
-        pfn: Pfn,
-        recipe: &Recipe,
-        order: u32,
-        bits: &Significant<RawPage>,
-    ) -> bool {
-        let pages = self.struct_pages();
-        let word = |position: u64, index: usize| {
-            // SAFETY: `follow` asks only for words of these `struct page`s, which fill the frame.
-            unsafe {
-                pages
-                    .add(position as usize)
-                    .cast::<u64>()
-                    .add(index)
-                    .read_volatile()
-            }
-        };
-        bits.follow(recipe, order, (pfn..pfn + PFNS_IN_PAGE).numbers(), word)
-    }
-
-    /// Only a frame of an overcommitted range has these.
-    pub(super) fn marks(&self) -> &Marks {
-        // SAFETY: The frame cannot be freed meanwhile.
-        unsafe { Marks::of(pfn_to_page(self.0)) }
-    }
-
-    pub(super) fn stamp(self) -> u64 {
-        self.marks().stamp.load()
-    }
-
-    pub(super) fn raise_stamp(self, stamp: u64) {
-        self.marks().stamp.raise(stamp);
-    }
-
-    /// One more reference to it.
-    pub(super) fn share(self) -> Reference {
-        // SAFETY: It borrows the reference of the entry, which `release` gives up only after a flush.
-        Reference::clone(&ManuallyDrop::new(unsafe { Reference::from_pfn(self.0) }))
-    }
-}
-
-/// A PTE of a held section. Only [`State`] sets it, by its rules.
+/// A PTE of a held section.
+///
+/// # Invariants
+///
+/// Only this file makes one. It sets it only to a frame that has the page's `struct page`s and whose
+/// reference it hands over, to the shared page, or to nothing. It gives a frame up only in
+/// [`Held::release`].
 struct HeldPte(Pte);
 
 impl Slot for HeldPte {
@@ -137,8 +36,7 @@ impl Slot for HeldPte {
 
     #[inline]
     fn set(&self, entry: Entry) {
-        // SAFETY: We hold the section. `State` maps only a frame that it was given for this page,
-        // and `Held::release` has the condition for freeing one.
+        // SAFETY: By the invariants.
         unsafe { self.0.set(Some(entry)) };
     }
 }
@@ -159,13 +57,13 @@ pub(super) enum Source<'a> {
 /// - `pmd` is the entry of the section, whose lock guards `state`. Nobody else changes the entries
 ///   for `pfns` or frees their tables meanwhile.
 /// - If `pfns` is not the whole section, `pmd` leads to a table, and stays so.
-/// - `contents` is there if the section is armed.
+/// - `contents` are those of the range.
 pub(super) struct Held<'a> {
     pfns: Range<Pfn>,
     pmd: Pmd,
     state: &'a mut State,
-    contents: Option<Contents<'a>>,
-    shared_page: Option<&'a SharedPage>,
+    contents: &'a Contents,
+    stores: Stores<'a>,
 }
 
 impl<'a> Held<'a> {
@@ -176,8 +74,8 @@ impl<'a> Held<'a> {
     pub(super) unsafe fn new(
         pfns: Range<Pfn>,
         state: &'a mut State,
-        contents: Option<Contents<'a>>,
-        shared_page: Option<&'a SharedPage>,
+        contents: &'a Contents,
+        stores: Stores<'a>,
     ) -> Option<Self> {
         Some(Self {
             // SAFETY: The section's entry is never none, which keeps the tables above it.
@@ -185,7 +83,7 @@ impl<'a> Held<'a> {
             pfns,
             state,
             contents,
-            shared_page,
+            stores,
         })
     }
 
@@ -197,15 +95,23 @@ impl<'a> Held<'a> {
     #[inline]
     fn slots(&self, pfns: Range<Pfn>) -> impl Iterator<Item = (Pfn, HeldPte)> {
         let pfns = pfns.within(&self.pfns);
-        let (first, end) = (
-            pfns.start / PFNS_IN_PAGE,
-            (pfns.end + (PFNS_IN_PAGE - 1)) / PFNS_IN_PAGE,
-        );
+        let pages = (pfns.start.align_down(PFNS_IN_PAGE)..pfns.end).every(PFNS_IN_PAGE);
         let ptes = self.pmd.ptes();
-        (first..end).map_while(move |page| {
-            let pfn = Pfn::new(page * PFNS_IN_PAGE);
-            Some((pfn, HeldPte(ptes?.at(vmemmap_address(pfn)))))
+        let mut address = vmemmap_address(pfns.start);
+        pages.map_while(move |pfn| {
+            let pte = ptes?.at(address);
+            address = address.wrapping_add(PAGE_SIZE);
+            Some((pfn, HeldPte(pte)))
         })
+    }
+
+    /// # Safety
+    ///
+    /// A PTE of the section has `frame`.
+    #[inline]
+    unsafe fn held_frame(&self, frame: Pfn) -> HeldFrame<'_> {
+        // SAFETY: That PTE changes only through `&mut self`.
+        unsafe { HeldFrame::new(frame, self.contents.lru.is_some()) }
     }
 
     /// Each page within `pfns` that has a frame, and whether it is frozen.
@@ -214,11 +120,43 @@ impl<'a> Held<'a> {
         &self,
         pfns: Range<Pfn>,
     ) -> impl Iterator<Item = (Pfn, HeldFrame<'_>, bool)> + '_ {
-        self.slots(pfns).filter_map(|(pfn, slot)| match slot.get() {
-            Entry::Mapped(frame) => Some((pfn, HeldFrame::of(frame), false)),
-            Entry::Frozen(frame) => Some((pfn, HeldFrame::of(frame), true)),
-            Entry::Vacant | Entry::Shared(_) => None,
+        self.slots(pfns).filter_map(|(pfn, slot)| {
+            let entry = slot.get();
+            let (Entry::Mapped(frame) | Entry::Frozen(frame)) = entry else {
+                return None;
+            };
+            // SAFETY: This PTE has it.
+            let held = unsafe { self.held_frame(frame) };
+            Some((pfn, held, entry == Entry::Frozen(frame)))
         })
+    }
+
+    /// The frame for `pfn`, if there is one.
+    #[inline]
+    pub(super) fn frame(&self, pfn: Pfn) -> Option<HeldFrame<'_>> {
+        let (_, frame, _) = self.frames(pfn..pfn + 1).next()?;
+        Some(frame)
+    }
+
+    /// The page table, if the section has one of its own.
+    pub(super) fn table(&self) -> Option<Pfn> {
+        let Mapping::Table(table) = self.pmd.get() else {
+            return None;
+        };
+        let shared = self.contents.shared_page.as_ref();
+        shared
+            .is_none_or(|it| it.table.pfn() != table)
+            .then_some(table)
+    }
+
+    /// Whether all of `pfns` can be written without a fault.
+    #[inline]
+    pub(super) fn is_mapped(&self, pfns: Range<Pfn>) -> bool {
+        let mut slots = self.slots(pfns).peekable();
+        if slots.peek().is_none() {
+            return matches!(self.pmd.get(), Mapping::Huge(_));
+        }
+        slots.all(|(_, slot)| slot.0.is_mapped())
     }
 
     /// Leaves a whole section that has no frame without a table too. Returns whether it is one.
@@ -238,13 +176,20 @@ impl<'a> Held<'a> {
         is_empty
     }
 
+    /// Writes memory that is about to be mapped, unless the recipes are still to be learned.
+    #[inline]
+    fn prepare(&self, run: Run<'_, RawPage>) {
+        if self.state.is_armed {
+            self.contents.prepare(run, self.stores);
+        }
+    }
+
     /// Maps the huge page that is set aside for the section, if it has one. Returns whether it has.
     pub(super) fn map_huge(&mut self) -> bool {
         match self.pmd.get() {
             // SAFETY: Only the linear mapping shows the page yet, and it is written first.
             Mapping::Reserved(frame) => unsafe {
-                let run = Run::new(HeldFrame::of(frame).struct_pages(), self.pfns.numbers());
-                self.contents.inspect(|contents| contents.prepare(run));
+                self.prepare(Run::new(struct_pages(frame), self.pfns.numbers()));
                 self.pmd.set(Mapping::Huge(frame));
                 self.state.mapped = TABLE_ENTRIES;
                 true
@@ -253,14 +198,25 @@ impl<'a> Held<'a> {
         }
     }
 
-    /// Makes the pages of `pfns` writable, and moves `pfns.start` past those that are. A stamp goes
-    /// to each frame. `supply` is asked only for frames that are then used.
+    /// Gives a whole section that has none a table.
+    fn set_table(&mut self, table: Reference) {
+        let table = table.into_pfn();
+        if let Some(lru) = &self.contents.lru {
+            // SAFETY: The table is new.
+            unsafe { lru::label(table, self.pfns.start) };
+            lru.count_tables(1);
+        }
+        // SAFETY: The whole section is ours. Both callers' tables map what was mapped before.
+        unsafe { self.pmd.set(Mapping::Table(table)) };
+    }
+
+    /// Makes the pages of `pfns` writable, and moves `pfns.start` past those that are. `supply` is
+    /// asked only for frames that are then used.
     #[inline]
     pub(super) fn map(
         &mut self,
         pfns: &mut Range<Pfn>,
         source: Source<'_>,
-        stamp: Option<u64>,
         supply: &mut dyn FnMut() -> Option<Frame>,
     ) -> Result<(), MapError> {
         if self.pmd.ptes().is_none() {
@@ -270,25 +226,24 @@ impl<'a> Held<'a> {
             if self.state.shows_shared {
                 return Err(MapError::SharedPage);
             }
-            let table = supply().ok_or(MapError::NoMemory)?.into_table(|_| VACANT);
-            // SAFETY: The whole section is ours, it had no table, and the new one maps nothing.
-            unsafe { self.pmd.set(Mapping::Table(table.into_pfn())) };
+            self.set_table(supply().ok_or(MapError::NoMemory)?.into_table(|_| VACANT));
         }
-        let contents = self.contents;
         for (pfn, slot) in self.slots(pfns.clone()) {
-            let frame = self.state.map(&slot, || match source {
+            let mut state = *self.state;
+            state.map(&slot, || match source {
                 Source::Tails(tails) => Some(tails.clone().into_pfn()),
                 Source::New => {
-                    let write = |pages: &mut [RawPage]| {
-                        contents
-                            .inspect(|contents| contents.prepare(Run::over(pages, pfn.number())));
-                    };
+                    let write =
+                        |pages: &mut [RawPage]| self.prepare(Run::over(pages, pfn.number()));
                     let frame = supply()?.fill(write).into_pfn();
-                    stamp.inspect(|_| HeldFrame::of(frame).marks().reset());
+                    if let Some(lru) = &self.contents.lru {
+                        // SAFETY: The frame is new, and we hold its section.
+                        unsafe { lru.add(frame, pfn) };
+                    }
                     Some(frame)
                 }
             })?;
-            stamp.inspect(|&stamp| HeldFrame::of(frame).raise_stamp(stamp));
+            *self.state = state;
             pfns.start = pfn + PFNS_IN_PAGE;
         }
         Ok(())
@@ -298,24 +253,26 @@ impl<'a> Held<'a> {
     ///
     /// # Safety
     ///
-    /// The bind has not ended, so the `struct page`s are still its alone to write.
-    pub(super) unsafe fn arm(&mut self, contents: Contents<'_>) {
-        let write = |frame: HeldFrame<'_>, pfns: Range<Pfn>| {
+    /// The bind has not ended, so the `struct page`s are still its alone to write. The recipes are set.
+    pub(super) unsafe fn arm(&mut self) {
+        let write = |frame, pfns: Range<Pfn>| {
             // SAFETY: Each frame holds these `struct page`s. Aliases get the same bytes again.
-            contents.write(&mut unsafe { Run::new(frame.struct_pages(), pfns.numbers()) })
+            let mut run = unsafe { Run::new(struct_pages(frame), pfns.numbers()) };
+            self.contents.write(&mut run, self.stores);
         };
         if let Mapping::Huge(frame) = self.pmd.get() {
-            write(HeldFrame::of(frame), self.pfns.clone());
+            write(frame, self.pfns.clone());
         }
         for (pfn, frame, _) in self.frames(self.pfns.clone()) {
-            write(frame, pfn..pfn + PFNS_IN_PAGE);
+            write(frame.pfn(), pfn..pfn + PFNS_IN_PAGE);
         }
         self.state.is_armed = true;
     }
 
     /// Lets `pfn` be read without any memory. Returns whether it can be.
     pub(super) fn map_shared(&mut self, pfn: Pfn) -> bool {
-        let Some(shared_page) = self.shared_page.filter(|_| self.state.is_armed) else {
+        let (Some(shared_page), true) = (self.contents.shared_page.as_ref(), self.state.is_armed)
+        else {
             return false;
         };
         if self.pmd.get() == Mapping::Vacant {
@@ -335,10 +292,10 @@ impl<'a> Held<'a> {
 
     /// Clears every entry that shows the shared page. The TLBs may still hold them.
     pub(super) fn unmap_shared(&mut self) {
-        let Some(shared_page) = self.shared_page.filter(|_| self.state.shows_shared) else {
+        if !self.state.shows_shared {
             return;
-        };
-        if self.pmd.get() == Mapping::Table(shared_page.table.pfn()) {
+        }
+        if self.table().is_none() {
             self.vacate(true);
         }
         for (_, slot) in self.slots(self.pfns.clone()) {
@@ -357,70 +314,77 @@ impl<'a> Held<'a> {
         self.state.shared_is_flushed(cleared);
     }
 
-    /// Freezes the page of `pfn`, if it looks idle. Returns whether it did.
-    pub(super) fn freeze(&mut self, pfn: Pfn, looks_idle: impl Fn(HeldFrame<'_>) -> bool) -> bool {
-        let mut slots = self.slots(pfn..pfn + 1);
-        slots.any(|(_, slot)| {
-            self.state
-                .freeze(&slot, |frame| looks_idle(HeldFrame::of(frame)))
-        })
+    /// Freezes the pages of `pfns` that are mapped.
+    pub(super) fn freeze(&mut self, pfns: Range<Pfn>) {
+        for (_, slot) in self.slots(pfns) {
+            self.state.freeze(&slot);
+        }
     }
 
-    /// Takes the frame of `pfn` if it is still frozen and is idle, or else thaws it.
+    /// Takes the frame of `pfn` if it is still frozen and `is_idle`, or else thaws it. The caller gets
+    /// the reference of the PTE.
     ///
     /// # Safety
     ///
-    /// Every TLB has been flushed since it was last frozen. `is_idle` holds only if the recipe
-    /// can stand in for the frame.
-    pub(super) unsafe fn release(
-        &mut self,
-        pfn: Pfn,
-        is_idle: impl FnOnce(HeldFrame<'_>) -> bool,
-    ) -> Option<Reference> {
+    /// Every TLB has been flushed since it was last frozen. If `is_idle`, the recipe can stand in for
+    /// the frame.
+    pub(super) unsafe fn release(&mut self, pfn: Pfn, is_idle: bool) -> Option<Pfn> {
         let (_, slot) = self.slots(pfn..pfn + 1).next()?;
-        let frame = self
-            .state
-            .release(&slot, |frame| is_idle(HeldFrame::of(frame)))?;
-        // SAFETY: It is the entry's reference, and no TLB knows the entry.
-        Some(unsafe { Reference::from_pfn(frame) })
+        self.state.release(&slot, |_| is_idle)
     }
 
-    /// Unlinks the table if it maps nothing, and returns its frame. A CPU may use that until its
-    /// TLB has been flushed.
+    /// Unlinks the table if it maps nothing. The caller gets its reference, but a CPU may use it
+    /// until its TLB has been flushed.
     pub(super) fn unlink_table(&mut self) -> Option<Pfn> {
-        let Mapping::Table(table) = self.pmd.get() else {
+        if self.state.mapped > 0 || self.state.shows_shared {
             return None;
-        };
-        (!self.state.shows_shared && self.vacate(true)).then_some(table)
+        }
+        let table = self.table()?;
+        self.vacate(true).then_some(table)
     }
 
-    /// Maps the frames of a huge page through `table`, so that each can go by itself. Gives them
-    /// all the oldest stamp. A table that is not needed stays with the caller, since freeing it
-    /// may sleep on PREEMPT_RT.
+    /// Takes over what the kernel has mapped. A huge page gets `table`, so that each of its frames can
+    /// go by itself. Otherwise that stays with the caller, since freeing it may sleep on PREEMPT_RT.
+    /// `is_alias` tells the pages that only map another's frame.
     ///
     /// # Safety
     ///
-    /// A huge page came from the page allocator, is not compound, and has one reference.
-    pub(super) unsafe fn split(&mut self, table: &mut Option<Frame>) {
-        let Mapping::Huge(first) = self.pmd.get() else {
-            return self.reset_stamps();
+    /// It is called once for a section of a cache. The frames came from the page allocator, and a
+    /// huge page is not compound and has one reference.
+    pub(super) unsafe fn take_over(
+        &mut self,
+        table: &mut Option<Frame>,
+        is_alias: impl Fn(Pfn) -> bool,
+    ) {
+        let Some(lru) = &self.contents.lru else {
+            return;
         };
-        if let Some(table) = table.take() {
-            let table = table
-                .into_table(|index| crate::sys::mm::tables::encode(Entry::Mapped(first + index)));
-            // SAFETY: The caller vouches for the page, and the table maps it as before.
-            unsafe {
-                kernel::bindings::split_page(pfn_to_page(first).cast(), TABLE_ENTRIES.ilog2());
-                self.pmd.set(Mapping::Table(table.into_pfn()));
+        match self.pmd.get() {
+            Mapping::Huge(first) => {
+                let Some(table) = table.take() else { return };
+                // SAFETY: The caller vouches for the page.
+                unsafe {
+                    kernel::bindings::split_page(pfn_to_page(first).cast(), TABLE_ENTRIES.ilog2())
+                };
+                self.set_table(
+                    table.into_table(|index| tables::encode(Entry::Mapped(first + index))),
+                );
+            }
+            Mapping::Table(table) => {
+                if self.pfns.pages() == SECTION_PAGES {
+                    // SAFETY: The whole section is ours, and so is its table.
+                    unsafe { lru::label(table, self.pfns.start) };
+                }
+                lru.count_tables(1);
+            }
+            _ => {}
+        }
+        for (pfn, frame, _) in self.frames(self.pfns.clone()) {
+            if !is_alias(pfn) {
+                // SAFETY: The caller vouches for the frame.
+                unsafe { lru.add(frame.pfn(), pfn) };
             }
         }
-        self.reset_stamps();
-    }
-
-    /// Gives the oldest stamp to frames that the kernel has allocated.
-    pub(super) fn reset_stamps(&self) {
-        self.frames(self.pfns.clone())
-            .for_each(|(_, frame, _)| frame.marks().reset());
     }
 
     /// Leaves the entries as the kernel's teardown expects them. It frees what has a frame.

@@ -3,11 +3,10 @@
 //! Adds, arms and removes the sections of a lazy range.
 
 use super::{
-    held::{Held, SharedPage},
-    Backing, Recipes, Vmemmap, CACHE,
+    contents::SharedPage, held::Held, lru::Lists, Backing, Recipes, Vmemmap, BINDING, CACHE,
 };
 use crate::{
-    fill::{Pfn, Pfns, Run},
+    fill::{Pfn, Pfns, Run, Stores},
     lazy::states::section::{Entry, State},
     report::reason::Reason,
     sys::{
@@ -77,8 +76,10 @@ impl Vmemmap {
     /// Makes the absent section of `pfns` ours, with `mapped` pages that have a frame.
     pub(super) fn own_section(&self, pfns: &Range<Pfn>, mapped: u64, is_armed: bool) {
         if let Some((_, section)) = self.section(pfns.start) {
-            self.outstanding
-                .fetch_add((pfns.pages()) / PFNS_IN_PAGE - mapped);
+            if self.contents.lru.is_none() {
+                self.outstanding
+                    .fetch_add(pfns.pages() / PFNS_IN_PAGE - mapped);
+            }
             section.add(State {
                 is_armed,
                 mapped,
@@ -163,28 +164,24 @@ impl Vmemmap {
             return false;
         };
         self.latest_pmd.store(pmd.address());
-        let Some(ptes) = pmd.ptes().filter(|_| self.backing != Backing::Huge) else {
-            self.ram_pages
-                .fetch_add(u64::from(!self.geometry.altmap) * TABLE_ENTRIES);
-            self.own_section(&pfns, (pfns.pages()) / PFNS_IN_PAGE, false);
+        let (Some(ptes), false) = (pmd.ptes(), self.backing == Backing::Huge) else {
+            if !self.geometry.altmap {
+                self.count_ram(TABLE_ENTRIES as i64);
+            }
+            self.own_section(&pfns, pfns.pages() / PFNS_IN_PAGE, false);
             return true;
         };
         for pfn in (pfns.start + pages..pfns.end).every(PFNS_IN_PAGE) {
             // SAFETY: The entry is this range's, and stays not valid.
             unsafe { ptes.at(vmemmap_address(pfn)).set(Some(Entry::Vacant)) };
         }
-        let mapped = pages / PFNS_IN_PAGE;
-        self.ram_pages.fetch_add(
-            1 + if self.geometry.shares_tails {
-                2
-            } else {
-                mapped
-            },
-        );
-        self.own_section(&pfns, mapped, false);
-        if self.is_overcommitted() {
-            let _ = self.hold(pfns.start, |held| held.reset_stamps());
-        }
+        let frames = self.without_aliases(pfns.start..pfns.start + pages).pages() / PFNS_IN_PAGE;
+        self.count_ram(1 + frames as i64);
+        self.own_section(&pfns, pages / PFNS_IN_PAGE, false);
+        // SAFETY: The kernel has just allocated them, and no huge page.
+        let _ = self.hold(pfns.start, |held| unsafe {
+            held.take_over(&mut None, |pfn| self.is_alias(pfn))
+        });
         true
     }
 
@@ -192,7 +189,7 @@ impl Vmemmap {
         let node = self.geometry.node;
         let table = || {
             let table = Frame::new(context, node, Effort::Kill)?.into_table(|_| 0);
-            self.ram_pages.fetch_add(1);
+            self.count_ram(1);
             Some(table.into_pfn())
         };
         // SAFETY: The hotplug lock is held, and the table is zeroed.
@@ -205,7 +202,7 @@ impl Vmemmap {
             }
             Backing::Huge => {
                 let frame = frames::huge(context, node)?;
-                self.ram_pages.fetch_add(TABLE_ENTRIES);
+                self.count_ram(TABLE_ENTRIES as i64);
                 Some(Mapping::Reserved(frame))
             }
             _ => Some(Mapping::Vacant),
@@ -236,7 +233,7 @@ impl Vmemmap {
         }
         let first = Pfn::from_raw(altmap.base_pfn + altmap.reserve);
         let seed = first..first + altmap.free as u64;
-        self.populate(context, seed.clone(), 0, &mut || None);
+        self.populate(context, seed.clone(), &mut || None);
         self.altmap_seed.populate((seed, migrate_type));
     }
 
@@ -247,7 +244,7 @@ impl Vmemmap {
 
     /// Whether what it writes during its bind is zeroed first.
     pub(crate) fn is_proving(&self) -> bool {
-        self.zeros.as_ref().is_some()
+        self.contents.is_proving.load() != 0
     }
 
     /// The stores of a task.
@@ -268,7 +265,9 @@ impl Vmemmap {
         let words = size_of::<RawPage>() as u64 / 8;
         let page = new()?.into_table(|index| idle[(index % words) as usize] as usize);
         let table = new()?.into_table(|_| query::pageinit_make_read_only_pte(page.pfn().raw()));
-        self.shared_page.populate(SharedPage { page, table });
+        self.contents
+            .shared_page
+            .populate(SharedPage { page, table });
         Ok(())
     }
 
@@ -289,29 +288,23 @@ impl Vmemmap {
             self.make_shared_page(context, &recipes.data.1)?;
         }
         if proves {
-            self.zeros
-                .populate(KBox::new(Recipe::constant(0), GFP_KERNEL)?);
+            let zeros = KBox::new(Recipe::constant(0), GFP_KERNEL)?;
+            self.contents.zeros.populate(zeros);
+            self.contents.is_proving.store(1);
         }
-        self.recipes.populate(recipes);
-        for (pfns, section) in self
-            .each_section()
-            .filter(|(_, section)| !section.arm_if_unmapped())
-        {
-            self.with_bulk_stores(context, |stores| {
-                let Some(contents) = self.contents(stores) else {
-                    return;
-                };
-                // SAFETY: The bind's `struct page`s are the caller's, and the kernel has mapped a
-                // section that is absent.
-                unsafe {
-                    match section.peek() {
-                        Some(_) => _ = self.hold(pfns.start, |held| held.arm(contents)),
-                        None => {
-                            contents.write(&mut Run::new(pfn_to_page(pfns.start), pfns.numbers()))
-                        }
-                    }
-                }
-            });
+        self.contents.recipes.populate(recipes);
+        for (pfns, section) in self.each_section() {
+            if section.arm_if_unmapped() {
+                continue;
+            }
+            if section.peek().is_some() {
+                // SAFETY: The bind's `struct page`s are the caller's, and the recipes are set.
+                let _ = self.hold_in_task(context, pfns.start, |held| unsafe { held.arm() });
+            } else {
+                // SAFETY: They are the caller's, and the kernel has mapped a section that is absent.
+                let mut run = unsafe { Run::new(pfn_to_page(pfns.start), pfns.numbers()) };
+                self.with_bulk_stores(context, |stores| self.contents.write(&mut run, stores));
+            }
             machine::cond_resched();
         }
         Ok(())
@@ -341,16 +334,21 @@ impl Vmemmap {
     /// # Safety
     ///
     /// The caller is in `sparse_remove_section()` for the range's part of that section.
-    pub(crate) unsafe fn remove(&self, pfn: Pfn) {
+    pub(crate) unsafe fn remove(&self, context: MaySleep<'_>, pfn: Pfn) {
         let Some((pfns, section)) = self.section(pfn) else {
             return;
         };
+        let mut lists = self.contents.lru.as_ref().map(|lru| lru.lock(context));
         let last = IrqsOff::with(|cpu| {
             section.remove(cpu, |state| {
-                // SAFETY: We hold the section, which was added as `Held` requires, and store nothing.
-                let held =
-                    unsafe { Held::new(pfns.clone(), state, None, self.shared_page.as_ref()) };
+                let stores = Stores::general(false);
+                // SAFETY: We hold the section, which was added as `Held` requires.
+                let held = unsafe { Held::new(pfns.clone(), state, &self.contents, stores) };
                 if let Some(mut held) = held {
+                    if let Some(lists) = &mut lists {
+                        // SAFETY: The section is absent afterwards.
+                        unsafe { self.unlist(lists, &held, pfns.clone()) };
+                    }
                     held.hand_back();
                 }
                 *state
@@ -360,11 +358,67 @@ impl Vmemmap {
             if last.shows_shared {
                 tables::flush_tlbs();
             }
-            self.count_down((pfns.pages()) / PFNS_IN_PAGE - last.mapped);
+            if lists.is_none() {
+                self.count_down(pfns.pages() / PFNS_IN_PAGE - last.mapped);
+            }
         }
         if pfns.end == self.geometry.all.end && !self.is_binding() {
-            let _sweeping = self.sweeping.lock();
             self.clear(CACHE);
+        }
+    }
+
+    /// Takes the frames and the table of `held`, which has `pfns`, off the lists, if they are on them.
+    ///
+    /// # Safety
+    ///
+    /// Before `lists` are let go, the section is absent or the range no cache any more.
+    unsafe fn unlist(&self, lists: &mut Lists<'_>, held: &Held<'_>, pfns: Range<Pfn>) {
+        let (Some(lru), true) = (&self.contents.lru, self.outstanding.load() & CACHE != 0) else {
+            return;
+        };
+        for (pfn, frame, _) in held.frames(pfns) {
+            if !self.is_alias(pfn) {
+                // SAFETY: It is still a cache, and we hold the lists.
+                lists.remove(unsafe { frame.listed() });
+            }
+        }
+        if held.table().is_some() {
+            lru.count_tables(-1);
+        }
+    }
+
+    /// Keeps all frames from now on, if nothing is unwritten, and clears `flags`.
+    fn stop_caching(&self, lists: &mut Lists<'_>, flags: u64) {
+        if self.unwritten() > 0 || lists.any_frozen().is_some() {
+            return;
+        }
+        for (pfns, _) in self.each_section() {
+            // SAFETY: `CACHE` is cleared below.
+            let _ = self.hold(pfns.start, |held| unsafe { self.unlist(lists, held, pfns) });
+            machine::cond_resched();
+        }
+        if self.clear(flags | CACHE) {
+            self.log_finished();
+        }
+    }
+
+    /// Keeps all frames from now on, if nothing is unwritten. Returns whether the range is
+    /// finished, and has let the module go.
+    pub(crate) fn seal(&self, context: MaySleep<'_>) -> bool {
+        if let (Some(lru), true) = (&self.contents.lru, self.is_cache()) {
+            self.stop_caching(&mut lru.lock(context), 0);
+        }
+        !self.holds_module()
+    }
+
+    /// Ends an adoption before any frame has been given back, and so finishes the range.
+    ///
+    /// # Safety
+    ///
+    /// The caller has adopted it, and has not ended that.
+    pub(crate) unsafe fn abandon_adoption(&self, context: MaySleep<'_>) {
+        if let Some(lru) = &self.contents.lru {
+            self.stop_caching(&mut lru.lock(context), BINDING);
         }
     }
 }

@@ -6,21 +6,24 @@
 //! latter faults, and the fault maps it. `docs/safety.md` has the whole argument.
 
 mod adopt;
-mod debts;
+mod contents;
 mod held;
+mod held_frame;
 mod hotplug;
+pub(crate) mod lru;
 mod marks;
 mod recipes;
-mod sweep;
+pub(crate) mod sweep;
 mod touch;
 
-pub(crate) use sweep::Sweep;
-pub(crate) use {hotplug::Addition, recipes::Recipes};
-
-use super::{
-    drivers::Users,
-    states::section::{MapError, Section},
+pub(crate) use {
+    hotplug::Addition,
+    marks::Hold,
+    recipes::{Recipes, Users},
+    touch::Missing,
 };
+
+use super::states::section::{MapError, Section};
 use crate::{
     base::AtomicWord,
     fill::{Filler, Pfn, Pfns, Store, Stores},
@@ -31,25 +34,28 @@ use crate::{
         context::MaySleep,
         machine::IrqsOff,
         mm::{
+            dax_file::Link,
             frames::{Effort, Frame, Stock},
             layout::{
-                Recipe, MAX_FOLIO_ORDER, OFFSETS, PAGE_SIZE, PFNS_IN_PAGE, SECTION_PAGES,
-                STRUCT_PAGE_SIZE, SUBSECTION_PAGES, TABLE_ENTRIES,
+                MAX_FOLIO_ORDER, OFFSETS, PAGE_SIZE, PFNS_IN_PAGE, SECTION_PAGES, STRUCT_PAGE_SIZE,
+                SUBSECTION_PAGES, TABLE_ENTRIES,
             },
-            owner::{Name, Owner},
+            owner::Name,
             pageblock::MigrateType,
             pagemaps::DeviceRange,
         },
+        per_cpu::{self, PerCpu},
         query, shim,
     },
 };
+use contents::Contents;
 use core::ops::Range;
-use held::{Contents, Held, SharedPage};
+use held::Held;
 use kernel::{
-    new_mutex,
     prelude::*,
-    sync::{Mutex, SetOnce},
+    sync::{Arc, SetOnce},
 };
+use lru::Lru;
 
 /// Whether one PMD entry maps the `struct page`s of exactly one section.
 const SECTION_IS_A_PMD: bool =
@@ -59,9 +65,6 @@ const SECTION_IS_A_PMD: bool =
 const BINDING: u64 = 1 << 62;
 /// In [`Vmemmap::outstanding`]: its frames may be given back.
 const CACHE: u64 = 1 << 61;
-
-/// The stamp of a frame that is never given back.
-pub(crate) const KEPT: u64 = u64::MAX;
 
 /// What a lazy range is asked to be.
 #[derive(Clone, Copy)]
@@ -94,11 +97,11 @@ enum Backing {
 /// - There is one of `sections` for each section that `geometry` touches. While it is not absent,
 ///   only its holder changes the range's entries in it, and it is armed only once `recipes` is set.
 ///   An absent section is the kernel's.
-/// - `outstanding` counts the pages without a frame in sections that are not absent, and has
-///   [`BINDING`] and [`CACHE`]. While it is not zero the range holds the module. It never rises
-///   from zero.
-/// - Entries are frozen only by the holder of `sweeping`, under [`CACHE`], and none stays so.
-#[pin_data]
+/// - `outstanding` has [`BINDING`] and [`CACHE`]. Unless the range is made to be a cache, it also
+///   counts the pages without a frame in sections that are not absent. While it is not zero the
+///   range holds the module. It never rises from zero.
+/// - Under [`CACHE`], each frame of a section that is not absent is in the [`Lru`], and otherwise none
+///   is. Only the holder of its lists freezes or takes a frame, or clears that flag.
 pub(crate) struct Vmemmap {
     geometry: DeviceRange,
     pgmap: usize,
@@ -110,23 +113,29 @@ pub(crate) struct Vmemmap {
     stock: Stock,
     outstanding: AtomicWord,
     holds_module: AtomicWord,
-    ram_pages: AtomicWord,
+    /// Its frames and tables in RAM are the sum of these.
+    ram_pages: PerCpu<AtomicWord>,
     /// The address of the PMD entry of the section that was added last.
     latest_pmd: AtomicWord,
     /// The altmap's own pages that the kernel has written, and the migrate type that it was given.
     altmap_seed: SetOnce<(Range<Pfn>, MigrateType)>,
-    recipes: SetOnce<Recipes>,
-    /// Zeros, if the bind is going to be proved.
-    zeros: SetOnce<KBox<Recipe>>,
-    shared_page: SetOnce<SharedPage>,
+    contents: Contents,
+    /// For device-dax, once reclaim has unmapped any of it: where its file has its pages.
+    device_file: SetOnce<Link>,
     /// How the bind went.
     outcome: SetOnce<Result<(), Reason>>,
-    #[pin]
-    sweeping: Mutex<()>,
 }
 
 // SAFETY: All that changes is atomic, set once or locked, and all of it is `Send`.
 unsafe impl Sync for Vmemmap {}
+
+/// The parts of `pfns` that lie in one subsection each.
+pub(crate) fn subsections(pfns: Range<Pfn>) -> impl Iterator<Item = Range<Pfn>> {
+    let firsts = (pfns.start.align_down(SUBSECTION_PAGES)..pfns.end).every(SUBSECTION_PAGES);
+    firsts
+        .map(move |first| first.block(SUBSECTION_PAGES).within(&pfns))
+        .filter(|part| !part.is_empty())
+}
 
 /// Where the frames of such a range would come from, or why it cannot be lazy.
 fn backing(geometry: &DeviceRange, style: &Style) -> Result<Backing, Reason> {
@@ -180,43 +189,42 @@ impl Vmemmap {
         context: MaySleep<'_>,
         geometry: DeviceRange,
         pgmap: usize,
-        owner: &Owner,
+        name: Name,
+        users: Users,
         style: Style,
-    ) -> Result<impl PinInit<Self>, Reason> {
+        lru: &Arc<Lru>,
+    ) -> Result<Self, Reason> {
         let backing = backing(&geometry, &style)?;
-        let users = owner.users(geometry.memory.ok_or(Reason::Unsupported)?);
-        let count = geometry.all.end.align_up(SECTION_PAGES) / SECTION_PAGES
-            - geometry.all.start / SECTION_PAGES;
-        let mut sections = KVVec::with_capacity(count as usize, GFP_KERNEL)?;
-        for _ in 0..count {
-            (sections.push_within_capacity(Section::default())).map_err(|_| Reason::NoMemory)?;
-        }
         let (stock, stocked) = match backing {
             Backing::Stock => stock(context, &geometry)?,
             _ => Default::default(),
         };
-        let (ram_pages, name) = (AtomicWord::default(), owner.name());
-        ram_pages.store(stocked);
-        Ok(pin_init!(Self {
+        let is_cache = backing == Backing::OnDemand && !style.verify;
+        let vmemmap = Self {
+            sections: per_cpu::defaults(geometry.sections())?,
             geometry,
             pgmap,
             name,
             users,
             style,
             backing,
-            sections,
             stock,
             outstanding: AtomicWord::new(),
             holds_module: AtomicWord::new(),
-            ram_pages,
-            latest_pmd: AtomicWord::default(),
+            ram_pages: PerCpu::new()?,
+            latest_pmd: AtomicWord::new(),
             altmap_seed: SetOnce::new(),
-            recipes: SetOnce::new(),
-            zeros: SetOnce::new(),
-            shared_page: SetOnce::new(),
+            contents: Contents::new(is_cache.then(|| lru.clone())),
+            device_file: SetOnce::new(),
             outcome: SetOnce::new(),
-            sweeping <- new_mutex!(()),
-        }))
+        };
+        vmemmap.count_ram(stocked as i64);
+        Ok(vmemmap)
+    }
+
+    /// Counts frames and tables that it has gained or lost.
+    fn count_ram(&self, pages: i64) {
+        self.ram_pages.here().fetch_add(pages as u64);
     }
 
     /// Begins its bind or adoption, unless the module is being unloaded.
@@ -228,7 +236,7 @@ impl Vmemmap {
         if !query::pageinit_try_module_get() {
             return Err(Reason::Busy);
         }
-        let is_cache = self.backing == Backing::OnDemand && !self.style.verify;
+        let is_cache = self.contents.lru.is_some();
         self.holds_module.store(1);
         // INVARIANT: It holds the module.
         self.outstanding
@@ -265,6 +273,7 @@ impl Vmemmap {
     ///
     /// That is over. If it `has_failed`, the range has no sections. Otherwise they are all armed.
     pub(crate) unsafe fn end_bind(&self, has_failed: bool) {
+        self.contents.is_proving.store(0);
         if has_failed {
             self.clear(BINDING | CACHE);
         } else if self.clear(BINDING) {
@@ -305,6 +314,7 @@ impl Vmemmap {
     }
 
     /// Whether its frames may be given back.
+    #[inline]
     pub(crate) fn is_cache(&self) -> bool {
         self.outstanding.load() & (BINDING | CACHE) == CACHE
     }
@@ -324,24 +334,61 @@ impl Vmemmap {
 
     /// How many of its `struct page`s are not mapped.
     pub(crate) fn unwritten(&self) -> u64 {
-        (self.outstanding.load() & !(BINDING | CACHE)) * PFNS_IN_PAGE
+        if self.contents.lru.is_none() {
+            return (self.outstanding.load() & !BINDING) * PFNS_IN_PAGE;
+        }
+        let sections = self.each_section();
+        sections
+            .filter_map(|(pfns, section)| {
+                Some(pfns.pages() - section.peek()?.mapped * PFNS_IN_PAGE)
+            })
+            .sum()
     }
 
     /// The frames and tables that it has in RAM, but for sections that are the kernel's.
     pub(crate) fn ram_pages(&self) -> u64 {
-        // Two CPUs may each take a page of tails for the one that they free.
-        (self.ram_pages.load() as i64).max(0) as u64
+        let parts = self.ram_pages.iter().map(|part| part.load() as i64);
+        // A frame may be counted out on one CPU after the sum has passed the one that counted it in.
+        parts.sum::<i64>().max(0) as u64
     }
 
-    /// The same in bytes, with its own records.
-    pub(crate) fn ram_bytes(&self) -> u64 {
-        self.ram_pages() * PAGE_SIZE + size_of_val(&*self.sections) as u64
+    /// The bytes of its own records.
+    pub(crate) fn record_bytes(&self) -> u64 {
+        size_of_val(&*self.sections) as u64
     }
 
-    /// The number under which [`Traffic`](crate::lazy::states::traffic::Traffic) knows `pfn`.
+    /// `pfns`, widened to whole compound pages.
     #[inline]
-    pub(crate) fn chunk(&self, pfn: Pfn) -> u64 {
-        pfn.number() >> self.geometry.order.max(SUBSECTION_PAGES.ilog2())
+    pub(crate) fn units(&self, pfns: Range<Pfn>) -> Range<Pfn> {
+        let unit = 1 << self.geometry.order;
+        pfns.start.align_down(unit)..pfns.end.align_up(unit)
+    }
+
+    /// The part of `pfns` that has frames of its own. They lie in one compound page, if tails are
+    /// shared. The kernel maps the second page of such a page's vmemmap for all later ones too.
+    #[inline]
+    fn without_aliases(&self, pfns: Range<Pfn>) -> Range<Pfn> {
+        if !self.geometry.shares_tails {
+            return pfns;
+        }
+        let aliases = self.units(pfns.clone()).start + 2 * PFNS_IN_PAGE;
+        pfns.start..pfns.end.min(aliases).max(pfns.start)
+    }
+
+    fn is_alias(&self, pfn: Pfn) -> bool {
+        self.without_aliases(pfn..pfn + 1).is_empty()
+    }
+
+    /// How many frames `pfns` need, which are one compound page or have no aliases.
+    pub(crate) fn own_frames(&self, pfns: Range<Pfn>) -> u64 {
+        self.without_aliases(pfns).pages() / PFNS_IN_PAGE
+    }
+
+    /// The most frames that one fault needs.
+    pub(crate) fn frames_in_a_fault(&self) -> u64 {
+        let first = self.geometry.pfns.start;
+        let for_a_unit = self.own_frames(self.units(first..first + 1));
+        for_a_unit.max(SUBSECTION_PAGES / PFNS_IN_PAGE)
     }
 
     /// The section that has `pfn`, and the range's PFNs in it.
@@ -360,18 +407,6 @@ impl Vmemmap {
         firsts
             .map(|first| first.block(SECTION_PAGES).within(all))
             .zip(self.sections.iter())
-    }
-
-    fn contents<'a>(&'a self, stores: Stores<'a>) -> Option<Contents<'a>> {
-        Some(Contents {
-            recipes: self.recipes.as_ref()?,
-            zeros: self
-                .zeros
-                .as_ref()
-                .filter(|_| self.is_binding())
-                .map(|it| &**it),
-            stores,
-        })
     }
 
     /// Runs `work` with interrupts off, while it holds the section of `pfn`. Any context may call it.
@@ -411,12 +446,12 @@ impl Vmemmap {
         let result = IrqsOff::with(|cpu| {
             section.hold(cpu, |state| {
                 let before = state.mapped;
-                let contents = self.contents(stores).filter(|_| state.is_armed);
                 // SAFETY: We hold the section, which was added as `Held` requires.
-                let held = unsafe { Held::new(pfns, state, contents, self.shared_page.as_ref()) };
+                let held = unsafe { Held::new(pfns, state, &self.contents, stores) };
                 let result = work(&mut held?);
-                // Pages are lost only under `CACHE`, so the count does not rise from zero.
-                is_finished = self.count_down(state.mapped.wrapping_sub(before));
+                if self.contents.lru.is_none() {
+                    is_finished = self.count_down(state.mapped - before);
+                }
                 Some(result)
             })
         });

@@ -4,7 +4,7 @@
 
 use crate::{
     fill::{write, Pfn, Pfns, Run, Stores},
-    lazy::{drivers::Users, states::idle::Significant},
+    lazy::states::idle::Significant,
     sys::{
         compat,
         constants::{INDEX, STALE_FLAGS},
@@ -13,6 +13,18 @@ use crate::{
 };
 use core::ops::Range;
 use kernel::prelude::*;
+
+/// The way by which a driver's pages come into use. It decides which hooks a range needs, and
+/// what reclaim may take for idle.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Users {
+    /// The faults of `fs/dax.c`, through `dax_direct_access()`.
+    Files,
+    /// The faults of device-dax, through `dax_pgoff_to_phys()`.
+    DeviceDax,
+    /// The driver touches its `struct page`s unannounced.
+    Driver,
+}
 
 /// The recipes of a range, each with the PFNs that it is for.
 pub(crate) struct Recipes {
@@ -55,10 +67,19 @@ pub(super) fn significant(users: Users) -> Significant<RawPage> {
     Significant { head, tail: all }
 }
 
-/// The few words that show whether a `struct page` is mapped, pinned or part of a large folio.
-pub(super) fn telling() -> Significant<RawPage> {
+/// The few words that show whether a `struct page` is mapped, pinned, in a large folio or in a file.
+/// What a driver's use leaves is not known, so there every bit counts.
+pub(super) fn telling(users: Users) -> Significant<RawPage> {
+    if users == Users::Driver {
+        return significant(users);
+    }
     let mut head = RawPage::default();
-    (head[OFFSETS.refcount / 8], head[OFFSETS.compound_info / 8]) = (u64::MAX, u64::MAX);
+    head[OFFSETS.refcount / 8] = u64::MAX;
+    if users == Users::Files {
+        for offset in [OFFSETS.compound_info, OFFSETS.mapping, INDEX as usize] {
+            head[offset / 8] = u64::MAX;
+        }
+    }
     Significant {
         head,
         tail: RawPage::default(),

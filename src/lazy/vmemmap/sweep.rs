@@ -1,252 +1,381 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Gives back the frames of `struct page`s that are idle.
+//! The steps by which a cache gives a frame back. The caller holds the lists for all of them.
 //!
-//! A sweep freezes the old pages that look idle, flushes every TLB, and waits for a grace period.
-//! Whatever is touched meanwhile thaws. What is still frozen then is compared with the recipe, and
-//! freed if it is equal.
+//! A frame that looks idle is frozen. Once every TLB has been flushed, one that is still frozen is
+//! compared with the recipe, and freed if it is equal. Whatever is touched meanwhile thaws.
 
 use super::{
-    held::HeldFrame,
+    held::Held,
+    held_frame::{HeldFrame, Pages},
+    lru::{List, Lists, Queue},
+    marks::{HAS_SHARERS, KEPT, REFERENCED, UNMAPPED},
     recipes::{significant, telling},
-    Vmemmap, KEPT,
+    subsections, Users, Vmemmap,
 };
 use crate::{
-    fill::Pfn,
-    lazy::{drivers::Users, states::traffic::Traffic},
+    fill::{Pfn, Pfns},
+    lazy::states::idle::Significant,
     planted::Planted,
     sys::{
         constants::INDEX,
-        machine,
+        context::MaySleep,
         mm::{
+            dax_file::{DaxFile, Link},
             frames::Reference,
-            layout::{Recipe, OFFSETS, PAGE_SIZE, PFNS_IN_PAGE, TABLE_ENTRIES},
-            pagemaps::Bound,
+            layout::{RawPage, OFFSETS, PFNS_IN_PAGE, SECTION_PAGES, SUBSECTION_PAGES},
+            memory_type::MemoryType,
             tables,
-            walkers::Walkers,
         },
         query,
     },
 };
 use core::ops::Range;
-use kernel::bindings;
 
-/// Which frames a sweep is for.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Sweep {
-    /// Those with a stamp up to this one.
-    pub(crate) up_to: u64,
-    /// The stamp that they get if they turn out to be in use.
-    pub(crate) restamp: u64,
+/// How much some pages are in use.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Usage {
+    /// At most DAX entries point to them.
+    Unmapped,
+    Mapped,
+    /// Something has them that cannot be told to let go.
+    Pinned,
+    /// A DAX fault is about to use them.
+    Faulting,
 }
 
-/// Waits until no CPU can be using an entry that was changed before the call, and until whoever had
-/// interrupts off then, as GUP-fast and the removal of a DAX entry do, has turned them on again.
-fn wait_for_users() {
-    if !Planted::NoGracePeriod.is_on() {
-        tables::flush_tlbs();
-        query::pageinit_synchronize_rcu_expedited();
+/// Frames that go together: one, or those of a compound page.
+pub(crate) struct Group {
+    pub(crate) pfns: Range<Pfn>,
+    pub(crate) usage: Usage,
+    /// Whether a fault has asked for it since the last look.
+    pub(crate) is_referenced: bool,
+    /// Whether a cgroup pays for it.
+    pub(crate) is_charged: bool,
+    pub(crate) has_sharers: bool,
+}
+
+/// Whether a fault has a [`Hold`](super::Hold) of `frame`.
+fn is_held(frame: HeldFrame<'_>) -> bool {
+    frame.is_shared() && !Planted::NoHold.is_on()
+}
+
+/// Whether one has a hold that covers any of `pfns`, which lie in one subsection and have no aliases.
+fn any_is_held(held: &Held<'_>, pfns: &Range<Pfn>) -> bool {
+    let first = pfns.start.align_down(SUBSECTION_PAGES);
+    held.frames(pfns.clone())
+        .any(|(_, frame, _)| is_held(frame))
+        || (first != pfns.start && held.frame(first).is_some_and(is_held))
+}
+
+impl Lists<'_> {
+    /// Waits until no CPU can be using an entry that has been frozen. Whoever had interrupts off, as
+    /// GUP-fast and the removal of a DAX entry do, has turned them on again too.
+    pub(crate) fn flush(&mut self, _: MaySleep<'_>) {
+        if !Planted::NoFlush.is_on() {
+            tables::flush_tlbs();
+        }
+        // There the lock of DAX entries leaves interrupts on.
+        if cfg!(CONFIG_PREEMPT_RT) {
+            query::pageinit_synchronize_rcu_expedited();
+        }
+        self.is_flushed = true;
     }
 }
 
 impl Vmemmap {
-    /// The parts of sections that have a frame.
-    fn occupied(&self) -> impl Iterator<Item = Range<Pfn>> + '_ {
-        let sections = self
-            .each_section()
-            .filter(|(_, it)| it.peek().is_some_and(|it| it.mapped > 0));
-        sections
-            .map(|(pfns, _)| pfns)
-            .inspect(|_| machine::cond_resched())
+    /// The PFNs of the frame for `pfn`, or of its compound page if the pagemap has those.
+    fn unit(&self, pfn: Pfn) -> Range<Pfn> {
+        self.units(pfn.block(PFNS_IN_PAGE))
     }
 
-    /// The first PFN of each page of the vmemmap for which `pick` held a moment ago. It is given
-    /// the frame, and whether that is frozen.
-    pub(super) fn pages<'a>(
-        &'a self,
-        pick: impl Fn(HeldFrame<'_>, bool) -> bool + 'a,
-    ) -> impl Iterator<Item = Pfn> + 'a {
-        self.occupied().flat_map(move |pfns| {
-            let mut picked = [0u64; TABLE_ENTRIES as usize / 64];
-            let _ = self.hold(pfns.start, |held| {
-                for (pfn, frame, is_frozen) in held.frames(pfns.clone()) {
-                    let page = (pfn - pfns.start) / PFNS_IN_PAGE;
-                    picked[page as usize / 64] |= u64::from(pick(frame, is_frozen)) << (page % 64);
-                }
-            });
-            let mut word = 0;
-            core::iter::from_fn(move || {
-                while *picked.get(word)? == 0 {
-                    word += 1;
-                }
-                let page = word as u64 * 64 + u64::from(picked[word].trailing_zeros());
-                picked[word] &= picked[word] - 1;
-                Some(pfns.start + page * PFNS_IN_PAGE)
-            })
-        })
-    }
-
-    /// Calls `visit` with the stamp of each frame that could be given back. It must not sleep.
-    pub(crate) fn stamps(&self, mut visit: impl FnMut(u64)) {
-        for pfns in self.occupied().filter(|_| self.is_cache()) {
-            let _ = self.hold(pfns.start, |held| {
-                held.frames(pfns)
-                    .for_each(|(_, frame, _)| visit(frame.stamp()));
-            });
+    /// The part of a group in which holds and DAX entries show: all of it, or the head.
+    fn telling_part(&self, pfns: &Range<Pfn>) -> Range<Pfn> {
+        if self.geometry.order == 0 {
+            return pfns.clone();
         }
+        pfns.start.block(PFNS_IN_PAGE)
     }
 
-    /// The stamp of the frame for `pfn`, and whether that is frozen.
-    fn frame_state(&self, pfn: Pfn) -> Option<(u64, bool)> {
-        let found = self.hold(pfn, |held| {
-            let frame = held.frames(pfn..pfn + 1).next();
-            frame.map(|(_, frame, is_frozen)| (frame.stamp(), is_frozen))
-        });
-        found.ok().flatten()
+    fn usage(&self, pages: Pages<'_>, is_large: bool) -> Usage {
+        let unused = i32::from(self.geometry.memory == Some(MemoryType::Devdax));
+        let (count, mapcount) = match is_large {
+            true => (1, OFFSETS.folio.large_mapcount),
+            false => (PFNS_IN_PAGE, OFFSETS.mapcount),
+        };
+        let mut usage = Usage::Unmapped;
+        for position in 0..count {
+            let references = pages.count(position, OFFSETS.refcount).wrapping_sub(unused);
+            if references == 0 {
+                continue;
+            }
+            let is_pinned = references > pages.count(position, mapcount).wrapping_add(1);
+            if self.users == Users::Driver || (is_pinned && !Planted::LatePin.is_on()) {
+                return Usage::Pinned;
+            }
+            usage = Usage::Mapped;
+        }
+        usage
     }
 
-    /// The stamp of the frame for `pfn`, if it has one and the range is a cache.
-    pub(crate) fn stamp(&self, pfn: Pfn) -> Option<u64> {
-        Some(self.frame_state(pfn).filter(|_| self.is_cache())?.0)
-    }
-
-    /// Whether the head of the compound page of `pfn` is frozen, if it has another frame than `pfn`.
-    /// A compound page keeps its tails for as long as it keeps its head.
-    fn head_is_frozen(&self, pfn: Pfn) -> Option<bool> {
-        let head = self.units(pfn..pfn + 1).start;
-        if head == pfn {
+    /// Looks at the group of `pfn`, and notes that it has.
+    pub(crate) fn inspect(&self, _: &mut Lists<'_>, pfn: Pfn) -> Option<Group> {
+        if !self.is_cache() {
             return None;
         }
-        Some(self.frame_state(head)?.1)
-    }
-
-    /// Unmaps the device-dax pages that the frame for `pfn` describes. They fault again.
-    fn unmap_device_dax(&self, _: &Bound, pfn: Pfn) {
-        let unit = 1 << self.geometry.order;
-        let found = self.hold(pfn, |held| {
-            let (_, frame, _) = held.frames(pfn..pfn + 1).next()?;
-            let mut heads = (pfn.align_up(unit) - pfn..PFNS_IN_PAGE).step_by(unit as usize);
-            let head = heads.find(|&head| frame.word(head, OFFSETS.mapping / 8) != 0)?;
-            let index = frame.word(head, INDEX as usize / 8).saturating_sub(head);
-            Some((
-                frame.word(head, OFFSETS.mapping / 8) as *mut bindings::address_space,
-                index,
-            ))
+        let mut pfns = self.unit(pfn);
+        let group = self.hold(pfns.start, |held| {
+            let is_compound = |frame: HeldFrame<'_>| frame.pages().is_compound();
+            if self.users == Users::Files && held.frame(pfn).is_some_and(is_compound) {
+                pfns = pfn.block(SUBSECTION_PAGES);
+            }
+            let telling = self.telling_part(&pfns);
+            let (mut flags, mut is_charged) = (0, false);
+            for (_, frame, _) in held.frames(telling.clone()) {
+                flags |= frame.marks().map_or(0, |marks| marks.change(REFERENCED, 0));
+                // SAFETY: It is a cache, and the caller holds the lists.
+                is_charged |= unsafe { frame.listed() }.is_charged();
+            }
+            let usage = match held.frame(pfns.start) {
+                _ if flags & KEPT != 0 => Usage::Pinned,
+                _ if any_is_held(held, &telling) => Usage::Faulting,
+                Some(first) => self.usage(first.pages(), pfns.pages() > PFNS_IN_PAGE),
+                None => Usage::Unmapped,
+            };
+            Group {
+                pfns,
+                usage,
+                is_referenced: flags & REFERENCED != 0,
+                is_charged,
+                has_sharers: flags & HAS_SHARERS != 0,
+            }
         });
-        if let Ok(Some((mapping, index))) = found {
-            let (start, bytes) = (
-                index.wrapping_mul(PAGE_SIZE),
-                unit.max(PFNS_IN_PAGE) * PAGE_SIZE,
-            );
-            // SAFETY: The mapping is that of the device, which outlives its pagemap, which is held.
-            // Any part of it may be unmapped at any time.
-            unsafe { bindings::unmap_mapping_range(mapping, start as i64, bytes as i64, 0) };
-        }
+        group.ok()
     }
 
-    /// Freezes the old pages that look idle. Returns whether there were any.
-    fn freeze(&self, bound: &Bound, recipe: &Recipe, sweep: Sweep) -> bool {
-        let (telling, up_to, mut any) = (telling(), sweep.up_to.min(KEPT - 1), false);
-        for pfn in self.pages(|frame, _| frame.stamp() <= up_to) {
-            if self.users == Users::DeviceDax {
-                self.unmap_device_dax(bound, pfn);
-            }
-            let may_go = self.head_is_frozen(pfn) != Some(false);
-            let looks_idle = |frame: HeldFrame<'_>| {
-                let is_idle = may_go
-                    && frame.stamp() <= up_to
-                    && frame.follows(pfn, recipe, self.geometry.order, &telling);
-                if !is_idle {
-                    frame.raise_stamp(sweep.restamp);
+    /// Makes the frames of a group the newest of `queue`, unless they are frozen. Returns how many.
+    pub(crate) fn requeue(&self, lists: &mut Lists<'_>, pfns: Range<Pfn>, queue: Queue) -> u64 {
+        if !self.is_cache() {
+            return 0;
+        }
+        let mut moved = 0;
+        for part in subsections(self.without_aliases(pfns)) {
+            let _ = self.hold(part.start, |held| {
+                for (pfn, frame, _) in held.frames(part) {
+                    // SAFETY: It is a cache, and we hold the lists. A queue says nothing of its frames.
+                    unsafe {
+                        if !self.is_alias(pfn) && frame.listed().list() != List::FROZEN {
+                            lists.put(frame.listed(), queue.into());
+                            moved += 1;
+                        }
+                    }
                 }
-                is_idle
-            };
-            any |= self.hold(pfn, |held| held.freeze(pfn, looks_idle)) == Ok(true);
+            });
         }
-        any
+        moved
     }
 
-    /// Frees what is still frozen and is idle, and thaws the rest. Returns how many frames it freed.
+    /// The first pages within `pfns` whose folios name one file, and where that has them. `pfns` are
+    /// the end of a group.
     ///
-    /// # Safety
-    ///
-    /// [`wait_for_users`] has run since anything was frozen.
-    unsafe fn release<const N: usize>(
+    /// The eviction of that file had not begun, and it waits for the lists before it ends.
+    pub(crate) fn next_link(&self, _: &Lists<'_>, pfns: Range<Pfn>) -> Option<(Link, Range<Pfn>)> {
+        if pfns.is_empty() || self.users == Users::Driver {
+            return None;
+        }
+        let found = self.hold(pfns.start, |held| {
+            let pages = held.frame(pfns.start)?.pages();
+            let link_of = |pfn: Pfn| {
+                let word = |offset| pages.word(pfn % PFNS_IN_PAGE, offset);
+                let file = word(OFFSETS.mapping) as usize;
+                (file != 0).then(|| Link::new(file, word(INDEX as usize), pfn))
+            };
+            let (link, run) = if pfns.pages() > PFNS_IN_PAGE {
+                (link_of(pfns.start)?, pfns)
+            } else {
+                let (first, link) = pfns.every(1).find_map(|pfn| Some((pfn, link_of(pfn)?)))?;
+                let other = (first..pfns.end)
+                    .every(1)
+                    .find(|&pfn| link_of(pfn) != Some(link));
+                (link, first..other.unwrap_or(pfns.end))
+            };
+            // SAFETY: A folio names a file only before that is evicted. Its inode is freed a grace
+            // period after that, and interrupts are off.
+            if unsafe { DaxFile::from_id(link.file) }.is_going() {
+                return None;
+            }
+            // It may have been evicted and its inode reused, before that test.
+            (link_of(run.start) == Some(link)).then_some((link, run))
+        });
+        let (link, run) = found.ok()??;
+        if self.users == Users::DeviceDax {
+            self.device_file.populate(link);
+        }
+        Some((link, run))
+    }
+
+    /// For device-dax, once reclaim has unmapped any of it: where its file has its pages.
+    pub(crate) fn device_file(&self) -> Option<Link> {
+        self.device_file.copy()
+    }
+
+    /// Notes that the pages of a group are about to be unmapped.
+    pub(crate) fn note_unmapping(&self, pfns: &Range<Pfn>) {
+        self.mark_frames(self.telling_part(pfns), UNMAPPED);
+    }
+
+    /// Runs `work` while `pfns`, which lie in one subsection, are mapped and no fault can hold them.
+    /// It must not sleep, nor touch any other `struct page` of the section.
+    pub(crate) fn while_not_held<T>(
         &self,
-        recipe: &Recipe,
-        traffic: &Traffic<N>,
-        sweep: Sweep,
-    ) -> u64 {
-        let (significant, mut freed) = (significant(self.users), 0);
-        for pfn in self.pages(|_, is_frozen| is_frozen) {
-            let may_go = self.head_is_frozen(pfn).is_none();
-            // A fault enters its gate before it looks for its `struct page`s. So it is seen here, or it
-            // finds them frozen and takes the lock.
-            let is_wanted =
-                || !traffic.chunk(self.chunk(pfn)).is_empty() && !Planted::NoGracePeriod.is_on();
-            let is_idle = |frame: HeldFrame<'_>| {
-                let is_idle = may_go
-                    && !is_wanted()
-                    && frame.follows(pfn, recipe, self.geometry.order, &significant);
-                if !is_idle {
-                    frame.raise_stamp(sweep.restamp);
+        _: &Lists<'_>,
+        pfns: Range<Pfn>,
+        work: impl FnOnce() -> T,
+    ) -> Option<T> {
+        let result = self.hold(pfns.start, |held| {
+            (held.is_mapped(pfns.clone()) && !any_is_held(held, &pfns)).then(work)
+        });
+        result.ok()?
+    }
+
+    /// Whether the frame for `pfn` follows the recipe in `bits`.
+    fn follows(&self, pfn: Pfn, frame: HeldFrame<'_>, bits: &Significant<RawPage>) -> bool {
+        let Some(recipes) = self.contents.recipes.as_ref() else {
+            return false;
+        };
+        (frame.pages()).follow(pfn, &recipes.data.1, self.geometry.order, bits)
+    }
+
+    /// Freezes the frames of a group, if they look idle. Returns how many those are.
+    pub(crate) fn freeze(&self, lists: &mut Lists<'_>, pfns: Range<Pfn>) -> u64 {
+        if !self.is_cache() {
+            return 0;
+        }
+        let (bits, telling) = (telling(self.users), self.telling_part(&pfns));
+        let mut frozen = 0;
+        for part in subsections(pfns) {
+            let is_busy = self.hold(part.start, |held| {
+                let is_idle = |(pfn, frame, _)| self.follows(pfn, frame, &bits);
+                if part.start == telling.start
+                    && (any_is_held(held, &telling) || !held.frames(telling.clone()).all(is_idle))
+                {
+                    return true;
                 }
-                is_idle
-            };
-            // SAFETY: The TLBs have been flushed, and `significant` says why the rest does not count.
-            if let Ok(Some(frame)) = self.hold(pfn, |held| unsafe { held.release(pfn, is_idle) }) {
-                freed += u64::from(self.put(frame));
+                for (_, frame, _) in held.frames(self.without_aliases(part.clone())) {
+                    // SAFETY: It is a cache, and we hold the lists. The frame is frozen below.
+                    unsafe { lists.put(frame.listed(), List::FROZEN) };
+                    frozen += 1;
+                }
+                held.freeze(part);
+                lists.is_flushed = false;
+                false
+            });
+            if is_busy == Ok(true) {
+                break;
             }
         }
+        frozen
+    }
+
+    /// Takes the frames for `pfns` if they `may_go`, are still frozen and are idle, and thaws the rest.
+    /// Returns how many pages of RAM that saves.
+    fn release_part(
+        &self,
+        lists: &mut Lists<'_>,
+        pfns: Range<Pfn>,
+        may_go: bool,
+        frees_tables: bool,
+    ) -> u64 {
+        let may_go = may_go && lists.is_flushed;
+        let bits = significant(self.users);
+        let result = self.hold(pfns.start, |held| {
+            let mut freed = 0;
+            for pfn in pfns.every(PFNS_IN_PAGE) {
+                if self.is_alias(pfn) {
+                    // SAFETY: The TLBs have been flushed, and the frame stays: its own PTE has a reference.
+                    drop(unsafe { held.release(pfn, may_go).map(|it| Reference::from_pfn(it)) });
+                    continue;
+                }
+                let Some((_, frame, is_frozen)) = held.frames(pfn..pfn + 1).next() else {
+                    continue;
+                };
+                // SAFETY: Only a cache has frozen frames, and we hold the lists.
+                let listed = unsafe { frame.listed() };
+                if listed.list() != List::FROZEN {
+                    continue;
+                }
+                let is_free = may_go && is_frozen && !any_is_held(held, &(pfn..pfn + 1));
+                let is_idle = is_free && self.follows(pfn, frame, &bits);
+                // SAFETY: The TLBs have been flushed, and `significant` says why the rest does not count.
+                // So a frame that is taken is unused, and the list gets the reference of its PTE.
+                unsafe {
+                    let list = match held.release(pfn, is_idle) {
+                        Some(_) => List::UNUSED,
+                        None if is_free => Queue::Stuck.into(),
+                        None => Queue::Recent.into(),
+                    };
+                    lists.put(listed, list);
+                }
+                freed += u64::from(is_idle);
+            }
+            if let Some(table) = frees_tables.then(|| held.unlink_table()).flatten() {
+                // SAFETY: It is the reference of the PMD entry.
+                unsafe { lists.add_table(table) };
+                freed += 1;
+            }
+            freed
+        });
+        result.unwrap_or(0)
+    }
+
+    /// Ends the freezing of the frame for `pfn`, and of the rest of its compound page. Returns how many
+    /// pages of RAM that saves.
+    pub(crate) fn release(&self, lists: &mut Lists<'_>, pfn: Pfn, frees_tables: bool) -> u64 {
+        if !self.is_cache() {
+            return 0;
+        }
+        let unit = self.unit(pfn);
+        let head = unit.start.block(PFNS_IN_PAGE);
+        let mut freed = self.release_part(lists, head.clone(), true, frees_tables);
+        if unit != head {
+            // A compound page keeps its tails for as long as its head. Their frame goes after its aliases.
+            let may_go = self.hold(head.start, |held| held.frame(head.start).is_none()) == Ok(true);
+            let aliases = self.without_aliases(unit.clone()).end;
+            for part in subsections(aliases..unit.end).chain(subsections(head.end..aliases)) {
+                freed += self.release_part(lists, part, may_go, frees_tables);
+            }
+        }
+        self.count_ram(-(freed as i64));
         freed
     }
 
-    /// Frees the tables that map nothing. Returns how many those were.
-    fn release_tables(&self) -> u64 {
-        let Ok(walkers) = Walkers::find() else {
-            return 0;
-        };
-        let empty = self
-            .each_section()
-            .filter(|(_, it)| it.peek().is_some_and(|it| it.mapped == 0));
-        let mut tables =
-            empty.filter_map(|(pfns, _)| self.hold(pfns.start, |held| held.unlink_table()).ok()?);
-        let mut freed = 0;
-        loop {
-            let batch: [Option<Pfn>; 32] = core::array::from_fn(|_| tables.next());
-            if batch[0].is_none() {
-                return freed;
+    /// The first PFN within `pfns` whose frame is its own and is not frozen.
+    pub(crate) fn next_frame(&self, pfns: Range<Pfn>) -> Option<Pfn> {
+        let pfns = pfns.within(&self.geometry.all);
+        let firsts = (pfns.start.align_down(SECTION_PAGES)..pfns.end).every(SECTION_PAGES);
+        firsts.map(|first| first.max(pfns.start)).find_map(|first| {
+            if self.section(first)?.1.peek()?.mapped == 0 {
+                return None;
             }
-            wait_for_users();
-            walkers.wait();
-            for &table in batch.iter().flatten() {
-                // SAFETY: It is the reference of the PMD entry, which no CPU knows any more.
-                freed += u64::from(self.put(unsafe { Reference::from_pfn(table) }));
-            }
-        }
+            let found = self.hold(first, |held| {
+                let mut frames = held.frames(first..pfns.end);
+                let (pfn, ..) =
+                    frames.find(|&(pfn, _, is_frozen)| !is_frozen && !self.is_alias(pfn))?;
+                Some(pfn)
+            });
+            found.ok()?
+        })
     }
 
-    /// Gives back the frames that `sweep` selects, as far as they are idle. Returns how many.
-    ///
-    /// # Safety
-    ///
-    /// Every DAX fault on the range goes through `traffic`.
-    pub(crate) unsafe fn sweep<const N: usize>(&self, traffic: &Traffic<N>, sweep: Sweep) -> u64 {
-        // While the pagemap is held no section is removed.
-        let Some(bound) =
-            Bound::at(self.geometry.pfns.start).filter(|it| it.pgmap().id() == self.pgmap)
-        else {
-            return 0;
-        };
-        let _sweeping = self.sweeping.lock();
-        let Some(recipes) = self.recipes.as_ref().filter(|_| self.is_cache()) else {
-            return 0;
-        };
-        if !self.freeze(&bound, &recipes.data.1, sweep) {
-            return 0;
-        }
-        wait_for_users();
-        // SAFETY: Only the holder of `sweeping` freezes.
-        unsafe { self.release(&recipes.data.1, traffic, sweep) + self.release_tables() }
+    /// The PFNs whose frames must go before the page of RAM `page` can, if that is the frame or the
+    /// page table for `pfn`.
+    pub(crate) fn users_of(&self, page: Pfn, pfn: Pfn) -> Option<Range<Pfn>> {
+        let found = self.hold(pfn, |held| {
+            if held.table() == Some(page) {
+                return Some(pfn.block(SECTION_PAGES));
+            }
+            (held.frame(pfn)?.pfn() == page).then(|| pfn.block(PFNS_IN_PAGE))
+        });
+        found.ok()?
     }
 }

@@ -2,7 +2,11 @@
 
 //! Maps the parts of a lazy range that are asked for.
 
-use super::{held::Source, marks::Marks, Backing, Vmemmap, CACHE};
+use super::{
+    held::{Held, Source},
+    marks::{Hold, KEPT, REFERENCED},
+    subsections, Backing, Vmemmap,
+};
 use crate::{
     fill::{Pfn, Pfns},
     lazy::states::section::MapError,
@@ -10,7 +14,7 @@ use crate::{
         context::MaySleep,
         machine,
         mm::{
-            frames::{Frame, Reference, Spares},
+            frames::{Frame, Spares},
             layout::{pfn_to_page, PFNS_IN_PAGE, SECTION_PAGES, SUBSECTION_PAGES},
             pagemaps::Bound,
             tables,
@@ -25,109 +29,126 @@ use kernel::{
     sync::atomic::{Atomic, Relaxed},
 };
 
+/// What it takes to map some pages.
+#[derive(Clone, Copy)]
+pub(crate) struct Missing {
+    pub(crate) frames: u64,
+    pub(crate) tables: u64,
+}
+
 impl Vmemmap {
     /// Maps `pfns`, which lie in one subsection, and moves `pfns.start` past what is mapped.
-    #[inline]
-    fn map(
-        &self,
-        pfns: &mut Range<Pfn>,
-        stamp: u64,
-        spares: &mut Spares<'_>,
-    ) -> Result<(), MapError> {
-        let stamp = if self.is_overcommitted() {
-            Some(stamp)
-        } else {
-            None
-        };
-        let supply = &mut || {
-            let counted = || spares.take().inspect(|_| _ = self.ram_pages.fetch_add(1));
-            self.stock.take().or_else(counted)
-        };
-        let order = self.geometry.order;
-        let tails = pfns.start.align_down(1 << order) + PFNS_IN_PAGE;
-        let aliases = tails + PFNS_IN_PAGE;
-        if !self.geometry.shares_tails || pfns.end <= aliases {
-            return self.hold(pfns.start, |held| {
-                held.map(pfns, Source::New, stamp, supply)
-            })?;
-        }
-        // The kernel maps the second page of a compound page's vmemmap for all later ones too.
-        let mut own = pfns.start.min(tails)..aliases;
-        let frame = self.hold(tails, |held| {
-            held.map(&mut own, Source::New, stamp, supply)?;
-            let (_, frame, _) = held
-                .frames(tails..tails + 1)
-                .next()
-                .ok_or(MapError::Absent)?;
-            Ok(frame.share())
-        })??;
-        pfns.start = pfns.start.max(aliases);
-        let result = self.hold(pfns.start, |held| {
-            held.map(pfns, Source::Tails(&frame), stamp, supply)
+    fn map(&self, pfns: &mut Range<Pfn>, spares: &mut Spares<'_>) -> Result<(), MapError> {
+        let mut taken = 0;
+        let result = self.map_from(pfns, &mut || {
+            if self.backing == Backing::Stock {
+                if let Some(frame) = self.stock.take() {
+                    return Some(frame);
+                }
+            }
+            let frame = spares.take()?;
+            taken += 1;
+            Some(frame)
         });
-        self.put(frame);
-        result?
+        if taken > 0 {
+            self.count_ram(taken);
+        }
+        result
     }
 
-    /// Drops a reference to one of its frames. Returns whether that has freed it.
-    pub(super) fn put(&self, frame: Reference) -> bool {
-        let is_freed = frame.put();
-        self.ram_pages.fetch_add(u64::from(is_freed).wrapping_neg());
-        is_freed
+    #[inline]
+    fn map_from(
+        &self,
+        pfns: &mut Range<Pfn>,
+        supply: &mut dyn FnMut() -> Option<Frame>,
+    ) -> Result<(), MapError> {
+        if self.without_aliases(pfns.clone()).end == pfns.end {
+            return self.hold(pfns.start, |held| held.map(pfns, Source::New, supply))?;
+        }
+        let tails = self.units(pfns.clone()).start + PFNS_IN_PAGE;
+        let mut own = pfns.start.min(tails)..tails + PFNS_IN_PAGE;
+        // The PTE keeps the frame while we have this reference, so that is never the last.
+        let frame = self.hold(tails, |held| {
+            held.map(&mut own, Source::New, supply)?;
+            Ok(held.frame(tails).ok_or(MapError::Absent)?.share())
+        })??;
+        pfns.start = pfns.start.max(own.end);
+        self.hold(pfns.start, |held| {
+            held.map(pfns, Source::Tails(&frame), supply)
+        })?
     }
 
     /// Maps the `struct page`s of `pfns` with `spares`, in any context.
     /// Only the subsection of the first is looked at.
+    pub(crate) fn touch(&self, pfns: Range<Pfn>, spares: &mut Spares<'_>) -> Result<(), MapError> {
+        self.map(
+            &mut pfns.start.block(SUBSECTION_PAGES).within(&pfns),
+            spares,
+        )
+    }
+
+    /// What `pfns` lack, which lie in the subsection of `held`.
+    #[cold]
+    fn missing(&self, held: &Held<'_>, pfns: Range<Pfn>) -> Missing {
+        let own = self.without_aliases(pfns);
+        let pages = (own.start.align_down(PFNS_IN_PAGE)..own.end).every(PFNS_IN_PAGE);
+        Missing {
+            frames: pages.count().saturating_sub(held.frames(own).count()) as u64,
+            tables: held.table().is_none().into(),
+        }
+    }
+
+    /// Keeps `pfns`, which lie in one subsection, from reclaim for a DAX fault, if they are mapped.
+    /// There is no hold if they are not in a cache. `is_old` says that they were there before the fault.
     #[inline]
-    pub(crate) fn touch(
+    pub(crate) fn hold_frames(
         &self,
         pfns: Range<Pfn>,
-        stamp: u64,
-        spares: &mut Spares<'_>,
-    ) -> Result<(), MapError> {
-        let end = pfns.end.min(pfns.start.block(SUBSECTION_PAGES).end);
-        self.map(&mut (pfns.start..end), stamp, spares)
-    }
-
-    /// Stamps the frames of `pfns` without any lock, if they are all mapped. Returns whether they are.
-    ///
-    /// # Safety
-    ///
-    /// `pfns` lie in one subsection of the range, which is overcommitted. The caller is in a read-side
-    /// critical section of RCU, and holds `dax_read_lock()` for a live device.
-    #[inline]
-    pub(crate) unsafe fn restamp(&self, pfns: Range<Pfn>, stamp: u64) -> bool {
-        if self
-            .section(pfns.start)
-            .is_none_or(|(_, section)| section.peek().is_none())
-        {
-            return false;
-        }
-        // SAFETY: The unbind waits for the device's lock before it removes a section.
-        let first = unsafe { shim::pageinit_mapped_pte(pfn_to_page(pfns.start) as c_ulong) };
-        let count = (pfns.end.align_up(PFNS_IN_PAGE) / PFNS_IN_PAGE)
-            .wrapping_sub(pfns.start / PFNS_IN_PAGE);
+        is_old: bool,
+    ) -> Result<Option<Hold>, Missing> {
         let cgroup = query::pageinit_memory_cgroup();
-        !first.is_null()
-            && (0..count as usize).all(|index| {
-                // SAFETY: These entries are in one table. A sweep frees that, or a frame, only a grace
-                // period after it has changed the entry.
-                let page = unsafe { shim::pageinit_writable_page(first.add(index)) };
-                if !page.is_null() {
-                    // SAFETY: As above.
-                    let marks = unsafe { Marks::of(page.cast()) };
-                    marks.stamp.raise(stamp);
-                    marks.note(cgroup);
+        let result = self.hold(pfns.start, |held| {
+            if !held.is_mapped(pfns.clone()) {
+                return Err(self.missing(held, pfns));
+            }
+            let Some(frame) = held.frame(pfns.start) else {
+                return Ok(None);
+            };
+            let Some(marks) = frame.marks() else {
+                return Ok(None);
+            };
+            if is_old {
+                marks.change(0, REFERENCED);
+            }
+            if cgroup != 0 && cgroup != marks.cgroup() {
+                let frames = held.frames(pfns).filter_map(|(_, frame, _)| frame.marks());
+                for marks in frames {
+                    marks.set_cgroup(cgroup.try_into().unwrap_or(0));
                 }
-                !page.is_null()
-            })
+            }
+            // SAFETY: It is the first of those frames, and has marks.
+            Ok(Some(unsafe { Hold::new(frame.share()) }))
+        });
+        result.unwrap_or(Ok(None))
     }
 
-    /// `pfns`, widened to whole compound pages.
-    #[inline]
-    pub(crate) fn units(&self, pfns: Range<Pfn>) -> Range<Pfn> {
-        let unit = 1 << self.geometry.order;
-        pfns.start.align_down(unit)..pfns.end.align_up(unit)
+    /// Sets `flag` in the marks of the frames for `pfns`.
+    pub(super) fn mark_frames(&self, pfns: Range<Pfn>, flag: u64) {
+        for part in subsections(pfns) {
+            let _ = self.hold(part.start, |held| {
+                for marks in held.frames(part).filter_map(|(_, frame, _)| frame.marks()) {
+                    marks.change(0, flag);
+                    if flag == KEPT {
+                        marks.set_cgroup(0);
+                    }
+                }
+            });
+        }
+    }
+
+    /// Keeps the frames that `pfns` have now until the unbind. Nobody is charged for them.
+    pub(crate) fn keep(&self, pfns: Range<Pfn>) {
+        self.mark_frames(pfns, KEPT);
     }
 
     /// Maps the `struct page`s of `pfns`, for a task. `allocate` may sleep. Returns `false` if it
@@ -136,13 +157,12 @@ impl Vmemmap {
         &self,
         context: MaySleep<'_>,
         pfns: Range<Pfn>,
-        stamp: u64,
         allocate: &mut dyn FnMut() -> Option<Frame>,
     ) -> bool {
-        let (mut pfn, end) = (
-            pfns.start.max(self.geometry.all.start),
-            pfns.end.min(self.geometry.all.end),
-        );
+        let Range {
+            start: mut pfn,
+            end,
+        } = pfns.within(&self.geometry.all);
         let mut spares = Spares::default();
         while pfn < end {
             if self.backing == Backing::Huge {
@@ -150,7 +170,7 @@ impl Vmemmap {
                 pfn = pfn.block(SECTION_PAGES).end;
             } else {
                 let mut part = pfn..end.min(pfn.block(SUBSECTION_PAGES).end);
-                match self.map(&mut part, stamp, &mut spares) {
+                match self.map(&mut part, &mut spares) {
                     Err(MapError::NoMemory) => {
                         let Some(frame) = allocate() else {
                             return false;
@@ -158,10 +178,13 @@ impl Vmemmap {
                         spares.add(frame);
                         pfn = part.start;
                     }
-                    Err(MapError::SharedPage) => self.unmap_shared(pfn),
+                    Err(MapError::SharedPage) => self.unmap_shared(context, pfn),
                     // A task has interrupted nobody, so an error means that the section is absent.
                     _ => pfn = part.end,
                 }
+            }
+            if let Some(lru) = &self.contents.lru {
+                lru.drain_if_full(context);
             }
             machine::cond_resched();
         }
@@ -174,7 +197,7 @@ impl Vmemmap {
             return;
         }
         // Arming has used the stores of a task, so a proof goes on with those of a fault.
-        let _ = if self.zeros.as_ref().is_some() && self.is_binding() {
+        let _ = if self.is_proving() {
             self.hold(pfn, |held| held.map_huge())
         } else {
             self.hold_in_task(context, pfn, |held| held.map_huge())
@@ -188,7 +211,7 @@ impl Vmemmap {
     }
 
     /// Unmaps the shared page in the section of `pfn`, for a task.
-    fn unmap_shared(&self, pfn: Pfn) {
+    pub(crate) fn unmap_shared(&self, _: MaySleep<'_>, pfn: Pfn) {
         let cleared = self.hold(pfn, |held| {
             held.unmap_shared();
             held.state()
@@ -201,22 +224,12 @@ impl Vmemmap {
     }
 
     /// The same for the whole range.
-    pub(crate) fn unmap_all_shared(&self) {
+    pub(crate) fn unmap_all_shared(&self, context: MaySleep<'_>) {
         for (pfns, section) in self.each_section() {
             if section.peek().is_some_and(|state| state.shows_shared) {
-                self.unmap_shared(pfns.start);
+                self.unmap_shared(context, pfns.start);
             }
         }
-    }
-
-    /// Keeps all frames from now on, if nothing is unwritten. Returns whether the range is
-    /// finished, and has let the module go.
-    pub(crate) fn seal(&self) -> bool {
-        let _sweeping = self.sweeping.lock();
-        if self.is_cache() && self.unwritten() == 0 && self.clear(CACHE) {
-            self.log_finished();
-        }
-        !self.holds_module()
     }
 
     /// The first PFN from `from` on whose `struct page` is not mapped.
@@ -258,8 +271,7 @@ impl Vmemmap {
             unsafe { page.read_volatile() };
         }
 
-        let Some(_bound) = Bound::at(self.geometry.pfns.start).filter(|_| !self.is_binding())
-        else {
+        let (Some(_bound), false) = (Bound::at(self.geometry.pfns.start), self.is_binding()) else {
             return;
         };
         let Some(pfn) = self.first_unwritten(self.geometry.all.start) else {

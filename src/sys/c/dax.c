@@ -2,78 +2,144 @@
 
 /* DAX files, and the address spaces that map them. */
 
-struct inode *pageinit_fault_inode(struct vm_fault *fault)
+struct address_space *pageinit_fault_mapping(struct vm_fault *fault, unsigned long *index)
 {
-	return fault->vma->vm_file->f_mapping->host;
+	*index = fault->pgoff;
+	return fault->vma->vm_file->f_mapping;
 }
 
-unsigned long pageinit_fault_index(struct vm_fault *fault)
+bool pageinit_fault_may_be_shared(struct vm_fault *fault)
 {
-	return fault->pgoff;
+	return fault->vma->vm_file->f_op->remap_file_range;
 }
 
-struct super_block *pageinit_inode_super(struct inode *inode)
+struct address_space *pageinit_dax_mapping(struct inode *inode)
 {
-	return inode->i_sb;
+	return IS_DAX(inode) && S_ISREG(inode->i_mode) ? inode->i_mapping : NULL;
 }
 
-bool pageinit_super_trylock(struct super_block *sb)
+struct super_block *pageinit_mapping_super(struct address_space *mapping)
 {
-	return down_read_trylock(&sb->s_umount);
+	return mapping->host->i_sb;
+}
+
+bool pageinit_mapping_is_going(struct address_space *mapping)
+{
+	return inode_state_read_once(mapping->host) & (I_NEW | I_FREEING | I_WILL_FREE);
+}
+
+unsigned long pageinit_find_entry(struct address_space *mapping, unsigned long *index,
+				  unsigned long last)
+{
+	return (unsigned long)xa_find(&mapping->i_pages, index, last, XA_PRESENT);
+}
+
+unsigned long pageinit_load_entry(struct address_space *mapping, unsigned long index)
+{
+	return (unsigned long)xa_load(&mapping->i_pages, index);
+}
+
+void pageinit_store_entry(struct address_space *mapping, unsigned long index, unsigned long entry)
+{
+	__xa_store(&mapping->i_pages, index, (void *)entry, 0);
+}
+
+bool pageinit_has_dirty_entry(struct address_space *mapping, unsigned long first,
+			      unsigned long last)
+{
+	unsigned long again = first;
+
+	return xa_find(&mapping->i_pages, &first, last, PAGECACHE_TAG_DIRTY) ||
+	       xa_find(&mapping->i_pages, &again, last, PAGECACHE_TAG_TOWRITE);
+}
+
+void pageinit_lock_entries(struct address_space *mapping)
+{
+	xa_lock_irq(&mapping->i_pages);
+}
+
+void pageinit_unlock_entries(struct address_space *mapping)
+{
+	xa_unlock_irq(&mapping->i_pages);
+}
+
+/* Returns whether the file is mapped. */
+bool pageinit_lock_vmas(struct address_space *mapping)
+{
+	i_mmap_lock_read(mapping);
+	return mapping_mapped(mapping);
+}
+
+void pageinit_unlock_vmas(struct address_space *mapping)
+{
+	i_mmap_unlock_read(mapping);
+}
+
+int pageinit_wait_for_write_faults(struct address_space *mapping)
+{
+	if (!mapping_writably_mapped(mapping))
+		return 0;
+	if (down_write_killable(&mapping->invalidate_lock))
+		return -EINTR;
+	up_write(&mapping->invalidate_lock);
+	return 0;
+}
+
+struct folio *pageinit_pfn_folio(unsigned long pfn, unsigned long *first)
+{
+	struct folio *folio = pfn_folio(pfn);
+
+	*first = folio_pfn(folio);
+	return folio;
+}
+
+void pageinit_dax_delete_entries(struct address_space *mapping, long long first, long long last)
+{
+	if (IS_ENABLED(CONFIG_FS_DAX))
+		dax_delete_mapping_range(mapping, first, last);
+}
+
+void pageinit_dax_folio_reset(struct folio *folio)
+{
+	if (IS_ENABLED(CONFIG_FS_DAX))
+		dax_folio_reset_order(folio);
+}
+
+void pageinit_dax_write_back(struct address_space *mapping, struct dax_device *device,
+			     long long first, long long last)
+{
+	struct writeback_control control = {
+		.sync_mode = WB_SYNC_ALL,
+		.range_start = first,
+		.range_end = last,
+	};
+
+	if (IS_ENABLED(CONFIG_FS_DAX))
+		dax_writeback_mapping_range(mapping, device, &control);
+}
+
+/* A DAX device with no memory, whose writes count as cached. */
+struct dax_device *pageinit_alloc_dax(void)
+{
+	struct dax_device *device = IS_BUILTIN(CONFIG_DAX) ? alloc_dax(NULL, NULL) : NULL;
+
+	if (IS_ERR_OR_NULL(device))
+		return NULL;
+	dax_write_cache(device, true);
+	return device;
+}
+
+void pageinit_free_dax(struct dax_device *device)
+{
+	if (IS_BUILTIN(CONFIG_DAX)) {
+		kill_dax(device);
+		put_dax(device);
+	}
 }
 
 bool pageinit_super_is_frozen(struct super_block *sb)
 {
-	return sb->s_writers.frozen != SB_UNFROZEN;
-}
-
-bool pageinit_super_is_active(struct super_block *sb)
-{
-	return sb->s_flags & SB_ACTIVE;
-}
-
-bool pageinit_inode_is_deleted(struct inode *inode)
-{
-	return !inode->i_nlink;
-}
-
-bool pageinit_has_dax_entries(struct inode *inode)
-{
-	return IS_DAX(inode) && S_ISREG(inode->i_mode) && !mapping_empty(&inode->i_data);
-}
-
-unsigned long pageinit_find_entry(struct inode *inode, unsigned long *index, unsigned long last)
-{
-	return (unsigned long)xa_find(&inode->i_mapping->i_pages, index, last, XA_PRESENT);
-}
-
-bool pageinit_has_dirty_entry(struct inode *inode, unsigned long first, unsigned long last)
-{
-	struct xarray *entries = &inode->i_mapping->i_pages;
-	unsigned long again = first;
-
-	return xa_find(entries, &first, last, PAGECACHE_TAG_DIRTY) ||
-	       xa_find(entries, &again, last, PAGECACHE_TAG_TOWRITE);
-}
-
-int pageinit_write_back(struct inode *inode, long long first, long long last)
-{
-	return filemap_fdatawrite_range(inode->i_mapping, first, last);
-}
-
-void pageinit_unmap_file(struct inode *inode, unsigned long first, unsigned long pages)
-{
-	unmap_mapping_pages(inode->i_mapping, first, pages, false);
-}
-
-void pageinit_super_unlock(struct super_block *sb)
-{
-	up_read(&sb->s_umount);
-}
-
-void pageinit_hold_super(struct super_block *sb)
-{
-	atomic_inc(&sb->s_active);
+	return sb->s_writers.frozen == SB_FREEZE_COMPLETE;
 }
 
 void pageinit_lock_inodes(struct super_block *sb)
@@ -93,31 +159,27 @@ struct inode *pageinit_inode_after(struct super_block *sb, struct inode *inode)
 	return next == &sb->s_inodes ? NULL : list_entry(next, struct inode, i_sb_list);
 }
 
-struct inode *pageinit_grab_inode(struct inode *inode)
+bool pageinit_inode_is_deleted(struct inode *inode)
 {
-	return inode_state_read_once(inode) & I_NEW ? NULL : igrab(inode);
+	return !inode->i_nlink;
 }
 
-bool pageinit_put_inode_unless_last(struct inode *inode)
+bool pageinit_grab_inode(struct inode *inode)
 {
-	return atomic_add_unless(&inode->i_count, -1, 1);
+	return !(inode_state_read_once(inode) & I_NEW) && igrab(inode);
 }
 
-bool pageinit_last_entry_is_busy(unsigned long pfn)
+/* Moves the number on, and to 0 at the end. */
+struct mm_struct *pageinit_next_mm(unsigned long *number)
 {
-	struct folio *folio = pfn_folio(pfn);
+	struct task_struct *task;
+	struct pid *pid;
 
-	return (folio->mapping || folio->share <= 1) && folio_ref_count(folio);
-}
-
-int pageinit_dax_break_layout(struct inode *inode, long long first, long long last)
-{
-	return dax_break_layout(inode, first, last, NULL);
-}
-
-int pageinit_mmap_write_lock_killable(struct mm_struct *mm)
-{
-	return mmap_write_lock_killable(mm);
+	guard(rcu)();
+	pid = find_ge_pid(*number, &init_pid_ns);
+	task = pid_task(pid, PIDTYPE_PID);
+	*number = pid ? pid_nr(pid) + 1 : 0;
+	return task ? get_task_mm(task) : NULL;
 }
 
 void pageinit_mmap_read_lock(struct mm_struct *mm)
@@ -130,17 +192,20 @@ void pageinit_mmap_read_unlock(struct mm_struct *mm)
 	mmap_read_unlock(mm);
 }
 
-void pageinit_mmap_write_unlock(struct mm_struct *mm)
-{
-	mmap_write_unlock(mm);
-}
-
 struct vm_area_struct *pageinit_vma_after(struct mm_struct *mm, struct vm_area_struct *vma)
 {
 	return find_vma(mm, vma ? vma->vm_end : 0);
 }
 
-void pageinit_lock_vma_if_dax(struct vm_area_struct *vma)
+struct address_space *pageinit_vma_dax_mapping(struct vm_area_struct *vma, unsigned long *first,
+					       unsigned long *end)
 {
-	if (vma_is_dax(vma)) vma_start_write(vma);
+	*first = vma->vm_pgoff;
+	*end = vma->vm_pgoff + vma_pages(vma);
+	return vma_is_dax(vma) ? vma->vm_file->f_mapping : NULL;
+}
+
+void pageinit_fault_in(struct vm_area_struct *vma, unsigned long page)
+{
+	fixup_user_fault(vma->vm_mm, vma->vm_start + page * PAGE_SIZE, FAULT_FLAG_REMOTE, NULL);
 }

@@ -147,21 +147,9 @@ struct workqueue_struct *pageinit_alloc_workqueue(void)
 	return alloc_workqueue("pageinit", WQ_PERCPU | WQ_CPU_INTENSIVE, 0);
 }
 
-struct mm_struct *pageinit_next_mm(unsigned long *number)
-{
-	struct task_struct *task;
-	struct pid *pid;
-
-	guard(rcu)();
-	pid = find_ge_pid(*number, &init_pid_ns);
-	task = pid_task(pid, PIDTYPE_PID);
-	*number = pid ? pid_nr(pid) + 1 : 0;
-	return task ? get_task_mm(task) : NULL;
-}
-
 struct shrinker *pageinit_alloc_shrinker(void)
 {
-	return shrinker_alloc(0, "pageinit");
+	return shrinker_alloc(SHRINKER_NUMA_AWARE, "pageinit");
 }
 
 struct dev_pagemap *pageinit_get_dev_pagemap(unsigned long pfn)
@@ -251,3 +239,53 @@ bool pageinit_folio_has_hvo(struct folio *folio)
 	return false;
 }
 #endif
+
+int pageinit_page_to_nid(struct page *page)
+{
+	return page_to_nid(page);
+}
+
+int pageinit_page_ref_count(struct page *page)
+{
+	return page_ref_count(page);
+}
+
+void pageinit_set_page_hwpoison(unsigned long pfn)
+{
+#ifdef CONFIG_MEMORY_FAILURE
+	SetPageHWPoison(&pfn_folio(pfn)->page);
+#endif
+}
+
+void pageinit_count_reclaimable(unsigned int node, long pages)
+{
+	if (node < nr_node_ids)
+		mod_node_page_state(NODE_DATA(node), NR_KERNEL_MISC_RECLAIMABLE, pages);
+}
+
+long pageinit_node_page_state(unsigned int node, unsigned int item)
+{
+	if (node >= nr_node_ids || item >= NR_VM_NODE_STAT_ITEMS)
+		return 0;
+	return atomic_long_read(&NODE_DATA(node)->vm_stat[item]);
+}
+
+unsigned long pageinit_zone_high_watermark(struct zone *zone)
+{
+	return high_wmark_pages(zone);
+}
+
+/* File systems give holder operations when they claim a disk, and device-mapper gives none. */
+static int is_claimed_disk(struct device *device, void *unused)
+{
+#ifdef CONFIG_BLOCK
+	if (device->class && !strcmp(device->class->name, "block"))
+		return dev_to_bdev(device)->bd_holder && !dev_to_bdev(device)->bd_holder_ops;
+#endif
+	return 0;
+}
+
+bool pageinit_has_claimed_disk(struct device *device)
+{
+	return device_for_each_child(device, NULL, is_claimed_disk);
+}

@@ -5,7 +5,9 @@
  * declares each one whose name begins with pageinit_ for Rust, as unsafe.
  */
 
+#include <linux/blkdev.h>
 #include <linux/cpu.h>
+#include <linux/cpuset.h>
 #include <linux/dax.h>
 #include <linux/delay.h>
 #include <linux/dmi.h>
@@ -34,6 +36,7 @@
 #include <linux/swap.h>
 #include <linux/utsname.h>
 #include <linux/workqueue.h>
+#include <linux/writeback.h>
 #include <uapi/linux/sched/types.h>
 #include <xen/xen.h>
 #include <asm/pgalloc.h>

@@ -7,7 +7,7 @@
 
 #define bool _Bool
 
-typedef struct pte_t pte_t;
+struct address_space;
 struct dax_device;
 struct dev_dax;
 struct dev_pagemap;
@@ -20,6 +20,7 @@ struct irq_work;
 struct mem_cgroup;
 struct mm_struct;
 struct notifier_block;
+struct oom_control;
 struct page;
 struct pt_regs;
 struct shrinker;

@@ -5,11 +5,9 @@
 #ifdef CONFIG_X86_64
 /* init_mm is not exported, but every address space has the kernel's half. */
 #define KERNEL_PGD __va(read_cr3_pa())
-#define ENTRY_IS_VALID _PAGE_PRESENT
 #else
 #include <asm/daifflags.h>
 #define KERNEL_PGD __va(read_sysreg(ttbr1_el1) & GENMASK(47, PAGE_SHIFT))
-#define ENTRY_IS_VALID PTE_VALID
 #endif
 
 unsigned long pageinit_make_pte(unsigned long pfn)
@@ -25,11 +23,6 @@ unsigned long pageinit_make_read_only_pte(unsigned long pfn)
 bool pageinit_pte_present(unsigned long entry)
 {
 	return pte_present((pte_t){ entry });
-}
-
-bool pageinit_pte_write(unsigned long entry)
-{
-	return pte_write((pte_t){ entry });
 }
 
 unsigned long pageinit_pte_pfn(unsigned long entry)
@@ -92,6 +85,7 @@ unsigned long pageinit_make_table_pmd(unsigned long pfn)
 void pageinit_flush_tlb_all(void)
 {
 	flush_tlb_all();
+	kick_all_cpus_sync();
 }
 #endif
 
@@ -111,22 +105,6 @@ unsigned long *pageinit_pmd_entry(unsigned long *pud, unsigned long address)
 	if (pud_none(*(pud_t *)pud) || pud_leaf(*(pud_t *)pud))
 		return NULL;
 	return (void *)pmd_offset((pud_t *)pud, address);
-}
-
-pte_t *pageinit_mapped_pte(unsigned long address)
-{
-	pmd_t entry = pmdp_get((pmd_t *)pageinit_pmd_entry(pageinit_pud_entry(address), address));
-
-	if (!pmd_present(entry) || pmd_leaf(entry))
-		return NULL;
-	return pte_offset_kernel(&entry, address);
-}
-
-struct page *pageinit_writable_page(pte_t *pte)
-{
-	pte_t entry = READ_ONCE(*pte);
-
-	return pte_val(entry) & ENTRY_IS_VALID && pte_write(entry) ? pte_page(entry) : NULL;
 }
 
 #ifdef CONFIG_X86_64

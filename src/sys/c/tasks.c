@@ -297,16 +297,6 @@ void pageinit_unlock_parameters(void)
 	kernel_param_unlock(THIS_MODULE);
 }
 
-int pageinit_register_notifier(struct notifier_block *block, bool is_oom)
-{
-	return is_oom ? register_oom_notifier(block) : register_pm_notifier(block);
-}
-
-int pageinit_unregister_notifier(struct notifier_block *block, bool is_oom)
-{
-	return is_oom ? unregister_oom_notifier(block) : unregister_pm_notifier(block);
-}
-
 #ifdef CONFIG_DYNAMIC_FTRACE_WITH_ARGS
 void pageinit_set_instruction_pointer(struct ftrace_regs *regs, unsigned long ip)
 {
@@ -323,3 +313,24 @@ void pageinit_get_arguments(struct ftrace_regs *regs, unsigned long *words)
 	words[5] = ftrace_regs_get_argument(regs, 5);
 }
 #endif
+
+int pageinit_register_pm_notifier(struct notifier_block *block)
+{
+	return register_pm_notifier(block);
+}
+
+int pageinit_unregister_pm_notifier(struct notifier_block *block)
+{
+	return unregister_pm_notifier(block);
+}
+
+bool pageinit_is_kswapd(void)
+{
+	return current_is_kswapd();
+}
+
+/* The same as pageinit_task_id(), but 0 in an interrupt. */
+unsigned long pageinit_running_task_id(void)
+{
+	return in_task() ? (unsigned long)current : 0;
+}

@@ -34,6 +34,9 @@ FUNCTION(FileFault, dax_iomap_fault, unsigned int,
 	 struct vm_fault *, unsigned int, unsigned long *, int *, const struct iomap_ops *)
 FUNCTION(SyncFault, dax_finish_sync_fault, unsigned int,
 	 struct vm_fault *, unsigned int, unsigned long)
+FUNCTION(BreakLayoutFinal, dax_break_layout_final, void, struct inode *)
+FUNCTION(OutOfMemory, out_of_memory, _Bool, struct oom_control *)
+FUNCTION(IsolateRange, start_isolate_page_range, int, unsigned long, unsigned long, unsigned int)
 FUNCTION(EvictInodes, evict_inodes, void, struct super_block *)
 
 /* These are only called. */
@@ -41,4 +44,5 @@ FUNCTION(LookupName, kallsyms_lookup_name, unsigned long, const char *)
 FUNCTION(FtraceLocation, ftrace_location, unsigned long, unsigned long)
 FUNCTION(IterateSupers, iterate_supers, void, void (*)(struct super_block *, void *), void *)
 FUNCTION(InvalidateSva, iommu_sva_invalidate_kva_range, void, unsigned long, unsigned long)
+FUNCTION(DrainAllPages, drain_all_pages, void, struct zone *)
 FUNCTION(ChargePage, __memcg_kmem_charge_page, int, struct page *, unsigned int, int)

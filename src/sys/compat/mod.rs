@@ -6,6 +6,8 @@
 //! rather than known: whether `constants.c` compiles with the fields of `struct page`, and in
 //! `tables` who owns a page of shared tails.
 
+pub(crate) mod dax_entry;
+
 use super::{
     constants::{NOT_SUPPORTED, VERSION_MAJOR, VERSION_PATCHLEVEL},
     redirect::function::{Address, Arguments, Function, HasSubject, Known},
@@ -24,18 +26,6 @@ pub(crate) fn is_tried() -> bool {
 /// `EOPNOTSUPP`, for which Linux 7.2's kernel crate has no name.
 pub(crate) fn not_supported() -> Error {
     Error::from_errno(-(NOT_SUPPORTED as c_int))
-}
-
-/// The first PFN of an entry of a DAX file, and whether it is a PMD's. A hole has none.
-/// `fs/dax.c` keeps this format to itself.
-pub(crate) fn dax_entry(entry: usize) -> Option<(u64, bool)> {
-    const IS_PMD: usize = 1 << 2;
-    const HAS_NO_PAGE: usize = 1 << 3 | 1 << 4;
-    const PFN_SHIFT: u32 = 5;
-    if entry & HAS_NO_PAGE != 0 {
-        return None;
-    }
-    Some((entry as u64 >> PFN_SHIFT, entry & IS_PMD != 0))
 }
 
 /// The release function of a pagemap that belongs to a device. Only its address is used.
@@ -91,6 +81,7 @@ subjects! {
     MemremapPages: 0 is dev_pagemap,
     FileFault: 0 is vm_fault,
     EvictInodes: 0 is super_block,
+    BreakLayoutFinal: 0 is inode,
     #[cfg(CONFIG_X86_64)]
     KernelFault: 0 is pt_regs,
     #[cfg(CONFIG_ARM64)]

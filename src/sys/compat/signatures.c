@@ -15,6 +15,8 @@
 #include <linux/memory_hotplug.h>
 #include <linux/memremap.h>
 #include <linux/mm.h>
+#include <linux/oom.h>
+#include <linux/page-isolation.h>
 
 struct dev_dax;
 

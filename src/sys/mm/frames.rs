@@ -2,21 +2,21 @@
 
 //! Pages of RAM that hold a vmemmap, or its tables.
 
-use super::{
-    layout::{page_to_pfn, pfn_to_page, PAGE_SIZE, TABLE_ENTRIES},
-    tables,
-};
+use super::layout::{page_to_pfn, pfn_to_page, PAGE_SIZE, TABLE_ENTRIES};
 use crate::{
     base::AtomicWord,
     fill::{store, Pfn},
     sys::{
+        compat::DrainAllPages,
         constants::{ALLOCATE_OR_FAIL, ALLOCATE_OR_KILL, ALLOCATE_WITHOUT_IO},
         context::MaySleep,
-        query, shim,
+        per_cpu, query,
+        redirect::attach,
+        shim,
         topology::Node,
     },
 };
-use core::{mem::ManuallyDrop, slice};
+use core::{mem::ManuallyDrop, ops::Range, slice};
 use kernel::{alloc::AllocError, bindings, prelude::*, transmute::FromBytes};
 
 /// How far an allocation goes.
@@ -61,6 +61,15 @@ fn allocated(page: *mut bindings::page) -> Option<Pfn> {
         return None;
     }
     Some(page_to_pfn(page as usize))
+}
+
+/// Gives the pages on the CPUs' own lists back to their zones. Only there can they join into the
+/// large blocks that are reported to a host.
+pub(crate) fn drain_all_pages(_: MaySleep<'_>) {
+    if let Ok(drain) = attach::original::<DrainAllPages>() {
+        // SAFETY: It takes null for every zone.
+        unsafe { drain.call((core::ptr::null_mut(),)) };
+    }
 }
 
 /// Allocates the huge page of a section, for the kernel's teardown to free.
@@ -122,9 +131,11 @@ impl Reference {
         ManuallyDrop::new(self).0
     }
 
-    /// Drops it, and returns whether it was the last.
-    pub(crate) fn put(self) -> bool {
-        tables::references(self.0) == 1
+    /// Whether the page has more references than `expected`.
+    #[inline]
+    pub(crate) fn count_exceeds(&self, expected: c_int) -> bool {
+        // SAFETY: By the invariant the page has a reference.
+        unsafe { shim::pageinit_page_ref_count(pfn_to_page(self.0).cast()) > expected }
     }
 }
 
@@ -158,12 +169,8 @@ pub(crate) struct Stock {
 impl Stock {
     /// An empty one with room for `count`.
     pub(crate) fn new(count: usize) -> Result<Self, AllocError> {
-        let mut slots = KVVec::with_capacity(count, GFP_KERNEL)?;
-        for _ in 0..count {
-            slots.push(AtomicWord::default(), GFP_KERNEL)?;
-        }
         Ok(Self {
-            slots,
+            slots: per_cpu::defaults(count)?,
             turn: AtomicWord::default(),
         })
     }
@@ -193,6 +200,19 @@ impl Stock {
             }
         }
         true
+    }
+
+    /// Frees those that lie within `pfns`, and returns whether there were any.
+    pub(crate) fn free_within(&self, pfns: &Range<Pfn>) -> bool {
+        let mut had_any = false;
+        for slot in self.slots.iter() {
+            let pfn = Pfn::new(slot.load());
+            if pfn.number() != 0 && pfns.contains(&pfn) && slot.cmpxchg(pfn.number(), 0).is_ok() {
+                drop(Reference(pfn));
+                had_any = true;
+            }
+        }
+        had_any
     }
 
     /// Frees all that it holds.

@@ -45,6 +45,12 @@ pub(crate) struct DeviceRange {
 }
 
 impl DeviceRange {
+    /// How many sections it touches.
+    pub(crate) fn sections(&self) -> usize {
+        let end = self.all.end.align_up(SECTION_PAGES);
+        (end / SECTION_PAGES - self.all.start / SECTION_PAGES) as usize
+    }
+
     /// Where its `struct page`s are kept.
     pub(crate) fn map(&self) -> Map {
         if self.altmap {
@@ -179,28 +185,30 @@ impl Bound {
         Pgmap(self.0)
     }
 
-    /// Whose it is. A device is known by the action that will unmap the pagemap.
-    fn owner(&self) -> Owner {
-        let (mut found, mut device) = (Owner::NONE, core::ptr::null_mut());
-        if let Ok(release) = attach::address(compat::DEVM_RELEASE) {
-            // SAFETY: The lock keeps each device in the list, and so valid. A device that has the
-            // action keeps its driver, since its unbind would wait for our reference.
-            unsafe {
-                shim::pageinit_lock_devices();
-                loop {
-                    device = shim::pageinit_device_after(device);
-                    if device.is_null()
-                        || shim::pageinit_device_has_action(device, release, self.0.as_ptr().cast())
-                    {
-                        break;
-                    }
-                }
-                if !device.is_null() {
-                    found = owner(device);
-                }
-                shim::pageinit_unlock_devices();
+    /// Its device, which is known by the action that will unmap the pagemap. It keeps its driver
+    /// while this exists, since its unbind would wait for our reference.
+    fn device(&self) -> Option<*mut bindings::device> {
+        let release = attach::address(compat::DEVM_RELEASE).ok()?;
+        let pgmap = self.0.as_ptr().cast();
+        // SAFETY: The lock keeps each device in the list, and so valid.
+        unsafe {
+            shim::pageinit_lock_devices();
+            let mut device = shim::pageinit_device_after(core::ptr::null_mut());
+            while !device.is_null() && !shim::pageinit_device_has_action(device, release, pgmap) {
+                device = shim::pageinit_device_after(device);
             }
+            shim::pageinit_unlock_devices();
+            (!device.is_null()).then_some(device)
         }
+    }
+
+    /// Whose it is.
+    fn owner(&self) -> Owner {
+        let found = match self.device() {
+            // SAFETY: The device keeps its driver meanwhile.
+            Some(device) => unsafe { owner(device) },
+            None => Owner::NONE,
+        };
         Owner {
             module: self.pgmap().module(),
             ..found
@@ -232,6 +240,13 @@ impl BoundRange {
             owner: bound.owner(),
             bound,
         })
+    }
+
+    /// Whether something other than a file system has claimed its disk, as device-mapper does.
+    pub(crate) fn is_claimed(&self) -> bool {
+        // SAFETY: The device keeps its driver meanwhile, and so is valid.
+        let is_claimed = |device| unsafe { shim::pageinit_has_claimed_disk(device) };
+        self.bound.device().is_some_and(is_claimed)
     }
 
     /// Its pagemap.

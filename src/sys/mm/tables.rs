@@ -6,7 +6,10 @@ use super::layout::{pfn_to_page, PAGE_SIZE, TABLE_ENTRIES};
 use crate::{
     fill::Pfn,
     lazy::states::section::Entry,
-    sys::{constants::ENTRY_IS_VALID, query, shim},
+    sys::{
+        constants::{ENTRY_IS_VALID, ENTRY_IS_WRITABLE},
+        query, shim,
+    },
 };
 use core::ptr::NonNull;
 use kernel::prelude::*;
@@ -203,6 +206,13 @@ impl Ptes {
 pub(crate) struct Pte(Word);
 
 impl Pte {
+    /// Whether it is [`Entry::Mapped`]. On arm64 a frozen one is still writable, but not valid.
+    #[inline]
+    pub(crate) fn is_mapped(self) -> bool {
+        const MAPPED: u64 = ENTRY_IS_VALID | ENTRY_IS_WRITABLE;
+        self.0.read() as u64 & MAPPED == MAPPED
+    }
+
     #[inline]
     pub(crate) fn get(self) -> Entry {
         let entry = self.0.read();
@@ -212,7 +222,7 @@ impl Pte {
         let frame = Pfn::from_raw(query::pageinit_pte_pfn(entry));
         if !is_valid(entry) {
             Entry::Frozen(frame)
-        } else if query::pageinit_pte_write(entry) {
+        } else if entry as u64 & ENTRY_IS_WRITABLE != 0 {
             Entry::Mapped(frame)
         } else {
             Entry::Shared(frame)
@@ -248,7 +258,7 @@ pub(crate) fn encode(entry: Entry) -> usize {
     }
 }
 
-/// Empties the TLB of every CPU, and waits for that.
+/// Empties the TLB of every CPU. Whoever had interrupts off has turned them on again afterwards.
 #[cfg(CONFIG_X86_64)]
 pub(crate) fn flush_tlbs() {
     /// `__flush_tlb_all()` is KVM's alone. Toggling PGE drops every entry of every PCID.
@@ -263,7 +273,7 @@ pub(crate) fn flush_tlbs() {
     unsafe { shim::pageinit_on_each_cpu(Some(flush), core::ptr::null_mut()) };
 }
 
-/// Empties the TLB of every CPU, and waits for that.
+/// Empties the TLB of every CPU. Whoever had interrupts off has turned them on again afterwards.
 #[cfg(CONFIG_ARM64)]
 pub(crate) fn flush_tlbs() {
     query::pageinit_flush_tlb_all();

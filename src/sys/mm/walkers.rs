@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Those who walk the kernel's page tables, and whom a flush of the TLBs does not reach.
+//! Those who walk the kernel's page tables and must be waited for before one is freed.
 
-use super::layout::pfn_to_page;
+use super::{layout::pfn_to_page, tables};
 use crate::{
     fill::Pfn,
     report::reason::Reason,
     sys::{
         compat::InvalidateSva,
+        context::MaySleep,
+        query,
         redirect::{attach, function::Original},
         shim,
     },
@@ -46,7 +48,9 @@ impl Walkers {
 
     /// Waits until none of them knows a table of the vmemmap that was unlinked before the call.
     /// The locks that it takes are held across allocations, so direct reclaim must not call it.
-    pub(crate) fn wait(&self) {
+    pub(crate) fn wait(&self, _: MaySleep<'_>) {
+        tables::flush_tlbs();
+        query::pageinit_synchronize_rcu_expedited();
         if let Some(init_mm) = self.init_mm {
             let init_mm = init_mm as *mut bindings::mm_struct;
             // SAFETY: By the invariant, and it lasts for ever.

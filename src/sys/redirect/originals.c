@@ -13,6 +13,8 @@
 #include "../compat/functions.h"
 #undef FUNCTION
 
+void drain_all_pages(struct zone *zone);
+
 struct pageinit_symbol {
 	const char *name;
 	const void *address;
@@ -22,6 +24,7 @@ extern const struct pageinit_symbol pageinit_symbols[];
 
 /* The first row of a name counts. */
 const struct pageinit_symbol pageinit_symbols[] = {
+	{ "drain_all_pages", drain_all_pages },
 	{ "init_mm", &init_mm },
 	{ "iommu_sva_invalidate_kva_range", iommu_sva_invalidate_kva_range },
 	{ "iterate_supers", iterate_supers },

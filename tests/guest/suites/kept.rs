@@ -55,22 +55,12 @@ fn a_poisoned_page() {
 
 fn the_pages_of_dm_writecache() {
     const CACHE: u64 = 256 * MIB;
-    system::try_sh("modprobe dm_writecache");
-    system::need(
-        "/sys/module/dm_writecache",
-        "the kernel has no dm-writecache",
-    );
+    system::need_module("dm_writecache");
     let region = Region::nvdimm();
     let origin = region.create_fsdax(32 * MIB);
     arm("overcommit=yes");
     let cache = region.create_fsdax(CACHE);
-    // What an earlier test left would be taken for a broken superblock.
-    cache.open().write_all_at(&[0; 4096], 0).unwrap();
-    system::afterwards("dmsetup remove cached");
-    sh(&format!(
-        "dmsetup create cached --table '0 32768 writecache p {} {} 4096 0'",
-        origin.node, cache.node
-    ));
+    cache.use_as_write_cache_of(&origin);
     assert!(reclaim(&cache) >= cache.attribute("size") / 64);
 
     let data = pattern(4 * MIB);

@@ -31,6 +31,7 @@ suite![
     ext4_loses_no_dirty_page,
     xfs_loses_no_dirty_page,
     reflinked_files,
+    a_reflinked_page_that_is_pinned,
     device_dax_once_it_is_unmapped,
     a_fault_thaws_what_is_frozen,
 ];
@@ -74,12 +75,16 @@ fn each_trigger_gives_back() {
     let view = image.map();
     image.read(&view, whole.clone());
     is_given_back_by("reclaim works", &|| assert_gives_back(device, idle));
-    image.read(&view, whole.clone());
-    is_given_back_by("drop_caches works", &|| {
-        write("/proc/sys/vm/drop_caches", "2");
-    });
     image.read(&view, whole);
+    let (mapped, drop_caches) = (ram(device), || write("/proc/sys/vm/drop_caches", "2"));
+    drop_caches();
+    assert!(
+        ram(device) + SLACK >= mapped,
+        "drop_caches took mapped pages"
+    );
     drop(view);
+    is_given_back_by("drop_caches works", &drop_caches);
+    image.scan();
     is_given_back_by("umount works", &|| image.unmount());
 }
 
@@ -155,7 +160,7 @@ fn a_cgroup_starves_nobody_else() {
 /// The greedy job's pins keep three times as much in `struct page`s as its limit allows.
 fn a_job_that_pins_pays_for_it() {
     const MODEST: u64 = GIB / 2;
-    expect_report("pageinit-reclai invoked oom-killer");
+    expect_report("invoked oom-killer");
     arm("overcommit=yes");
     let image = Image::new(&Region::nvdimm(), MODEST + 3 * GIB);
     let (_hog, idle) = (take_all_but(104 * MIB), ram(&image.device));
@@ -274,6 +279,33 @@ fn reflinked_files() {
     files[1].sync_all().unwrap();
     assert_gives_back(&device, idle);
     assert_eq!(views.each_ref().map(|view| view.load(0)), [salt, !salt]);
+}
+
+/// The kernel warns if a fault finds a shared block pinned. With the planted fault the pin seems to come
+/// just as reclaim unmaps the page.
+fn a_reflinked_page_that_is_pinned() {
+    const SIZE: u64 = 4 * MIB;
+    arm("overcommit=yes");
+    let device = Region::nvdimm().create_fsdax(512 * MIB);
+    let directory = device.format("xfs");
+    sh(&format!("fallocate -l 256M {directory}/before"));
+    let files = ["original", "copy"].map(|name| open(&format!("{directory}/{name}")));
+    let salt = random();
+    let data = salt.to_ne_bytes().repeat(SIZE as usize / 8);
+    files[0].write_all_at(&data, 0).unwrap();
+    reflink(&files[0], &files[1]);
+    let idle = reclaim(&device);
+    for fault in [0, 10] {
+        module::plant(fault);
+        let view = View::read_only(&files[0], SIZE);
+        let pins = view.pin(&[0]);
+        for _ in 0..2 {
+            reclaim(&device);
+            assert_eq!([view.load(0), view.load(page_size())], [salt; 2]);
+        }
+        assert_eq!(pins.release(1), [salt]);
+        assert_gives_back(&device, idle);
+    }
 }
 
 fn device_dax_once_it_is_unmapped() {

@@ -22,6 +22,8 @@ impl AtomicWord {
 
     /// Replaces `old` by `new` fully ordered, or returns what it found.
     pub fn cmpxchg(&self, old: u64, new: u64) -> Result<u64, u64> {
-        (self.0).compare_exchange(old, new, Ordering::AcqRel, Ordering::Relaxed)
+        let result = (self.0).compare_exchange(old, new, Ordering::AcqRel, Ordering::Relaxed);
+        fence(Ordering::SeqCst);
+        result
     }
 }

@@ -21,7 +21,7 @@ pub mod text;
 /// What stands in for the module's `src/base/`.
 mod base {
     pub use alloc::string::String as Message;
-    use core::sync::atomic::{AtomicU64, Ordering};
+    use core::sync::atomic::{fence, AtomicU64, Ordering};
 
     include!("atomic_word.rs");
 }

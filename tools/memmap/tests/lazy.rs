@@ -6,15 +6,16 @@
 //! access to a frame that races with another.
 
 use loom::cell::UnsafeCell;
-use loom::sync::atomic::{AtomicU64, Ordering};
+use loom::sync::atomic::{fence, AtomicU64, Ordering};
 use loom::sync::{Arc, Mutex};
 use loom::thread;
 
 use fill::Pfn;
 use pageinit_memmap::fill;
 
+#[allow(dead_code)]
 mod base {
-    use super::{AtomicU64, Ordering};
+    use super::{fence, AtomicU64, Ordering};
 
     include!("../src/atomic_word.rs");
 }
@@ -22,9 +23,8 @@ mod base {
 #[allow(dead_code)]
 #[path = "../../../src/lazy/states/section.rs"]
 mod lazy;
-#[allow(dead_code)]
-#[path = "../../../src/lazy/states/traffic.rs"]
-mod traffic;
+#[path = "../../../src/lazy/states/windows.rs"]
+mod windows;
 
 use lazy::{Entry, MapError, Section, Slot, State};
 
@@ -61,7 +61,10 @@ struct World {
     tlb: Mutex<Option<Entry>>,
     frames: [UnsafeCell<Bytes>; 3],
     allocated: AtomicU64,
-    gate: traffic::Gate,
+    /// The references that DAX faults have to the frame.
+    holds: AtomicU64,
+    fault: windows::Presence,
+    writeback: windows::Presence,
 }
 
 impl Slot for World {
@@ -163,15 +166,15 @@ impl World {
         self.section.hold(&Cpu(0), arm).unwrap();
     }
 
-    fn sweep(&self, flushes: bool, heeds_gate: bool) {
-        let _ = self
-            .section
-            .hold(&Cpu(0), |state| state.freeze(self, |_| true));
+    fn sweep(&self, flushes: bool, heeds_holds: bool) {
+        let _ = self.section.hold(&Cpu(0), |state| state.freeze(self));
         if flushes {
             self.flush();
         }
-        let is_idle =
-            |frame| (!heeds_gate || self.gate.is_empty()) && self.read(frame) == Bytes::Recipe;
+        let is_idle = |frame| {
+            (!heeds_holds || self.holds.load(Ordering::Acquire) == 0)
+                && self.read(frame) == Bytes::Recipe
+        };
         let release = |state: &mut State| state.release(self, is_idle);
         if let Ok(Some(frame)) = self.section.hold(&Cpu(0), release) {
             self.swap(frame, Bytes::Free);
@@ -180,17 +183,16 @@ impl World {
 
     /// A DAX fault gets its page while it may sleep, and then writes it with no memory to be had.
     fn dax_fault(&self) {
-        assert!(self.gate.enter());
-        // It looks without the lock, in a read-side critical section. A sweep waits for that as for a TLB.
-        let is_mapped = self
-            .tlb
-            .lock()
-            .map(|_rcu| matches!(self.get(), Entry::Mapped(_)));
-        if !is_mapped.unwrap() {
+        let hold = |_: &mut State| {
+            let is_mapped = matches!(self.get(), Entry::Mapped(_));
+            self.holds.fetch_add(is_mapped.into(), Ordering::Relaxed);
+            is_mapped
+        };
+        while !self.section.hold(&Cpu(1), hold).unwrap() {
             self.map(1, true).unwrap();
         }
         self.write(false);
-        self.gate.leave();
+        self.holds.fetch_sub(1, Ordering::Release);
     }
 
     /// Reads the page on CPU 1 without memory. Returns what it saw.
@@ -345,7 +347,7 @@ fn a_dax_fault_needs_no_memory_once_it_has_its_page() {
 
 #[test]
 #[should_panic(expected = "a fault without memory")]
-fn without_the_gate_it_does() {
+fn without_its_hold_it_does() {
     model(
         cached,
         |it| it.sweep(true, false),
@@ -371,20 +373,23 @@ fn no_tlb_keeps_the_shared_page_beside_a_private_one() {
 }
 
 #[test]
-fn a_gate_is_never_closed_with_a_fault_inside() {
-    let inside = |world: &World, came_in: bool, leave: fn(&traffic::Gate)| {
-        if came_in {
-            world.swap(FIRST, Bytes::Used);
-            leave(&world.gate);
-        }
+fn a_window_is_never_written_back_with_a_fault_inside() {
+    const WINDOW: u64 = 7;
+    let write_back = |world: &World| {
+        let work = || _ = world.swap(FIRST, Bytes::Used);
+        world
+            .writeback
+            .alone(WINDOW, [&world.fault].into_iter(), work);
     };
-    loom::model(move || {
-        let world = Arc::new(World::default());
-        let shared = world.clone();
-        let fault =
-            thread::spawn(move || inside(&shared, shared.gate.enter(), traffic::Gate::leave));
-        inside(&world, world.gate.close(), traffic::Gate::open);
-        fault.join().unwrap();
-        assert!(world.gate.close());
+    let fault = |world: &World| {
+        assert!(world.fault.enter(WINDOW));
+        while world.writeback.is_in(WINDOW) {
+            thread::yield_now();
+        }
+        world.swap(FIRST, Bytes::Used);
+        world.fault.leave();
+    };
+    model(blank, write_back, fault, |it| {
+        assert!(it.writeback.enter(WINDOW))
     });
 }

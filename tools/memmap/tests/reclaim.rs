@@ -4,7 +4,6 @@
 
 use pageinit_memmap::setting::{parse_lazy, LazyAction, Setting};
 use pageinit_memmap::span::Shape;
-use pageinit_memmap::states::ages::Ages;
 use pageinit_memmap::states::idle::Significant;
 use pageinit_memmap::Recipe;
 
@@ -44,19 +43,6 @@ fn every_significant_bit_counts_and_no_other() {
             );
         }
     }
-}
-
-#[test]
-fn the_cut_has_enough_pages_and_an_eighth_more_age_at_most() {
-    let mut ages = Ages::default();
-    (0..100_000).for_each(|age| ages.add(age));
-    for count in [1, 10, 5000, 50_000, 99_990, 100_000] {
-        let (cut, exact) = (ages.reached_by(count), 100_000 - count);
-        assert!(cut <= exact && exact - cut <= exact / 8, "{count}: {cut}");
-    }
-    assert_eq!(ages.reached_by(100_001), 0);
-    ages.add(u64::MAX);
-    assert!(ages.reached_by(1) > 1 << 31);
 }
 
 #[test]

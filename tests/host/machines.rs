@@ -73,7 +73,7 @@ pub const GUESTS: &[Guest] = &[
         machine: "--cpus 2 --memory 512M --pmem 130G",
         // Its tests fill RAM many times, and an emulator is slow to clear it.
         append: "init_on_alloc=0",
-        tests: "adoption shortage reclaim kept race",
+        tests: "adoption shortage reclaim cache kept race memory_errors",
         ..X86
     },
     Guest {

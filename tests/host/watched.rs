@@ -96,7 +96,7 @@ impl Watched {
     }
 
     /// Whether the monitor carried the command out.
-    fn ask(&mut self, command: &str, arguments: Value) -> bool {
+    pub fn ask(&mut self, command: &str, arguments: Value) -> bool {
         let monitor = self.monitor.as_mut().unwrap();
         let request = json!({"execute": command, "arguments": arguments}).to_string();
         monitor.get_mut().write_all(request.as_bytes()).unwrap();

@@ -2,6 +2,9 @@
 
 //! Ranges that the kernel has bound already are taken over while they are in use.
 
+use std::os::unix::fs::FileExt;
+use std::{process, thread};
+
 use pageinit_tests::sys::page_size;
 use pageinit_tests::{suite, GIB, MIB};
 
@@ -10,12 +13,16 @@ use crate::fixtures::image::Image;
 use crate::fixtures::lazy::{arm, line_of, reclaim};
 use crate::fixtures::memory::{self, memmap_pages, random, target, Baseline};
 use crate::fixtures::module;
-use crate::fixtures::nvdimm::Region;
-use crate::fixtures::system::alongside;
+use crate::fixtures::nvdimm::{open, Region};
+use crate::fixtures::system::{self, alongside, sh};
+use crate::fixtures::view::{reflink, View};
 
 suite![
     a_mounted_image_under_load,
     mapped_device_dax,
+    beside_a_frozen_file_system,
+    reflinked_files_that_are_mapped,
+    not_under_dm_writecache,
     only_named_devices_with_their_struct_pages_in_ram,
 ];
 
@@ -84,6 +91,67 @@ fn mapped_device_dax() {
         device.unbind();
         request("hook", "off");
     }
+}
+
+fn beside_a_frozen_file_system() {
+    let device = Region::nvdimm().create_fsdax(256 * MIB);
+    let directory = device.format("ext4");
+    sh(&format!("fallocate -l 8M {directory}/file"));
+    let view = View::writable(&open(&format!("{directory}/file")), 8 * MIB, 0);
+    view.store(0, 1);
+    let thaw = format!("fsfreeze --unfreeze {directory}");
+    system::afterwards(&thaw);
+    sh(&format!("fsfreeze --freeze {directory}"));
+    thread::scope(|scope| {
+        let writer = scope.spawn(|| view.store(4 * MIB, 2));
+        let is_waiting = || {
+            system::try_sh(&format!(
+                "grep 'State:.D' /proc/{}/task/*/status",
+                process::id()
+            ))
+            .status
+                == Some(0)
+        };
+        system::wait_until("the writer waits", is_waiting);
+        arm("overcommit=yes adopt=yes");
+        reclaim(&device);
+        assert!(!writer.is_finished());
+        sh(&thaw);
+    });
+    reclaim(&device);
+    assert_eq!([view.load(0), view.load(4 * MIB)], [1, 2]);
+}
+
+fn reflinked_files_that_are_mapped() {
+    const SIZE: u64 = 16 * MIB;
+    let device = Region::nvdimm().create_fsdax(512 * MIB);
+    let directory = device.format("xfs");
+    let files = ["original", "copy"].map(|name| open(&format!("{directory}/{name}")));
+    let salt = random();
+    let data = salt.to_ne_bytes().repeat(SIZE as usize / 8);
+    files[0].write_all_at(&data, 0).unwrap();
+    reflink(&files[0], &files[1]);
+    let views = files.each_ref().map(|file| View::read_only(file, SIZE));
+    let read_both = || {
+        for at in (0..SIZE).step_by(256 << 10) {
+            assert_eq!(views.each_ref().map(|view| view.load(at)), [salt; 2]);
+        }
+    };
+    read_both();
+    arm("overcommit=yes adopt=yes");
+    assert!(reclaim(&device) < SIZE / 64 / 2, "{}", read("lazy"));
+    read_both();
+}
+
+/// Nothing in their `struct page`s shows that it has taken the pages.
+fn not_under_dm_writecache() {
+    system::need_module("dm_writecache");
+    let region = Region::nvdimm();
+    let [origin, cache] = [32 * MIB, 256 * MIB].map(|size| region.create_fsdax(size));
+    cache.use_as_write_cache_of(&origin);
+    arm(&format!("overcommit=yes adopt=yes device={}", cache.name));
+    record("binds").assert("reason=device-mapper");
+    assert!(line_of(&cache).is_none());
 }
 
 fn only_named_devices_with_their_struct_pages_in_ram() {

@@ -4,6 +4,7 @@
 
 mod adoption;
 mod altmap;
+mod cache;
 mod dax;
 mod devices;
 mod drivers;
@@ -20,6 +21,7 @@ mod kunit;
 mod last;
 mod lazy;
 mod lazy_bytes;
+mod memory_errors;
 mod methods;
 mod operating;
 mod overcommit;
@@ -66,8 +68,10 @@ pub const ALL: &[&[Test]] = &[
     adoption::TESTS,
     shortage::TESTS,
     reclaim::TESTS,
+    cache::TESTS,
     kept::TESTS,
     race::TESTS,
+    memory_errors::TESTS,
     sections::TESTS,
     threads::TESTS,
     placement::TESTS,

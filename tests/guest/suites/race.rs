@@ -2,21 +2,22 @@
 
 //! Every user of `struct page`s at once, against a reclaim that never rests.
 
-use std::fs::{File, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
-use std::sync::Mutex;
+use std::fs::{self, File, OpenOptions};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::sync::{Barrier, Mutex};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use pageinit_tests::sys::page_size;
 use pageinit_tests::{suite, MIB};
 
 use crate::fixtures::debugfs::{read, request};
-use crate::fixtures::image::Image;
+use crate::fixtures::image::{Image, STEP};
 use crate::fixtures::lazy::{arm, count};
 use crate::fixtures::memory::random;
 use crate::fixtures::nvdimm::{open, Device, Region};
 use crate::fixtures::system::{alongside, sh};
-use crate::fixtures::view::{holds_in_a_child, View};
+use crate::fixtures::view::{holds_in_a_child, reflink, View};
 use crate::OPTIONS;
 
 suite![everything_against_reclaim];
@@ -49,6 +50,41 @@ fn write_files(directory: &str, disk: &File, offset: u64) {
     files.iter().for_each(|file| file.set_len(0).unwrap());
 }
 
+/// Maps a file and its reflinked copy, changes the copy, and deletes both. Each page is mapped once for
+/// each file, since the kernel itself warns otherwise.
+fn share_and_delete(directory: &str) {
+    let paths = ["first", "second"].map(|name| format!("{directory}/{name}"));
+    let (files, salt) = (paths.each_ref().map(|path| open(path)), random());
+    let data = salt.to_ne_bytes().repeat(FILE as usize / 8);
+    files[0].write_all_at(&data, 0).unwrap();
+    reflink(&files[0], &files[1]);
+    let views = files.each_ref().map(|file| View::writable(file, FILE, 0));
+    let load = |at| views.each_ref().map(|view| view.load(at));
+    for at in (0..FILE).step_by(128 << 10) {
+        assert_eq!(load(at), [salt; 2], "while they share");
+    }
+    views[1].store(FILE - 8, !salt);
+    paths.iter().for_each(|path| fs::remove_file(path).unwrap());
+    assert_eq!(load(FILE - 8), [salt, !salt], "after the deletion");
+}
+
+/// Has a crowd of threads fault at once, each on a window of its own.
+fn stampede(image: &Image) {
+    const THREADS: u64 = 200;
+    let (view, start) = (&image.map(), &Barrier::new(THREADS as usize));
+    let first = random() % (image.size / STEP - THREADS);
+    thread::scope(|scope| {
+        for window in first..first + THREADS {
+            let read = move || {
+                start.wait();
+                image.read(view, window * STEP..(window + 1) * STEP);
+            };
+            let small = thread::Builder::new().stack_size(64 << 10);
+            small.spawn_scoped(scope, read).unwrap();
+        }
+    });
+}
+
 /// Held while a child lives, which inherits what is open. The kernel's device_dax miscounts its
 /// `cdev` if a file stays open across a rebind.
 static CHILD: Mutex<()> = Mutex::new(());
@@ -75,7 +111,8 @@ fn everything_against_reclaim() {
     let mut direct = OpenOptions::new();
     direct.read(true).write(true).custom_flags(libc::O_DIRECT);
     let disk = direct.open(&scratch.node).unwrap();
-    arm("overcommit=yes");
+    // Faults reclaim too, once the crowd has passed the cap.
+    arm("overcommit=yes max_ram=4M");
     let [image, passing] = [2048 * MIB, 256 * MIB].map(|size| Image::new(&region, size));
     let dax = region.create_large("mem", page_size(), 272 * MIB);
     let devices = [(); 2].map(|()| region.create_fsdax(512 * MIB));
@@ -94,7 +131,9 @@ fn everything_against_reclaim() {
         let (part, _child) = (piece(image.size), CHILD.lock().unwrap());
         assert!(holds_in_a_child(|| image.is_intact(&view, part)));
     };
-    let chores: [&(dyn Fn() + Sync); 6] = [
+    let chores: [&(dyn Fn() + Sync); 8] = [
+        &|| share_and_delete(&xfs),
+        &|| stampede(&image),
         &|| image.read(&image.map(), piece(image.size)),
         &|| image.read(&view, piece(4 * PIECE)),
         &forking,

@@ -2,7 +2,6 @@
 
 //! Lazy binds that need a guest of their own: seen from outside, or with an oops or a kill.
 
-use std::env;
 use std::fs::{self, File};
 use std::process::Command;
 
@@ -24,7 +23,6 @@ suite![
     small_devices_without_an_info_block,
     a_mapping_that_cannot_fit_meets_the_oom_killer,
     a_fault_that_is_not_ours_still_oopses,
-    reclaim_without_its_grace_period_fails_the_race,
     built_in_it_serves_the_root,
 ];
 
@@ -257,27 +255,6 @@ fn only_the_build_for_tests_plants_faults() {
     let output = answer.output();
     let archive = output.lines().find_map(|it| it.strip_prefix("modules="));
     assert!(has_faults(archive.unwrap()));
-}
-
-fn reclaim_without_its_grace_period_fails_the_race() {
-    if !OPTIONS.full {
-        skip("it ends in an oops or a hang, which can take minutes, so it needs --full");
-    }
-    let console = scratch("race-control") + "/console";
-    let mut command = pageinit(&format!(
-        "vm --accel tcg --cpus 2 --memory 512M --pmem 4G --module-args fault=1 \
-         --console {console} --append"
-    ));
-    // It can also end in a deadlock on a DAX entry, whose stacks have a low priority in the log.
-    let arguments = "rcupdate.rcu_expedited=1 loglevel=7 sysctl.kernel.hung_task_timeout_secs=30";
-    command.args([arguments, "--copy"]);
-    command.arg(env::current_exe().unwrap().with_file_name("guest-tests"));
-    command.args(["--", "/guest-tests", "--full", "everything_against_reclaim"]);
-    let end = finish(&mut command).exits(1);
-    // It has to be the kernel that trips, and over a DAX page.
-    let log = end.stdout + &fs::read_to_string(console).unwrap();
-    assert_mentions(&log, "Call Trace:");
-    assert_mentions(&log, "dax_");
 }
 
 fn built_in_it_serves_the_root() {

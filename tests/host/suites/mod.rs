@@ -6,6 +6,7 @@ mod kvm;
 mod lazy;
 mod measure;
 mod operator;
+mod reclaim;
 mod saved;
 mod series;
 mod set_up;
@@ -19,6 +20,7 @@ pub const ALL: &[&[Test]] = &[
     kvm::TESTS,
     measure::TESTS,
     lazy::TESTS,
+    reclaim::TESTS,
     operator::TESTS,
     series::TESTS,
     vm::TESTS,

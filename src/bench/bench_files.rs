@@ -81,37 +81,50 @@ impl BenchFiles {
         Arc::pin_init(files, GFP_KERNEL)
     }
 
-    fn set_namespace(&self, text: &[u8], effect: &mut Effect) -> Result<(), Refusal> {
+    fn set_namespace(
+        &self,
+        context: MaySleep<'_>,
+        text: &[u8],
+        effect: &mut Effect,
+    ) -> Result<(), Refusal> {
         match NamespaceRequest::parse(text, PAGE_SIZE)? {
             Some(new) if new.geometry.map == Map::Dev && !pieces::has_key(text, b"size") => {
                 self.namespace.defer(new)?;
                 effect.is_deferred = true;
             }
             new => {
-                let old = self.namespace.replace(new)?;
+                let old = self.namespace.replace(context, new)?;
                 effect.replaced.get_or_insert(old);
             }
         }
         Ok(())
     }
 
-    fn carry_out(&self, file: File, text: &[u8], effect: &mut Effect) -> Result<(), Refusal> {
+    fn carry_out(
+        &self,
+        context: MaySleep<'_>,
+        file: File,
+        text: &[u8],
+        effect: &mut Effect,
+    ) -> Result<(), Refusal> {
         match (file, effect.run) {
             (File::Run, Some(run)) => self.bench.samples.discard(run),
             (File::Pin, Some(run)) => self.pinner.samples.discard(run),
             _ => {}
         }
         match file {
-            File::Namespace => self.set_namespace(text, effect),
+            File::Namespace => self.set_namespace(context, text, effect),
             File::Run => {
                 let request = RunRequest::parse(text)?;
-                self.namespace.map_deferred()?;
-                self.namespace
-                    .with(|namespace| self.bench.run(namespace, &request, &mut effect.run))
+                self.namespace.map_deferred(context)?;
+                self.namespace.with(|namespace| {
+                    self.bench
+                        .run(context, namespace, &request, &mut effect.run)
+                })
             }
             File::Pin => {
                 let request = PinRequest::parse(text, PAGE_SIZE)?;
-                self.pinner.serve(request, &mut effect.run)
+                self.pinner.serve(context, request, &mut effect.run)
             }
             File::Results => {
                 parse_clear(text)?;
@@ -153,7 +166,7 @@ impl Files for BenchFiles {
 
     fn write(
         &self,
-        _: MaySleep<'_>,
+        context: MaySleep<'_>,
         file: File,
         writer: &mut Self::Writer,
         piece: UserSliceReader,
@@ -164,23 +177,23 @@ impl Files for BenchFiles {
         let undo = |effect: Effect| {
             if let Some(old) = effect.replaced {
                 // The refusal of the whole is the one to report.
-                let _ = self.namespace.replace(old);
+                let _ = self.namespace.replace(context, old);
             }
         };
         let result = writer.write(
             piece,
             pieces::continues,
-            |text, effect| self.carry_out(file, text, effect),
+            |text, effect| self.carry_out(context, file, text, effect),
             undo,
         );
         result.map_err(|refusal| self.error.report(file, refusal))
     }
 
-    fn finish(&self, file: File, writer: Self::Writer) {
+    fn finish(&self, context: MaySleep<'_>, file: File, writer: Self::Writer) {
         if !writer.effect.is_deferred {
             return;
         }
-        if let Err(refusal) = self.namespace.map_deferred() {
+        if let Err(refusal) = self.namespace.map_deferred(context) {
             self.error.report(file, refusal);
         }
     }

@@ -8,7 +8,7 @@ use super::raw::extents::Extent;
 use crate::{
     fill::{Pfn, Pfns, Runtime, Stopped},
     methods::in_kernel::Kernel,
-    sys::mm::layout::PAGE_SIZE,
+    sys::{context::MaySleep, mm::layout::PAGE_SIZE},
     text::refusal::Refusal,
 };
 use core::{fmt, ops::Range};
@@ -79,8 +79,11 @@ impl Footprint {
 
     /// Counts each page of `extents` once.
     #[inline(never)]
-    pub(super) fn measure(extents: impl Iterator<Item = Extent>) -> Result<Self, Refusal> {
-        let runtime = Kernel::interruptible();
+    pub(super) fn measure(
+        context: MaySleep<'_>,
+        extents: impl Iterator<Item = Extent>,
+    ) -> Result<Self, Refusal> {
+        let runtime = Kernel::interruptible(context);
         let mut struct_pages = Pages::default();
         let mut pmds = Pages::default();
         let mut ptes = Pages::default();

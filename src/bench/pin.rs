@@ -12,7 +12,7 @@ use crate::{
     fill::{Delta, Runtime, Stopped},
     methods::in_kernel::Kernel,
     request::{PinMethod, PinRequest},
-    sys::mm::layout::PAGE_SIZE,
+    sys::{context::MaySleep, mm::layout::PAGE_SIZE},
     text::{
         refusal::{refusal, Cause, Refusal},
         Named,
@@ -74,6 +74,7 @@ impl Pinner {
     #[inline(never)]
     pub(super) fn serve(
         &self,
+        context: MaySleep<'_>,
         request: Option<PinRequest>,
         number: &mut Option<u32>,
     ) -> Result<(), Refusal> {
@@ -94,7 +95,7 @@ impl Pinner {
             return Err(no_room());
         }
         let mut pins = Pins::with_capacity(pages).map_err(|_| no_room())?;
-        let runtime = Kernel::interruptible();
+        let runtime = Kernel::interruptible(context);
         // An untimed pass faults the range in, and finds a bad one.
         cycle(
             &runtime,

@@ -28,7 +28,7 @@ use crate::{
     },
     report::output::Output,
     request::RunRequest,
-    sys::{machine, mm::layout::STRUCT_PAGE_SIZE},
+    sys::{context::MaySleep, machine, mm::layout::STRUCT_PAGE_SIZE},
     text::refusal::{ensure, refusal, Cause, Refusal},
 };
 use kernel::{
@@ -73,6 +73,7 @@ impl Bench {
     #[inline(never)]
     pub(super) fn run(
         &self,
+        context: MaySleep<'_>,
         namespace: &mut Namespace,
         request: &RunRequest,
         number: &mut Option<u32>,
@@ -87,7 +88,7 @@ impl Bench {
             map: summary.geometry.map,
         };
         let placement = Placement::near(namespace.node());
-        let runtime = Kernel::interruptible().with_helpers(&self.pool, &placement);
+        let runtime = Kernel::interruptible(context).with_helpers(&self.pool, &placement);
         let total = candidates.len() * request.rounds as usize;
         let mut run = self.samples.begin(total, number)?;
 

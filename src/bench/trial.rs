@@ -154,7 +154,7 @@ impl<'a> Trial<'a> {
 impl Drop for Trial<'_> {
     fn drop(&mut self) {
         if !self.valid {
-            self.namespace.restore();
+            self.namespace.restore(self.runtime);
         }
     }
 }

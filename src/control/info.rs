@@ -9,7 +9,7 @@ use crate::{
     fill::{Method, Store},
     hook::{intercepted::bind, replacements, Hook, MAX_BINDS},
     lazy::ranges::Level,
-    methods::in_kernel::Kernel,
+    methods::in_kernel,
     report::{output::Output, reason::ReasonSuffix},
     request::MAX_THREADS,
     sys::{
@@ -62,7 +62,7 @@ fn show_methods(out: &Output<'_>) {
         offer(out, "method", method.name(), lack);
     }
     for &store in Store::ALL {
-        let is_available = store.is_available(&Kernel::uninterruptible());
+        let is_available = in_kernel::has_store(store);
         let lack = if is_available { None } else { Some("cpu") };
         offer(out, "store", store.name(), lack);
     }

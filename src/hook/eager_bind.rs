@@ -51,7 +51,7 @@ pub(super) fn serve(
     let schedule = Schedule::new(resources.proofs, resources.auto_cache, bind, how)?;
     let asked = bind.asked().clone();
     let placement = Placement::near(asked.node);
-    let runtime = Kernel::uninterruptible().with_helpers(resources.pool, &placement);
+    let runtime = Kernel::uninterruptible(bind.context()).with_helpers(resources.pool, &placement);
 
     let began = runtime.now();
     let mut takeover = Takeover::seed(&runtime, bind, schedule.seeded)?;

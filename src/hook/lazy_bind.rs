@@ -47,7 +47,7 @@ pub(super) fn serve(
         return Err(Reason::NoMemory);
     }
     let earlier = proofs.find(how, Case::new(&asked, writer), 0);
-    let runtime = Kernel::uninterruptible();
+    let runtime = Kernel::uninterruptible(context);
     let mut takeover = Takeover::seed(&runtime, bind, seeded)?;
     takeover.arm(vmemmap, earlier.is_none())?;
     let proof = match earlier {

@@ -29,8 +29,7 @@ use crate::{
     methods::{
         self,
         auto_cache::{AutoCache, Target},
-        in_kernel::Kernel,
-        Ran,
+        in_kernel, Ran,
     },
     report::reason::Reason,
     request::setting::Replacement,
@@ -178,7 +177,7 @@ fn choose(
     let store = match (how.method, how.store) {
         (Method::Auto, _) if rules.instrumented => Store::CachedGeneral,
         (Method::Stream, Some(store)) => store,
-        _ => Store::widest(&Kernel::uninterruptible(), bytes),
+        _ => in_kernel::widest_store(bytes),
     };
     // Even `slow` gives way here, since the seed and the proof would be traced twice.
     if machine::tracing() {

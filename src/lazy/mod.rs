@@ -21,7 +21,7 @@ pub(crate) use allocator::{Allocator, Fault};
 
 use crate::{
     fill::{Runtime, Store},
-    methods::in_kernel::Kernel,
+    methods::in_kernel::{self, Kernel},
     report::{output::Output, reason::Reason},
     request::setting::{LazyAction, Names, Replacement, Setting},
     sys::{
@@ -48,9 +48,7 @@ use {range::LazyRange, ranges::Ranges};
 
 fn style(how: &Replacement) -> Style {
     let streams = !machine::SANITIZED || how.force;
-    let widest = how
-        .store
-        .unwrap_or(Store::widest(&Kernel::uninterruptible(), u64::MAX));
+    let widest = how.store.unwrap_or(in_kernel::widest_store(u64::MAX));
     Style {
         overcommit: how.overcommit,
         verify: how.verify,
@@ -203,7 +201,7 @@ impl Lazy {
     }
 
     fn finish(&self, context: MaySleep<'_>, devices: &Names) -> Result<(), Refusal> {
-        let runtime = Kernel::interruptible();
+        let runtime = Kernel::interruptible(context);
         self.selected(devices).try_for_each(|range| {
             finish::finish(context, &self.allocator, &range, &|| runtime.stopped())
         })

@@ -26,7 +26,7 @@ pub(super) fn hibernation(allocator: &Arc<Allocator>) -> Result<Notifier> {
             }
         };
         pause(begins);
-        let runtime = Kernel::interruptible();
+        let runtime = Kernel::interruptible(context);
         let mut unfinished = ranges.all().filter(|_| begins);
         let result = unfinished
             .try_for_each(|range| finish(context, &allocator, &range, &|| runtime.stopped()));

@@ -6,10 +6,12 @@ use super::{placement::Placement, workers::WorkerPool};
 use crate::{
     fill::{
         runtime::{Feature, Step},
-        store, Instant, PageOffsets, Place, Run, Runtime,
+        store, Instant, PageOffsets, Place, Run, Runtime, Store,
     },
     sys::{
-        constants, machine,
+        constants,
+        context::MaySleep,
+        machine,
         mm::layout::{RawPage, OFFSETS},
         shim, time, topology,
     },
@@ -23,17 +25,35 @@ pub(crate) struct Kernel<'a> {
     helpers: Option<(&'a WorkerPool, &'a Placement)>,
 }
 
+/// Whether this CPU has `store`.
+pub(crate) fn has_store(store: Store) -> bool {
+    store.is_available(&Kernel::PLAIN)
+}
+
+/// See [`Store::widest`].
+pub(crate) fn widest_store(bytes: u64) -> Store {
+    Store::widest(&Kernel::PLAIN, bytes)
+}
+
 impl<'a> Kernel<'a> {
+    /// A runtime lends vector registers, so only a task that may sleep gets one.
+    const PLAIN: Self = Self {
+        watched: None,
+        helpers: None,
+    };
+
     /// One thread, which finishes whatever happens to its task.
-    pub(crate) fn uninterruptible() -> Self {
-        Self {
-            watched: None,
-            helpers: None,
-        }
+    pub(crate) fn uninterruptible(_: MaySleep<'_>) -> Self {
+        Self::PLAIN
+    }
+
+    /// The same for a caller that has a runtime already.
+    pub(crate) fn to_the_end(&self) -> Self {
+        Self::PLAIN
     }
 
     /// One thread, which stops when its task is told to end, or has to freeze.
-    pub(crate) fn interruptible() -> Self {
+    pub(crate) fn interruptible(_: MaySleep<'_>) -> Self {
         let task: &Task = current!();
         Self {
             watched: Some(task.into()),

@@ -15,7 +15,6 @@ use crate::{
     text::refusal::{ensure, refusal, Cause, Refusal},
 };
 use core::fmt;
-use in_kernel::Kernel;
 
 /// What did the work. It displays as the `ran=` value.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,7 +72,7 @@ pub(crate) fn untimed_store(bytes: u64) -> Store {
     if machine::SANITIZED {
         Store::CachedGeneral
     } else {
-        Store::widest(&Kernel::uninterruptible(), bytes)
+        in_kernel::widest_store(bytes)
     }
 }
 
@@ -81,7 +80,7 @@ pub(crate) fn untimed_store(bytes: u64) -> Store {
 pub(crate) fn check_store(store: Option<Store>) -> Result<(), Refusal> {
     let Some(store) = store else { return Ok(()) };
     ensure!(
-        store.is_available(&Kernel::uninterruptible()),
+        in_kernel::has_store(store),
         Unsupported,
         "this CPU has no {store} stores"
     );

@@ -30,6 +30,7 @@ use crate::{
         NamespaceRequest, Side,
     },
     sys::{
+        context::MaySleep,
         mm::{
             layout::{Recipe, Span, PAGE_SIZE},
             memory_type::MemoryType,
@@ -115,11 +116,12 @@ fn span_of(pagemap: &mut Pagemap, geometry: Geometry) -> Result<Span<'_>, Refusa
 impl Namespace {
     #[inline(never)]
     fn map(
+        context: MaySleep<'_>,
         request: NamespaceRequest,
         mapping: Mapping,
         claim: Claim,
     ) -> Result<KBox<Self>, Refusal> {
-        let runtime = Kernel::interruptible();
+        let runtime = Kernel::interruptible(context);
         let claim = Arc::new(claim, GFP_KERNEL)?;
         let spec = mapping.spec(&claim);
         let neighbours = redzones::claim_neighbours(&mapping, &claim, &spec)?;
@@ -221,13 +223,13 @@ impl Namespace {
     }
 
     /// Puts back the `struct page`s of the mapping. No signal stops this.
-    pub(crate) fn restore(&mut self) {
+    pub(crate) fn restore(&mut self, runtime: &Kernel<'_>) {
         let identity = self.pagemap.identity(Pgmap::Real);
         if let Some(mut span) = self.pagemap.span() {
             let choice = Plan::Stream(methods::untimed_store(span.bytes())).on(1);
             // An uninterruptible runtime never stops.
             let _ = write::write(
-                &Kernel::uninterruptible(),
+                &runtime.to_the_end(),
                 &mut span,
                 &identity,
                 &self.home,

@@ -124,7 +124,7 @@ impl Namespace {
         self.run_kernel();
         let span = self.pagemap.span().ok_or_else(unknown_sharing);
         let recipe = span.and_then(|span| capture(runtime, &span));
-        self.restore();
+        self.restore(runtime);
         recipe.map(Some)
     }
 }

@@ -12,6 +12,7 @@ use crate::{
     },
     report::output::Output,
     request::{geometry::Map, NamespaceRequest},
+    sys::context::MaySleep,
     text::refusal::{refusal, Cause, Refusal},
 };
 use kernel::{
@@ -83,9 +84,9 @@ impl Slot {
     }
 
     /// Carries out the request that was deferred, if there is one.
-    pub(crate) fn map_deferred(&self) -> Result<(), Refusal> {
+    pub(crate) fn map_deferred(&self, context: MaySleep<'_>) -> Result<(), Refusal> {
         if let Some(request) = self.take_deferred() {
-            self.replace(Some(request))?;
+            self.replace(context, Some(request))?;
         }
         Ok(())
     }
@@ -106,6 +107,7 @@ impl Slot {
     /// Returns what was mapped before.
     pub(crate) fn replace(
         &self,
+        context: MaySleep<'_>,
         request: Option<NamespaceRequest>,
     ) -> Result<Option<NamespaceRequest>, Refusal> {
         let mut current = self.take()?;
@@ -118,10 +120,10 @@ impl Slot {
         };
         let (mapping, claim) = self.prepare(request)?;
         self.release(&mut current);
-        let result = self.install(&mut current, request, mapping, claim);
+        let result = self.install(context, &mut current, request, mapping, claim);
         if let (Err(_), Some((request, mapping))) = (&result, old) {
             // The first refusal is the one to report.
-            let _ = self.install(&mut current, request, mapping, None);
+            let _ = self.install(context, &mut current, request, mapping, None);
         }
         result.map(|()| replaced)
     }
@@ -154,6 +156,7 @@ impl Slot {
 
     fn install(
         &self,
+        context: MaySleep<'_>,
         current: &mut Current,
         request: NamespaceRequest,
         mapping: Mapping,
@@ -163,9 +166,9 @@ impl Slot {
             Some(claim) => claim,
             None => mapping.claim()?,
         };
-        let mut namespace = Namespace::map(request, mapping, claim)?;
+        let mut namespace = Namespace::map(context, request, mapping, claim)?;
         // The tables do not change from here on, so one walk serves every reader.
-        let footprint = Footprint::measure(namespace.pagemap.extents())?;
+        let footprint = Footprint::measure(context, namespace.pagemap.extents())?;
         let summary = namespace.summary()?;
         *self.summary.lock() = Some((summary, footprint));
         *current = Some(namespace);

@@ -331,7 +331,8 @@ mod tests {
     #[test]
     fn slow_writes_what_the_kernel_wrote() -> Result {
         let mut pagemap = small(0)?;
-        let runtime = Kernel::uninterruptible();
+        // SAFETY: KUnit runs each test in a thread of its own.
+        let runtime = Kernel::uninterruptible(unsafe { crate::sys::context::MaySleep::new() });
         let identity = pagemap.identity(Pgmap::Real);
         let mut span = pagemap.span().ok_or(EINVAL)?;
         let kernels = Recipe::learn(&span);

@@ -104,7 +104,9 @@ unsafe impl Target<Handler> for MoveToZone {
             shortened = unsafe { *altmap };
             // SAFETY: The function itself sleeps.
             let context = unsafe { MaySleep::new() };
-            range.seed_altmap(context, &mut shortened, MigrateType(migrate_type as u64));
+            // SAFETY: It is the type that the function is about to set.
+            let migrate_type = unsafe { MigrateType::from_raw(migrate_type) };
+            range.seed_altmap(context, &mut shortened, migrate_type);
             arguments.3 = &raw mut shortened;
         }
         // SAFETY: It is the same call, with an altmap that ends no later.

@@ -27,7 +27,7 @@ use super::states::section::{MapError, Section};
 use crate::{
     base::AtomicWord,
     fill::{Filler, Pfn, Pfns, Store, Stores},
-    methods::in_kernel::Kernel,
+    methods::in_kernel::{self, Kernel},
     planted::Planted,
     report::reason::Reason,
     sys::{
@@ -155,7 +155,7 @@ fn backing(geometry: &DeviceRange, style: &Style) -> Result<Backing, Reason> {
         || geometry.order > MAX_FOLIO_ORDER
         || (geometry.altmap && query::pageinit_memory_is_encrypted())
         || (backing == Backing::OnDemand && !OFFSETS.known)
-        || !style.bulk.is_available(&Kernel::uninterruptible())
+        || !in_kernel::has_store(style.bulk)
     {
         return Err(Reason::Unsupported);
     }
@@ -428,8 +428,11 @@ impl Vmemmap {
     }
 
     /// Lends `style.bulk` to `work`, which only stores.
-    fn with_bulk_stores(&self, _: MaySleep<'_>, work: impl FnOnce(Stores<'_>)) {
-        let (runtime, filler) = (Kernel::uninterruptible(), Filler::Store(self.style.bulk));
+    fn with_bulk_stores(&self, context: MaySleep<'_>, work: impl FnOnce(Stores<'_>)) {
+        let (runtime, filler) = (
+            Kernel::uninterruptible(context),
+            Filler::Store(self.style.bulk),
+        );
         // SAFETY: The caller is a task, and `work` neither sleeps nor comes here again.
         unsafe { Stores::lend(&runtime, filler, work) };
     }

@@ -185,7 +185,9 @@ impl<F: Files> Open<F> {
         let private = unsafe { (*(*raw).private_data.cast::<bindings::seq_file>()).private };
         // SAFETY: `open` made it with `into_foreign`, and this is the file's last use.
         let open = unsafe { Pin::<KBox<Self>>::from_foreign(private) };
-        open.files.finish(open.file, open.take_writer());
+        // SAFETY: The VFS calls this in a task.
+        let context = unsafe { MaySleep::new() };
+        open.files.finish(context, open.file, open.take_writer());
         // SAFETY: It undoes `seq_open`.
         unsafe { bindings::seq_release(inode, raw) }
     }
@@ -226,7 +228,9 @@ impl<F: Files> Open<F> {
         let open = unsafe { Self::of(seq) };
         // SAFETY: The call is lent `position`.
         let record = unsafe { *position } as usize;
-        open.files.finish(open.file, open.take_writer());
+        // SAFETY: The VFS calls this in a task.
+        let context = unsafe { MaySleep::new() };
+        open.files.finish(context, open.file, open.take_writer());
         if record >= open.files.records(open.file) {
             return null_mut();
         }

@@ -38,7 +38,7 @@ pub(crate) trait Files: Send + Sync + 'static {
     ) -> Result;
 
     /// Ends a sequence of `write()`s, since the file is being read or closed.
-    fn finish(&self, _file: Self::File, _writer: Self::Writer) {}
+    fn finish(&self, _: MaySleep<'_>, _file: Self::File, _writer: Self::Writer) {}
 
     /// Its permissions.
     fn mode(file: Self::File) -> u16 {

@@ -123,4 +123,13 @@ impl Pageblocks<'_> {
 
 /// A migrate type that the kernel gave to some block.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct MigrateType(pub(crate) u64);
+pub(crate) struct MigrateType(u64);
+
+impl MigrateType {
+    /// # Safety
+    ///
+    /// The kernel is giving `raw` to the blocks of a range.
+    pub(crate) unsafe fn from_raw(raw: i32) -> Self {
+        Self(raw as u64)
+    }
+}

@@ -191,8 +191,10 @@ unsafe impl Target<Handler> for BreakLayoutFinal {
     }
 
     fn replace(handler: &Handler, call: Call<'_, Self>) {
-        // SAFETY: The call is lent its inode, and the function itself sleeps.
-        let (inode, context) = unsafe { (Live::from_raw(call.arguments().0), MaySleep::new()) };
+        // SAFETY: The call is lent its inode.
+        let inode = unsafe { Live::from_raw(call.arguments().0) };
+        // SAFETY: The function itself sleeps.
+        let context = unsafe { MaySleep::new() };
         call.proceed();
         if let Some(file) = DaxFile::of(inode) {
             handler.lazy.ranges.dax.forget(context, file);
@@ -206,8 +208,7 @@ unsafe impl Target<Handler> for EvictInodes {
         let file_system = call.arguments().0 as usize;
         call.proceed();
         // SAFETY: The function itself sleeps.
-        handler
-            .lazy
-            .unmounted(unsafe { MaySleep::new() }, file_system);
+        let context = unsafe { MaySleep::new() };
+        handler.lazy.unmounted(context, file_system);
     }
 }

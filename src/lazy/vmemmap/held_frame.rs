@@ -115,9 +115,11 @@ impl<'a> HeldFrame<'a> {
     /// Only a frame of a cache has these.
     #[inline]
     pub(super) fn marks(self) -> Option<Marks<'a>> {
+        if !self.is_listed {
+            return None;
+        }
         // SAFETY: By the invariants.
-        self.is_listed
-            .then(|| unsafe { Marks::of(pfn_to_page(self.frame)) })
+        Some(unsafe { Marks::of(pfn_to_page(self.frame)) })
     }
 
     /// Its place in the lists.

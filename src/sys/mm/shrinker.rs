@@ -22,7 +22,7 @@ impl Demand {
     /// Whether the node has next to no other cache left. kswapd has time for slabs too.
     pub(crate) fn is_real_shortage(&self) -> bool {
         let node = self.node as u32;
-        let pages = |item| query::pageinit_node_page_state(node, item as u32);
+        let pages = |item| query::pageinit_node_page_state(node, item);
         let mut cached = pages(bindings::node_stat_item_NR_INACTIVE_FILE)
             + pages(bindings::node_stat_item_NR_ACTIVE_FILE);
         if query::pageinit_is_kswapd() {

@@ -164,7 +164,8 @@ impl<C: Table> Redirects<C> {
             let attachment = Attachment::new::<Self>(&mut sites::<C>(self.count..count)?)?;
             let added = (self.count, attachment);
             (self.attachments.push_within_capacity(added)).map_err(|_| Reason::NoMemory)?;
-        } else if count < self.count {
+        }
+        if count < self.count {
             let kept = self
                 .attachments
                 .partition_point(|(first, _)| *first < count);

@@ -1,13 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The one atomic type that `memmap` uses, since it cannot name the kernel's.
+//! The one atomic type of the code that is free of the kernel crate, and so cannot name the kernel's.
 
-use core::sync::atomic::{compiler_fence, Ordering};
 use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
-
-/// Whether plain accesses have acquire and release ordering. The kernel crate makes a call of each,
-/// and a DAX fault would spend hundreds of instructions on those.
-const IS_PLAIN: bool = cfg!(CONFIG_X86_64);
 
 /// A word that threads share.
 #[repr(transparent)]
@@ -28,24 +23,13 @@ impl AtomicWord {
     /// Reads it, with acquire ordering.
     #[inline]
     pub(crate) fn load(&self) -> u64 {
-        if !IS_PLAIN {
-            return self.0.load(Acquire);
-        }
-        // SAFETY: The word is valid, and the kernel's memory model makes such a read atomic.
-        let value = unsafe { self.0.as_ptr().read_volatile() };
-        compiler_fence(Ordering::Acquire);
-        value
+        self.0.load(Acquire)
     }
 
     /// Writes it, with release ordering.
     #[inline]
     pub(crate) fn store(&self, value: u64) {
-        if !IS_PLAIN {
-            return self.0.store(value, Release);
-        }
-        compiler_fence(Ordering::Release);
-        // SAFETY: The word is valid, and the kernel's memory model makes such a write atomic.
-        unsafe { self.0.as_ptr().write_volatile(value) };
+        self.0.store(value, Release);
     }
 
     /// Adds to it, unordered, and returns the old value.

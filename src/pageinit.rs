@@ -56,7 +56,7 @@ struct PageInit {
 impl kernel::Module for PageInit {
     fn init(_: &'static ThisModule) -> Result<Self> {
         if Planted::Signature.is_on() {
-            sys::redirect::function::distrust_signatures();
+            sys::compat::function::distrust_signatures();
         }
         let setting = numbers::setting_at_load().map_err(|refusal| {
             pr_err!("{}", format_args!("{refusal}\n"));

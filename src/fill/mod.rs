@@ -9,7 +9,8 @@
 //! method is written once.
 
 pub mod calibration;
-pub mod instant;
+mod entry;
+mod instant;
 pub mod method;
 pub mod offsets;
 pub mod pfn;
@@ -25,6 +26,7 @@ pub mod verify;
 pub mod write;
 
 pub use self::{
+    entry::Entry,
     instant::{Delta, Instant},
     method::{Choice, Method, Plan},
     offsets::{Identity, Kind, PageOffsets},

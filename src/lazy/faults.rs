@@ -2,6 +2,8 @@
 
 //! Counts the first touches of a lazy range.
 
+#![forbid(unsafe_code)]
+
 use crate::{base::AtomicWord, fill::Delta, sys::symbols::Symbol};
 
 /// What the first touches of a range have cost, and who made them.

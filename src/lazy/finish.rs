@@ -2,6 +2,8 @@
 
 //! Writes all that is unwritten of a range: on request, or by workers at idle priority.
 
+#![forbid(unsafe_code)]
+
 use super::{allocator::Allocator, range::LazyRange, reclaim::Reach};
 use crate::{
     fill::{calibration::cpu_order, Delta, Stopped},

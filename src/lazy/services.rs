@@ -2,6 +2,8 @@
 
 //! The threads and notifiers that lazy ranges need, for as long as there can be any.
 
+#![forbid(unsafe_code)]
+
 use super::{allocator::Allocator, finish::finish, reclaim::Reclaimer};
 use crate::{
     base::AtomicWord,

@@ -48,6 +48,7 @@ impl<'a> Kernel<'a> {
     }
 
     /// The same for a caller that has a runtime already.
+    #[cfg(pageinit_bench)]
     pub(crate) fn to_the_end(&self) -> Self {
         Self::PLAIN
     }

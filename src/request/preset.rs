@@ -4,11 +4,7 @@
 
 #![forbid(unsafe_code)]
 
-use super::setting::{HookRequest, Replacement};
-use crate::{
-    fill::method::Method,
-    text::{named, Named},
-};
+use crate::text::{named, Named};
 
 named! {
     /// A setting of the hook in one word. Its place in this list is its number.
@@ -57,34 +53,5 @@ impl Preset {
     /// Its number.
     pub fn number(self) -> u32 {
         self as u32
-    }
-
-    /// What it has the hook do.
-    pub fn request(self) -> HookRequest {
-        let method = match self {
-            Self::Off => return HookRequest::Off,
-            Self::Observe => return HookRequest::Observe,
-            Self::Auto => Method::Auto,
-            Self::Stream => Method::Stream,
-            Self::Lazy | Self::Overcommit => Method::Lazy,
-        };
-        HookRequest::Replace(Replacement {
-            overcommit: self == Self::Overcommit,
-            ..Replacement::new(method)
-        })
-    }
-
-    /// The one that comes closest to `request`.
-    pub fn closest_to(request: HookRequest) -> Self {
-        match request {
-            HookRequest::Off => Self::Off,
-            HookRequest::Observe => Self::Observe,
-            HookRequest::Replace(how) => match how.method {
-                Method::Auto => Self::Auto,
-                Method::Lazy if how.overcommit => Self::Overcommit,
-                Method::Lazy => Self::Lazy,
-                _ => Self::Stream,
-            },
-        }
     }
 }

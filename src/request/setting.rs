@@ -158,6 +158,37 @@ pub struct Setting {
     pub adopt: bool,
 }
 
+impl Preset {
+    /// What it has the hook do.
+    pub fn request(self) -> HookRequest {
+        let method = match self {
+            Self::Off => return HookRequest::Off,
+            Self::Observe => return HookRequest::Observe,
+            Self::Auto => Method::Auto,
+            Self::Stream => Method::Stream,
+            Self::Lazy | Self::Overcommit => Method::Lazy,
+        };
+        HookRequest::Replace(Replacement {
+            overcommit: self == Self::Overcommit,
+            ..Replacement::new(method)
+        })
+    }
+
+    /// The one that comes closest to `request`.
+    pub fn closest_to(request: HookRequest) -> Self {
+        match request {
+            HookRequest::Off => Self::Off,
+            HookRequest::Observe => Self::Observe,
+            HookRequest::Replace(how) => match how.method {
+                Method::Auto => Self::Auto,
+                Method::Lazy if how.overcommit => Self::Overcommit,
+                Method::Lazy => Self::Lazy,
+                _ => Self::Stream,
+            },
+        }
+    }
+}
+
 impl Setting {
     /// `request`, for every device.
     pub fn new(request: HookRequest) -> Self {

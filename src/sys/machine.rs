@@ -3,7 +3,7 @@
 //! The running system: its CPUs, tasks, memory and clock.
 
 use super::{compat, query, shim};
-use crate::{fill::runtime::Feature, lazy::states::section, text::refusal::Cause};
+use crate::{fill::runtime::Feature, text::refusal::Cause};
 use kernel::{bindings, prelude::*, task::Task, types::NotThreadSafe};
 
 /// The architecture, as the command names it.
@@ -57,16 +57,6 @@ impl IrqsOff {
         // SAFETY: These are the flags from above.
         unsafe { shim::pageinit_local_irq_restore(off.0) };
         result
-    }
-}
-
-impl section::Cpu for IrqsOff {
-    fn id(&self) -> u32 {
-        kernel::cpu::CpuId::current().as_u32()
-    }
-
-    fn relax(&self) {
-        kernel::processor::cpu_relax();
     }
 }
 

@@ -7,8 +7,7 @@
 //! match, so that it frees everything exactly once and nothing is ever unshared.
 
 use crate::{
-    fill::{Pfn, Pfns},
-    lazy::states::section::Entry,
+    fill::{Entry, Pfn, Pfns},
     sys::{
         machine,
         mm::{

@@ -6,7 +6,10 @@ use crate::{
     fill::{span::Shape, Delta, Identity, Kind, Pfn, Pfns},
     report::reason::Reason,
     sys::{
-        compat::InitZoneDevice,
+        compat::{
+            function::{Arguments, Call, Known, Original},
+            InitZoneDevice,
+        },
         context::MaySleep,
         live::Live,
         mm::{
@@ -17,10 +20,7 @@ use crate::{
             present::Present,
         },
         query,
-        redirect::{
-            attach,
-            function::{Arguments, Call, Known, Original},
-        },
+        redirect::attach,
         time,
         topology::Node,
     },

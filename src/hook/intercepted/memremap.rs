@@ -6,13 +6,15 @@ use crate::{
     lazy::{range::LazyRange, ranges::Ranges, vmemmap::Style},
     report::reason::Reason,
     sys::{
-        compat::MemremapPages,
+        compat::{
+            function::{Call, Original},
+            MemremapPages,
+        },
         context::MaySleep,
         mm::{
             owner::{Name, Owner},
             pagemaps::Pgmap,
         },
-        redirect::function::{Call, Original},
         topology::Node,
     },
 };

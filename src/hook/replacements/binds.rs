@@ -11,14 +11,13 @@ use crate::{
     lazy::vmemmap::Addition,
     sys::{
         compat::{
-            DevmMemremap, InitZoneDevice, MemremapPages, MoveToZone, PopulateSection, RemoveSection,
+            function::{Call, Returned},
+            DevmMemremap, InitZoneDevice, MemremapPages, MoveToZone, PopulateSection,
+            RemoveSection,
         },
         context::MaySleep,
         mm::{layout::pfn_to_page, pageblock::MigrateType, pagemaps},
-        redirect::{
-            function::{Call, Returned},
-            Target,
-        },
+        redirect::Target,
     },
 };
 use core::{mem::offset_of, ops::Range, ptr::null_mut};

@@ -9,6 +9,7 @@ use crate::{
     planted::Planted,
     sys::{
         compat::{
+            function::{Arguments, Call, Returned},
             BreakLayoutFinal, DaxReadUnlock, DirectAccess, EvictInodes, FileFault, PgoffToPhys,
             SyncFault,
         },
@@ -16,10 +17,7 @@ use crate::{
         context::MaySleep,
         live::Live,
         mm::{dax_file::DaxFile, layout::PAGE_SIZE},
-        redirect::{
-            function::{Arguments, Call, Returned},
-            Target,
-        },
+        redirect::Target,
         shim, time,
     },
 };

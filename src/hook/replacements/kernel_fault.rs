@@ -7,17 +7,16 @@ use crate::{
     hook::handler::Handler,
     lazy::Fault,
     sys::{
-        compat::KernelFault,
+        compat::{
+            function::{Arguments, Call},
+            KernelFault,
+        },
         constants::FAULT_IS_WRITE,
         context::MaySleep,
         live::types::LiveRegs,
         mm::layout::page_to_pfn,
         query,
-        redirect::{
-            self,
-            function::{Arguments, Call},
-            Target,
-        },
+        redirect::{self, Target},
         shim,
     },
 };

@@ -7,13 +7,13 @@ use crate::{
     hook::handler::Handler,
     lazy::{dax, vmemmap::Users},
     sys::{
-        compat::{IsolateRange, MemoryFailure, OutOfMemory},
+        compat::{
+            function::{Call, Returned},
+            IsolateRange, MemoryFailure, OutOfMemory,
+        },
         context::MaySleep,
         mm::oom::Oom,
-        redirect::{
-            function::{Call, Returned},
-            Target,
-        },
+        redirect::Target,
         shim,
     },
 };

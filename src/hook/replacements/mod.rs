@@ -15,13 +15,15 @@ use crate::{
     planted::Planted,
     report::reason::Reason,
     sys::{
-        compat,
+        compat::{
+            self,
+            function::{Function, Known, Words},
+        },
         context::MaySleep,
         query,
         redirect::{
             self,
             attach::{self, MISSES_INLINED_CALLS},
-            function::{Function, Known, Words},
             Redirects, Table,
         },
     },

@@ -2,6 +2,8 @@
 
 //! Tells whether `struct page`s that have been used are as good as new.
 
+#![forbid(unsafe_code)]
+
 use crate::fill::{recipe::Recipe, runtime::RawPage};
 use core::ops::Range;
 

@@ -17,7 +17,12 @@
 //! A *frozen* page keeps its frame, but any access faults. Once every TLB has been flushed, a page
 //! that is still frozen cannot change, so it can be compared with the recipe and freed.
 
-use crate::{base::AtomicWord, fill::Pfn};
+#![forbid(unsafe_code)]
+
+use crate::{
+    base::AtomicWord,
+    fill::{Entry, Pfn},
+};
 
 const ADDED: u64 = 1 << 0;
 const ARMED: u64 = 1 << 1;
@@ -26,19 +31,6 @@ const MAPPED_SHIFT: u32 = 4;
 const MAPPED_MASK: u64 = 0xfff;
 const SHARED_COUNT_SHIFT: u32 = 16;
 const OWNER_SHIFT: u32 = 32;
-
-/// The page table entry of one page of the vmemmap. The numbers are frames.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Entry {
-    /// It has no memory.
-    Vacant,
-    /// It shows a read-only page that others show too.
-    Shared(Pfn),
-    /// It has memory, and may be in use.
-    Mapped(Pfn),
-    /// It has memory, but any access faults.
-    Frozen(Pfn),
-}
 
 /// The place of an [`Entry`], for the holder of its section.
 pub trait Slot {

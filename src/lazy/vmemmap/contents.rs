@@ -2,6 +2,8 @@
 
 //! What goes into the frames of a lazy range.
 
+#![forbid(unsafe_code)]
+
 use super::{lru::Lru, recipes::Recipes};
 use crate::{
     base::AtomicWord,

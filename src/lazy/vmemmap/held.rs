@@ -8,8 +8,8 @@ use super::{
     lru,
 };
 use crate::{
-    fill::{Pfn, Pfns, Run, Stores},
-    lazy::states::section::{Entry, MapError, Slot, State},
+    fill::{Entry, Pfn, Pfns, Run, Stores},
+    lazy::states::section::{MapError, Slot, State},
     planted::Planted,
     sys::mm::{
         frames::{Frame, Reference},

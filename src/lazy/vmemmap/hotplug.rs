@@ -6,8 +6,8 @@ use super::{
     contents::SharedPage, held::Held, lru::Lists, Backing, Recipes, Vmemmap, BINDING, CACHE,
 };
 use crate::{
-    fill::{Pfn, Pfns, Run, Stores},
-    lazy::states::section::{Entry, State},
+    fill::{Entry, Pfn, Pfns, Run, Stores},
+    lazy::states::section::State,
     report::reason::Reason,
     sys::{
         context::MaySleep,

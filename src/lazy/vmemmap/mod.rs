@@ -23,7 +23,7 @@ pub(crate) use {
     touch::Missing,
 };
 
-use super::states::section::{MapError, Section};
+use super::states::section::{Cpu, MapError, Section};
 use crate::{
     base::AtomicWord,
     fill::{Filler, Pfn, Pfns, Store, Stores},
@@ -128,6 +128,16 @@ pub(crate) struct Vmemmap {
 
 // SAFETY: All that changes is atomic, set once or locked, and all of it is `Send`.
 unsafe impl Sync for Vmemmap {}
+
+impl Cpu for IrqsOff {
+    fn id(&self) -> u32 {
+        kernel::cpu::CpuId::current().as_u32()
+    }
+
+    fn relax(&self) {
+        kernel::processor::cpu_relax();
+    }
+}
 
 /// The parts of `pfns` that lie in one subsection each.
 pub(crate) fn subsections(pfns: Range<Pfn>) -> impl Iterator<Item = Range<Pfn>> {

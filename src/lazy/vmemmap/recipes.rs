@@ -2,6 +2,8 @@
 
 //! What the `struct page`s of a lazy range hold.
 
+#![forbid(unsafe_code)]
+
 use crate::{
     fill::{write, Pfn, Pfns, Run, Stores},
     lazy::states::idle::Significant,

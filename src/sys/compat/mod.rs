@@ -7,12 +7,13 @@
 //! `tables` who owns a page of shared tails.
 
 pub(crate) mod dax_entry;
+pub(crate) mod function;
 
 use super::{
     constants::{NOT_SUPPORTED, VERSION_MAJOR, VERSION_PATCHLEVEL},
-    redirect::function::{Address, Arguments, Function, HasSubject, Known},
     shim,
 };
+use function::{Address, Arguments, Function, HasSubject, Known};
 use kernel::{bindings, prelude::*};
 
 /// The series on which the module's tests have passed.

@@ -6,10 +6,10 @@ use super::layout::pfn_to_page;
 use crate::{
     fill::Pfn,
     sys::{
-        compat::{ChargePage, OutOfMemory},
+        compat::{function::Call, ChargePage, OutOfMemory},
         constants::CHARGE_PAST_LIMIT,
         query,
-        redirect::{attach, function::Call},
+        redirect::attach,
         shim,
     },
 };

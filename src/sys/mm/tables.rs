@@ -4,8 +4,7 @@
 
 use super::layout::{pfn_to_page, PAGE_SIZE, TABLE_ENTRIES};
 use crate::{
-    fill::Pfn,
-    lazy::states::section::Entry,
+    fill::{Entry, Pfn},
     sys::{
         constants::{ENTRY_IS_VALID, ENTRY_IS_WRITABLE},
         query, shim,

@@ -7,10 +7,10 @@ use crate::{
     fill::Pfn,
     report::reason::Reason,
     sys::{
-        compat::InvalidateSva,
+        compat::{function::Original, InvalidateSva},
         context::MaySleep,
         query,
-        redirect::{attach, function::Original},
+        redirect::attach,
         shim,
     },
 };

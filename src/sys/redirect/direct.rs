@@ -5,8 +5,13 @@
 //! There each hooked function begins by calling [`pageinit_redirect`], and its body is a function
 //! of its own. That body's address stands in for an ftrace site.
 
-use super::function::{Dispatch, Function, Known, Original, Words};
-use crate::{report::reason::Reason, sys::query};
+use crate::{
+    report::reason::Reason,
+    sys::{
+        compat::function::{Dispatch, Function, Known, Original, Words},
+        query,
+    },
+};
 use core::ops::Range;
 use kernel::{
     prelude::*,

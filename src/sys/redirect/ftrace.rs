@@ -2,8 +2,11 @@
 
 //! Diverts calls of kernel functions through ftrace. It knows none of them by name.
 
-use super::{function::Function, kallsyms};
-use crate::{report::reason::Reason, sys::query};
+use super::kallsyms;
+use crate::{
+    report::reason::Reason,
+    sys::{compat::function::Function, query},
+};
 
 /// Where `function` can be diverted, or why it cannot.
 pub(crate) fn site(function: &Function) -> Result<usize, Reason> {
@@ -33,9 +36,8 @@ mod ops {
     use crate::{
         report::reason::Reason,
         sys::{
-            constants,
-            redirect::function::{Dispatch, Words},
-            shim,
+            compat::function::{Dispatch, Words},
+            constants, shim,
         },
     };
     use kernel::{bindings, prelude::*, types::Opaque};
@@ -162,7 +164,7 @@ mod ops {
     pub(crate) enum Attachment {}
 
     impl Attachment {
-        pub(in crate::sys::redirect) fn new<D: crate::sys::redirect::function::Dispatch>(
+        pub(in crate::sys::redirect) fn new<D: crate::sys::compat::function::Dispatch>(
             _: &mut [usize],
         ) -> Result<Self, Reason> {
             Err(Reason::NoFtrace)

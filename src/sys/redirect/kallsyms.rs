@@ -2,11 +2,13 @@
 
 //! Finds kernel functions by name, exported or not.
 
-use super::function::{Function, Known, Original};
 use crate::{
     report::reason::Reason,
     sys::{
-        compat::{FtraceLocation, LookupName},
+        compat::{
+            function::{Function, Known, Original},
+            FtraceLocation, LookupName,
+        },
         constants::PATCH_SITE_SIZE,
         symbols::Symbol,
     },

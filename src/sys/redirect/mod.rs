@@ -8,7 +8,6 @@
 pub(crate) mod direct;
 #[cfg(MODULE)]
 pub(crate) mod ftrace;
-pub(crate) mod function;
 #[cfg(MODULE)]
 mod kallsyms;
 
@@ -19,14 +18,15 @@ pub(crate) use direct as attach;
 pub(crate) use ftrace as attach;
 
 use super::{
+    compat::function::{
+        Arguments, Call, Dispatch, Function, Known, Returned, Signature, Word, Words, MAX_FUNCTIONS,
+    },
     per_cpu::{current_cpu, Aligned},
     query, time,
 };
 use crate::{base::AtomicWord, fill::Delta, report::reason::Reason};
 use attach::Attachment;
 use core::ops::Range;
-use function::MAX_FUNCTIONS;
-use function::{Arguments, Call, Dispatch, Function, Known, Returned, Signature, Word, Words};
 use kernel::{
     prelude::*,
     sync::{

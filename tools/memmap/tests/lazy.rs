@@ -10,7 +10,7 @@ use loom::sync::atomic::{fence, AtomicU64, Ordering};
 use loom::sync::{Arc, Mutex};
 use loom::thread;
 
-use fill::Pfn;
+use fill::{Entry, Pfn};
 use pageinit_memmap::fill;
 
 #[allow(dead_code)]
@@ -26,7 +26,7 @@ mod lazy;
 #[path = "../../../src/lazy/states/windows.rs"]
 mod windows;
 
-use lazy::{Entry, MapError, Section, Slot, State};
+use lazy::{MapError, Section, Slot, State};
 
 /// What a frame holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

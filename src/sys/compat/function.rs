@@ -118,7 +118,7 @@ impl Address {
 }
 
 /// The most rows that `functions.h` can have.
-pub(super) const MAX_FUNCTIONS: usize = 32;
+pub(in crate::sys) const MAX_FUNCTIONS: usize = 32;
 
 /// What the module knows about one function.
 ///

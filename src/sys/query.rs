@@ -110,6 +110,7 @@ safe! {
     fn pageinit_cpu_has(feature: c_uint, state: c_ulong) -> bool;
     fn pageinit_valid_section(pfn: c_ulong) -> bool;
     fn pageinit_has_section_root(pfn: c_ulong) -> bool;
+    fn pageinit_virt_addr_valid(address: c_ulong) -> bool;
     fn pageinit_pfn_is_online(pfn: c_ulong) -> bool;
     fn pageinit_plain_page_count(pfn: c_ulong) -> c_int;
     fn pageinit_region_intersects(start: c_ulonglong, size: c_ulong, flags: c_ulong, kind: c_ulong) -> c_int;

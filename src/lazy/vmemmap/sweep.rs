@@ -199,6 +199,11 @@ impl Vmemmap {
                     .find(|&pfn| link_of(pfn) != Some(link));
                 (link, first..other.unwrap_or(pfns.end))
             };
+            // A large folio may have been made here since the group was inspected, or be half taken
+            // apart. Its tails have poison, counts or an address in the vmemmap in that word.
+            if !query::pageinit_virt_addr_valid(link.file) {
+                return None;
+            }
             // SAFETY: A folio names a file only before that is evicted. Its inode is freed a grace
             // period after that, and interrupts are off.
             if unsafe { DaxFile::from_id(link.file) }.is_going() {

@@ -289,3 +289,8 @@ bool pageinit_has_claimed_disk(struct device *device)
 {
 	return device_for_each_child(device, NULL, is_claimed_disk);
 }
+
+bool pageinit_virt_addr_valid(unsigned long address)
+{
+	return virt_addr_valid((void *)address);
+}

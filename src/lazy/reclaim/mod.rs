@@ -362,10 +362,12 @@ impl Shrinkable for Reclaimer {
         }
         let mut pass = Pass::new(self, context);
         pass.writes_back = demand.may_write_back;
+        // A mapped page is likely to be dirty, and would be unmapped for nothing.
+        let may_unmap = demand.may_write_back && demand.is_real_shortage();
         let want = Want {
             frames: demand.pages.min(BATCH),
             least: 1,
-            leaves_mapped: demand.is_real_shortage().then(|| self.floor()),
+            leaves_mapped: may_unmap.then(|| self.floor()),
         };
         self.collect(&mut pass, demand.node..demand.node + 1, want);
         pass.end()

@@ -110,6 +110,8 @@ impl<'a> Pass<'a> {
                 match (frozen, is_done) {
                     (1.., _) => return frozen,
                     (0, true) => Queue::Stuck,
+                    // It may be dirty, and is not to be tried again by each caller that cannot help that.
+                    (0, false) if !self.writes_back => Queue::Mapped,
                     (0, false) => Queue::Recent,
                 }
             }

@@ -39,7 +39,7 @@ pub(crate) const MOST_UNLISTED: u64 = BATCH + 9;
 pub(crate) enum Queue {
     /// It is new, or has been asked for again.
     Recent,
-    /// Its pages were mapped when reclaim last looked.
+    /// Its pages were mapped when reclaim last looked, or could not be written back.
     Mapped,
     /// It could not go then, because it was pinned or had changed.
     Stuck,

@@ -114,19 +114,19 @@ void pageinit_dax_write_back(struct address_space *mapping, struct dax_device *d
 		.range_end = last,
 	};
 
-	if (IS_ENABLED(CONFIG_FS_DAX))
-		dax_writeback_mapping_range(mapping, device, &control);
+	if (!IS_ENABLED(CONFIG_FS_DAX))
+		return;
+	/* virtiofs flushes nothing itself, and parts of its window may have no memory. */
+	dax_write_cache(device, mapping->a_ops->writepages);
+	dax_writeback_mapping_range(mapping, device, &control);
 }
 
-/* A DAX device with no memory, whose writes count as cached. */
+/* A DAX device with no memory. */
 struct dax_device *pageinit_alloc_dax(void)
 {
 	struct dax_device *device = IS_BUILTIN(CONFIG_DAX) ? alloc_dax(NULL, NULL) : NULL;
 
-	if (IS_ERR_OR_NULL(device))
-		return NULL;
-	dax_write_cache(device, true);
-	return device;
+	return IS_ERR(device) ? NULL : device;
 }
 
 void pageinit_free_dax(struct dax_device *device)

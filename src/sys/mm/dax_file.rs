@@ -55,7 +55,7 @@ impl Link {
 /// We hold the only reference to it.
 pub(crate) struct DaxDevice(NonNull<shim::dax_device>);
 
-// SAFETY: Any task may use or free it, and nothing changes it.
+// SAFETY: Any task may use or free it, and only an atomic flag in it changes.
 unsafe impl Send for DaxDevice {}
 // SAFETY: As above.
 unsafe impl Sync for DaxDevice {}
@@ -154,7 +154,7 @@ impl<'a> DaxFile<'a> {
     /// system, but waits for entries that are locked.
     pub(crate) fn write_back(self, _: MaySleep<'_>, device: &DaxDevice, indices: &Range<u64>) {
         let (first, last) = bytes(indices);
-        // SAFETY: Both are live, and the device is only asked whether writes are cached.
+        // SAFETY: Both are live, and the device only says whether writes are cached.
         unsafe { shim::pageinit_dax_write_back(self.0.as_ptr(), device.0.as_ptr(), first, last) };
     }
 

@@ -33,10 +33,20 @@ fn is_within(time: &AtomicWord, period: Delta) -> bool {
     time.load() != 0 && time::now() - Instant::from_nanos(time.load()) < period
 }
 
+/// Yields, as the allocator does while another task has `oom_lock`, and has it try again.
+fn wait_for_victim() -> bool {
+    time::pause(Delta::from_millis(1));
+    true
+}
+
 impl Reclaimer {
     /// Frees memory, or has a cgroup give some up. Returns whether the allocation is to be tried again.
     pub(crate) fn avert(&self, context: MaySleep<'_>, oom: &Oom<'_>) -> bool {
         self.emergencies.fetch_add(1);
+        // The thread frees the victim's frames as it lets them go.
+        if is_within(&self.kills.killed, RETRY) {
+            return wait_for_victim();
+        }
         let nodes = (0..self.ranges.lru.nodes()).filter(|&node| oom.can_use(node));
         if self.shrink_now(context, nodes, true) > 0 {
             return true;
@@ -65,11 +75,6 @@ impl Reclaimer {
                 return true;
             }
         }
-        let is_dying = is_within(&self.kills.killed, GRACE);
-        if is_dying {
-            // As the allocator does while another task has `oom_lock`. The victim may need this CPU.
-            time::pause(Delta::from_millis(1));
-        }
-        is_dying
+        is_within(&self.kills.killed, GRACE) && wait_for_victim()
     }
 }

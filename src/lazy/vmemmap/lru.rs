@@ -526,26 +526,31 @@ impl<'a> Lists<'a> {
         let frames =
             oldest.flat_map(|oldest| core::iter::successors(oldest, |frame| frame.newer()));
         let is_over_limit = |debtor: &Debtor| debtor.memcg.is_over_limit();
-        let (mut cgroup, mut latest, mut over_limit) = (0, None, None);
+        // Finding a cgroup takes a search, and several may have pinned in turn.
+        let mut known: [(u64, Option<Debtor>); 8] = Default::default();
+        let mut over_limit = None;
         for frame in frames {
+            query::pageinit_cond_resched();
             // SAFETY: It is a frame of a cache, and we hold the lock.
-            let its_cgroup = unsafe { Marks::of(frame.0.as_ptr()) }.cgroup();
-            if its_cgroup == 0 {
+            let cgroup = unsafe { Marks::of(frame.0.as_ptr()) }.cgroup();
+            if cgroup == 0 {
                 continue;
             }
-            if its_cgroup != cgroup {
-                cgroup = its_cgroup;
-                over_limit = over_limit.or(latest.filter(is_over_limit));
+            let place = known.iter().position(|it| it.0 == cgroup || it.0 == 0);
+            let (known_cgroup, debtor) = &mut known[place.unwrap_or(cgroup as usize % known.len())];
+            if *known_cgroup != cgroup {
+                over_limit = over_limit.or(debtor.take().filter(is_over_limit));
                 let pfn = frame.first_described();
-                latest = Memcg::find(cgroup).map(|memcg| Debtor { memcg, cgroup, pfn });
+                *debtor = Memcg::find(cgroup).map(|memcg| Debtor { memcg, cgroup, pfn });
+                *known_cgroup = cgroup;
             }
-            if let (Some(debtor), false) = (&latest, frame.is_charged()) {
+            if let (Some(debtor), false) = (debtor, frame.is_charged()) {
                 frame.set_place(frame.place() | CHARGED);
                 // SAFETY: The frame is ours, and was not charged.
                 unsafe { debtor.memcg.charge(frame.frame()) };
             }
         }
-        over_limit.or(latest.filter(is_over_limit))
+        over_limit.or(known.into_iter().filter_map(|it| it.1).find(is_over_limit))
     }
 }
 

@@ -95,8 +95,14 @@ void pageinit_put_memory_cgroup(struct mem_cgroup *memcg)
 	mem_cgroup_put(memcg);
 }
 
-void pageinit_oom_control_for(struct oom_control *control, struct mem_cgroup *memcg)
+/* Returns the old nodemask, which the OOM killer of a cgroup clears. */
+void *pageinit_oom_control_for(struct oom_control *control, struct mem_cgroup *memcg,
+			       void *nodemask)
 {
+	void *old = (void *)control->nodemask;
+
 	control->memcg = memcg;
+	control->nodemask = nodemask;
 	control->chosen = NULL;
+	return old;
 }

@@ -104,9 +104,9 @@ impl<'a> Oom<'a> {
         // SAFETY: Our caller holds `oom_lock`, as a cgroup's would. The cgroup is held, and the
         // argument is left as it was.
         unsafe {
-            shim::pageinit_oom_control_for(control, over_limit.as_ptr());
+            let nodemask = shim::pageinit_oom_control_for(control, over_limit.as_ptr(), null_mut());
             let has_victim = self.0.original().call((control,));
-            shim::pageinit_oom_control_for(control, null_mut());
+            shim::pageinit_oom_control_for(control, null_mut(), nodemask);
             has_victim
         }
     }

@@ -249,6 +249,7 @@ impl Ranges {
             self.with_entries.fetch_sub(range.needs_entries().into());
         }
         if range.is_overcommitted() {
+            self.dax.forget_range(range);
             self.record_pages
                 .fetch_sub(range.record_bytes().div_ceil(PAGE_SIZE));
         }

@@ -76,6 +76,11 @@ impl Dax {
         self.sharers.forget_all();
     }
 
+    /// Forgets the files of a range that is no cache any more. They may outlive its unbind.
+    pub(super) fn forget_range(&self, range: &Vmemmap) {
+        self.sharers.forget_within(&range.geometry().all);
+    }
+
     /// Waits until reclaim has no use for `file`, which has just lost its entries for good.
     pub(crate) fn forget(&self, context: MaySleep<'_>, file: DaxFile<'_>) {
         self.sharers.forget(file.id());

@@ -129,6 +129,20 @@ impl Sharers {
         }
     }
 
+    /// Removes the notes for `pfns`.
+    pub(super) fn forget_within(&self, pfns: &Range<Pfn>) {
+        for shard in &self.shards {
+            let mut tree = shard.lock();
+            let first = Key::ByFrame((pfns.start, Link::default()));
+            while let Some(Key::ByFrame(note)) = first_from(&mut tree, first) {
+                if note.0 >= pfns.end {
+                    break;
+                }
+                remove(&mut tree, note);
+            }
+        }
+    }
+
     pub(super) fn forget_all(&self) {
         for shard in &self.shards {
             *shard.lock() = Tree::new();

@@ -17,7 +17,7 @@ use super::{
     range::{Account, LazyRange},
     reclaim::Reclaimer,
     states::section::MapError,
-    vmemmap::{subsections, Hold, Missing},
+    vmemmap::{subsections, Hold, Missing, Users},
 };
 use crate::{
     base::AtomicWord,
@@ -249,17 +249,18 @@ impl Allocator {
     }
 
     /// Maps `pfns` and the rest of their compound pages for a DAX fault, and keeps them from reclaim.
-    /// There is no hold unless they are in a cache. `file_system` is asked only if frames are needed.
-    #[inline]
+    /// There is no hold unless they are in a cache for these `users`. `file_system` is asked only if frames are needed.
+    #[inline(always)]
     pub(crate) fn hold(
         &self,
         context: MaySleep<'_>,
         pfns: Range<Pfn>,
+        users: Users,
         file_system: impl FnOnce() -> Option<usize>,
     ) -> Result<Option<Hold>, AllocError> {
         let first_try = self.reclaimer.ranges.with(pfns.start, |range| {
             let unit = range.units(pfns.clone());
-            if !range.needs_entries() || !range.is_unfinished() {
+            if range.users() != users || !range.needs_entries() || !range.is_unfinished() {
                 Ok(None)
             } else if unit.pages() > SUBSECTION_PAGES {
                 Err(None)
@@ -288,6 +289,10 @@ impl Allocator {
         file_system: Option<usize>,
     ) -> Result<Option<Hold>, AllocError> {
         let (ranges, is_killed) = (&self.reclaimer.ranges, || machine::is_killed());
+        // A fault on a file has done that before it locked its entry.
+        if file_system.is_none() {
+            self.reclaimer.make_room(context);
+        }
         if let Some((node, missing)) = lack {
             let mut spares = Spares::default();
             for _ in 0..missing.frames + missing.tables {

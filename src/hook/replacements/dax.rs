@@ -115,7 +115,7 @@ unsafe impl Target<Handler> for DirectAccess {
         }
         // SAFETY: The fault keeps its file.
         let file_system = || Some(unsafe { DaxFile::from_id(place.file) }.file_system());
-        match allocator.hold(context, pfns, file_system) {
+        match allocator.hold(context, pfns, Users::Files, file_system) {
             // SAFETY: The fault has locked its entry by now, and `FileFault` does the rest.
             Ok(Some(hold)) => unsafe { dax.before_insertion(context, fault, pfn, hold) },
             Ok(None) => {}
@@ -137,13 +137,10 @@ unsafe impl Target<Handler> for PgoffToPhys {
         let (_, _, bytes) = call.arguments();
         let address = call.proceed();
         let pfn = Pfn::new(address / PAGE_SIZE);
-        if ranges.with(pfn, |range| range.users()) != Some(Users::DeviceDax) {
-            return address;
-        }
-        // SAFETY: On device-dax, only faults call the function.
+        // SAFETY: It is called by faults, and for `dax_direct_access()`.
         let context = unsafe { MaySleep::new() };
-        allocator.reclaimer.make_room(context);
-        let hold = match allocator.hold(context, pfn..pfn + bytes as u64 / PAGE_SIZE, || None) {
+        let pfns = pfn..pfn + bytes as u64 / PAGE_SIZE;
+        let hold = match allocator.hold(context, pfns, Users::DeviceDax, || None) {
             Ok(Some(hold)) => hold,
             Ok(None) => return address,
             Err(_) => return u64::MAX,

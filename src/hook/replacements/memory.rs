@@ -60,7 +60,10 @@ unsafe impl Target<Handler> for MemoryFailure {
         // SAFETY: The function itself takes a mutex.
         let context = unsafe { MaySleep::new() };
         // The function follows `mapping` more than once, so reclaim must not clear that in between.
-        let hold = handler.lazy.allocator.hold(context, pfn..pfn + 1, || None);
+        let hold = handler
+            .lazy
+            .allocator
+            .hold(context, pfn..pfn + 1, range.users(), || None);
         handler.lazy.ranges.lru.wait_for_holder(context);
         let was_taken = matches!(hold, Ok(Some(_))) && range.taken_at(pfn).is_some();
         if was_taken {

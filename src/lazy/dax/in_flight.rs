@@ -148,7 +148,7 @@ impl InFlight {
     }
 
     /// Notes that the calling task is in a fault. Returns `None` if there is no memory for that.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(&self, _: MaySleep<'_>, place: Option<Place>) -> Option<Fault<'_>> {
         let task = machine::task_id() as u64;
         let window = place.map_or(2, |place| window(place.file, place.index));

@@ -92,7 +92,7 @@ impl Dax {
     /// # Safety
     ///
     /// It is that hold. A fault on a file has its entry locked, and calls [`Dax::after_insertion`].
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn before_insertion(
         &self,
         context: MaySleep<'_>,

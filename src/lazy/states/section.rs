@@ -172,6 +172,7 @@ impl Section {
         self.0.cmpxchg(ADDED, ADDED | ARMED).is_ok()
     }
 
+    #[inline(always)]
     fn lock(&self, cpu: &impl Cpu) -> Result<State, MapError> {
         let owner = u64::from(cpu.id()) + 1;
         loop {
@@ -188,6 +189,7 @@ impl Section {
     }
 
     /// Runs `work` while nobody else can change the section.
+    #[inline(always)]
     pub fn hold<T>(
         &self,
         cpu: &impl Cpu,

@@ -14,7 +14,7 @@ use crate::{
     sys::mm::{
         frames::{Frame, Reference},
         layout::{pfn_to_page, RawPage, PAGE_SIZE, PFNS_IN_PAGE, SECTION_PAGES, TABLE_ENTRIES},
-        tables::{self, vmemmap_address, Mapping, Pmd, Pte, VACANT},
+        tables::{self, vmemmap_address, Mapping, Pmd, Pte, Ptes, VACANT},
     },
 };
 use core::ops::Range;
@@ -57,10 +57,12 @@ pub(super) enum Source<'a> {
 /// - `pmd` is the entry of the section, whose lock guards `state`. Nobody else changes the entries
 ///   for `pfns` or frees their tables meanwhile.
 /// - If `pfns` is not the whole section, `pmd` leads to a table, and stays so.
+/// - `ptes` is the table that `pmd` leads to.
 /// - `contents` are those of the range.
 pub(super) struct Held<'a> {
     pfns: Range<Pfn>,
     pmd: Pmd,
+    ptes: Option<Ptes>,
     state: &'a mut State,
     contents: &'a Contents,
     stores: Stores<'a>,
@@ -69,26 +71,36 @@ pub(super) struct Held<'a> {
 impl<'a> Held<'a> {
     /// # Safety
     ///
-    /// The invariants hold, but for `pmd`: the section has been added.
+    /// The invariants hold.
     #[inline]
     pub(super) unsafe fn new(
         pfns: Range<Pfn>,
+        pmd: Pmd,
         state: &'a mut State,
         contents: &'a Contents,
         stores: Stores<'a>,
-    ) -> Option<Self> {
-        Some(Self {
-            // SAFETY: The section's entry is never none, which keeps the tables above it.
-            pmd: unsafe { Pmd::at(vmemmap_address(pfns.start)) }?,
+    ) -> Self {
+        Self {
+            ptes: pmd.ptes(),
+            pmd,
             pfns,
             state,
             contents,
             stores,
-        })
+        }
     }
 
     pub(super) fn state(&self) -> State {
         *self.state
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Pmd::set`].
+    unsafe fn set_pmd(&mut self, mapping: Mapping) {
+        // SAFETY: As the caller promises.
+        unsafe { self.pmd.set(mapping) };
+        self.ptes = self.pmd.ptes();
     }
 
     /// The first PFN and the PTE of each page of the vmemmap within `pfns`.
@@ -96,7 +108,7 @@ impl<'a> Held<'a> {
     fn slots(&self, pfns: Range<Pfn>) -> impl Iterator<Item = (Pfn, HeldPte)> {
         let pfns = pfns.within(&self.pfns);
         let pages = (pfns.start.align_down(PFNS_IN_PAGE)..pfns.end).every(PFNS_IN_PAGE);
-        let ptes = self.pmd.ptes();
+        let ptes = self.ptes;
         let mut address = vmemmap_address(pfns.start);
         pages.map_while(move |pfn| {
             let pte = ptes?.at(address);
@@ -159,6 +171,24 @@ impl<'a> Held<'a> {
         slots.all(|(_, slot)| slot.0.is_mapped())
     }
 
+    /// The first frame of `pfns`, if all of them have a PTE that can be written without a fault.
+    #[inline(always)]
+    pub(super) fn first_if_mapped(&self, pfns: &Range<Pfn>) -> Option<HeldFrame<'_>> {
+        let (ptes, address) = (self.ptes?, vmemmap_address(pfns.start));
+        if pfns.start < self.pfns.start || pfns.end > self.pfns.end {
+            return None;
+        }
+        let later = (pfns.end - pfns.start.align_down(PFNS_IN_PAGE)).div_ceil(PFNS_IN_PAGE);
+        let is_mapped = |index: u64| ptes.at(address.wrapping_add(index * PAGE_SIZE)).is_mapped();
+        match ptes.at(address).get() {
+            // SAFETY: This PTE has it.
+            Entry::Mapped(frame) if (1..later).all(is_mapped) => {
+                Some(unsafe { self.held_frame(frame) })
+            }
+            _ => None,
+        }
+    }
+
     /// Leaves a whole section that has no frame without a table too. Returns whether it is one.
     /// Unless it `stays`, the kernel may free the tables above it.
     fn vacate(&mut self, stays: bool) -> bool {
@@ -166,7 +196,7 @@ impl<'a> Held<'a> {
         if is_empty {
             // SAFETY: The whole section is ours, and nothing is freed here.
             unsafe {
-                self.pmd.set(if stays {
+                self.set_pmd(if stays {
                     Mapping::Vacant
                 } else {
                     Mapping::None
@@ -190,7 +220,7 @@ impl<'a> Held<'a> {
             // SAFETY: Only the linear mapping shows the page yet, and it is written first.
             Mapping::Reserved(frame) => unsafe {
                 self.prepare(Run::new(struct_pages(frame), self.pfns.numbers()));
-                self.pmd.set(Mapping::Huge(frame));
+                self.set_pmd(Mapping::Huge(frame));
                 self.state.mapped = TABLE_ENTRIES;
                 true
             },
@@ -207,7 +237,7 @@ impl<'a> Held<'a> {
             lru.count_tables(1);
         }
         // SAFETY: The whole section is ours. Both callers' tables map what was mapped before.
-        unsafe { self.pmd.set(Mapping::Table(table)) };
+        unsafe { self.set_pmd(Mapping::Table(table)) };
     }
 
     /// Makes the pages of `pfns` writable, and moves `pfns.start` past those that are. `supply` is
@@ -219,7 +249,7 @@ impl<'a> Held<'a> {
         source: Source<'_>,
         supply: &mut dyn FnMut() -> Option<Frame>,
     ) -> Result<(), MapError> {
-        if self.pmd.ptes().is_none() {
+        if self.ptes.is_none() {
             if self.map_huge() {
                 return Ok(());
             }
@@ -278,7 +308,7 @@ impl<'a> Held<'a> {
         if self.pmd.get() == Mapping::Vacant {
             self.state.map_shared();
             // SAFETY: The whole section is ours, and has no frame. The table is read-only.
-            unsafe { self.pmd.set(Mapping::Table(shared_page.table.pfn())) };
+            unsafe { self.set_pmd(Mapping::Table(shared_page.table.pfn())) };
         }
         for (_, slot) in self
             .slots(pfn..pfn + 1)

@@ -7,6 +7,7 @@ use crate::{
     fill::{Pfn, Pfns},
     lazy::states::idle::Significant,
     sys::{
+        constants::INDEX,
         mm::{
             frames::Reference,
             layout::{pfn_to_page, RawPage, Recipe, OFFSETS, PFNS_IN_PAGE},
@@ -41,13 +42,12 @@ pub(super) struct Pages<'a>(*const RawPage, PhantomData<&'a ()>);
 impl Pages<'_> {
     #[inline(always)]
     fn read<T>(self, position: u64, offset: usize) -> T {
-        const BYTES: usize = PFNS_IN_PAGE as usize * size_of::<RawPage>();
-        let offset = (position as usize)
-            .wrapping_mul(size_of::<RawPage>())
-            .wrapping_add(offset);
-        let offset = offset % BYTES / size_of::<T>();
+        let index = offset % size_of::<RawPage>() / size_of::<T>();
         // SAFETY: It is aligned, and within a frame that is held. Both callers read integers.
-        unsafe { self.0.cast::<T>().add(offset).read_volatile() }
+        unsafe {
+            let page = self.0.add((position % PFNS_IN_PAGE) as usize);
+            page.cast::<T>().add(index).read_volatile()
+        }
     }
 
     /// The word at `offset` from the start of one of them.
@@ -60,6 +60,20 @@ impl Pages<'_> {
     #[inline(always)]
     pub(super) fn count(self, position: u64, offset: usize) -> i32 {
         self.read(position, offset)
+    }
+
+    /// Whether the count at `offset` is `expected` in all of them.
+    #[inline(always)]
+    pub(super) fn all_count(self, offset: usize, expected: i32) -> bool {
+        (0..PFNS_IN_PAGE).all(|position| self.count(position, offset) == expected)
+    }
+
+    /// Whether any names a file, or counts the entries of several.
+    #[inline]
+    pub(super) fn have_entries(self) -> bool {
+        let words =
+            |position| self.word(position, OFFSETS.mapping) | self.word(position, INDEX as usize);
+        (0..PFNS_IN_PAGE).any(|position| words(position) != 0)
     }
 
     /// Whether the first is part of a compound page.

@@ -343,7 +343,10 @@ impl Vmemmap {
             section.remove(cpu, |state| {
                 let stores = Stores::general(false);
                 // SAFETY: We hold the section, which was added as `Held` requires.
-                let held = unsafe { Held::new(pfns.clone(), state, &self.contents, stores) };
+                let held = unsafe {
+                    self.pmd(pfn)
+                        .map(|pmd| Held::new(pfns.clone(), pmd, state, &self.contents, stores))
+                };
                 if let Some(mut held) = held {
                     if let Some(lists) = &mut lists {
                         // SAFETY: The section is absent afterwards.

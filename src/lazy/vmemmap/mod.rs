@@ -43,6 +43,7 @@ use crate::{
             owner::Name,
             pageblock::MigrateType,
             pagemaps::DeviceRange,
+            tables::{vmemmap_address, Pmd},
         },
         per_cpu::{self, PerCpu},
         query, shim,
@@ -117,6 +118,9 @@ pub(crate) struct Vmemmap {
     ram_pages: PerCpu<AtomicWord>,
     /// The address of the PMD entry of the section that was added last.
     latest_pmd: AtomicWord,
+    /// For each table of PMD entries, 0 or the address of one in it. This saves a walk. There are at
+    /// least as many as tables, so each has a place by its number.
+    pmd_tables: KVVec<AtomicWord>,
     /// The altmap's own pages that the kernel has written, and the migrate type that it was given.
     altmap_seed: SetOnce<(Range<Pfn>, MigrateType)>,
     contents: Contents,
@@ -212,6 +216,7 @@ impl Vmemmap {
         let is_cache = backing == Backing::OnDemand && !style.verify;
         let vmemmap = Self {
             sections: per_cpu::defaults(geometry.sections())?,
+            pmd_tables: per_cpu::defaults(geometry.sections() / TABLE_ENTRIES as usize + 2)?,
             geometry,
             pgmap,
             name,
@@ -419,6 +424,28 @@ impl Vmemmap {
             .zip(self.sections.iter())
     }
 
+    /// The PMD entry of the section that has `pfn`.
+    ///
+    /// # Safety
+    ///
+    /// The caller holds that section while the result is used.
+    #[inline]
+    unsafe fn pmd(&self, pfn: Pfn) -> Option<Pmd> {
+        let address = vmemmap_address(pfn);
+        let section = address / (TABLE_ENTRIES * PAGE_SIZE);
+        let index = ((section / TABLE_ENTRIES) as usize).checked_rem(self.pmd_tables.len())?;
+        let known = &self.pmd_tables[index];
+        // SAFETY: A section's entry is never none, which keeps the tables above it. No section is added
+        // once one has been removed, so it is still the table that was found for another.
+        unsafe {
+            Pmd::beside(known.load(), section).or_else(|| {
+                let pmd = Pmd::at(address)?;
+                known.store(pmd.address());
+                Some(pmd)
+            })
+        }
+    }
+
     /// Runs `work` with interrupts off, while it holds the section of `pfn`. Any context may call it.
     #[inline]
     fn hold<T>(&self, pfn: Pfn, work: impl FnOnce(&mut Held<'_>) -> T) -> Result<T, MapError> {
@@ -460,8 +487,9 @@ impl Vmemmap {
             section.hold(cpu, |state| {
                 let before = state.mapped;
                 // SAFETY: We hold the section, which was added as `Held` requires.
-                let held = unsafe { Held::new(pfns, state, &self.contents, stores) };
-                let result = work(&mut held?);
+                let mut held =
+                    unsafe { Held::new(pfns, self.pmd(pfn)?, state, &self.contents, stores) };
+                let result = work(&mut held);
                 if self.contents.lru.is_none() {
                     is_finished = self.count_down(state.mapped - before);
                 }

@@ -68,22 +68,3 @@ pub(super) fn significant(users: Users) -> Significant<RawPage> {
     }
     Significant { head, tail: all }
 }
-
-/// The few words that show whether a `struct page` is mapped, pinned, in a large folio or in a file.
-/// What a driver's use leaves is not known, so there every bit counts.
-pub(super) fn telling(users: Users) -> Significant<RawPage> {
-    if users == Users::Driver {
-        return significant(users);
-    }
-    let mut head = RawPage::default();
-    head[OFFSETS.refcount / 8] = u64::MAX;
-    if users == Users::Files {
-        for offset in [OFFSETS.compound_info, OFFSETS.mapping, INDEX as usize] {
-            head[offset / 8] = u64::MAX;
-        }
-    }
-    Significant {
-        head,
-        tail: RawPage::default(),
-    }
-}

@@ -10,7 +10,7 @@ use super::{
     held_frame::{HeldFrame, Pages},
     lru::{List, Lists, Queue},
     marks::{HAS_SHARERS, KEPT, REFERENCED, UNMAPPED},
-    recipes::{significant, telling},
+    recipes::significant,
     subsections, Users, Vmemmap,
 };
 use crate::{
@@ -97,8 +97,16 @@ impl Vmemmap {
         pfns.start.block(PFNS_IN_PAGE)
     }
 
+    /// The references to a page that nobody has.
+    fn unused_count(&self) -> i32 {
+        i32::from(self.geometry.memory == Some(MemoryType::Devdax))
+    }
+
     fn usage(&self, pages: Pages<'_>, is_large: bool) -> Usage {
-        let unused = i32::from(self.geometry.memory == Some(MemoryType::Devdax));
+        let unused = self.unused_count();
+        if !is_large && pages.all_count(OFFSETS.refcount, unused) {
+            return Usage::Unmapped;
+        }
         let (count, mapcount) = match is_large {
             true => (1, OFFSETS.folio.large_mapcount),
             false => (PFNS_IN_PAGE, OFFSETS.mapcount),
@@ -251,16 +259,34 @@ impl Vmemmap {
         (frame.pages()).follow(pfn, &recipes.data.1, self.geometry.order, bits)
     }
 
+    /// Whether no page of `frame` is mapped, pinned, in a large folio of a file or in a file at all.
+    /// What a driver's use leaves is not known, so there every bit counts.
+    fn looks_idle(&self, pfn: Pfn, frame: HeldFrame<'_>) -> bool {
+        let (pages, unused) = (frame.pages(), self.unused_count());
+        match self.users {
+            Users::Driver => self.follows(pfn, frame, &significant(self.users)),
+            Users::DeviceDax if self.geometry.order > 0 => {
+                pages.count(0, OFFSETS.refcount) == unused
+            }
+            Users::DeviceDax => pages.all_count(OFFSETS.refcount, unused),
+            Users::Files => {
+                !pages.is_compound()
+                    && !pages.have_entries()
+                    && pages.all_count(OFFSETS.refcount, unused)
+            }
+        }
+    }
+
     /// Freezes the frames of a group, if they look idle. Returns how many those are.
     pub(crate) fn freeze(&self, lists: &mut Lists<'_>, pfns: Range<Pfn>) -> u64 {
         if !self.is_cache() {
             return 0;
         }
-        let (bits, telling) = (telling(self.users), self.telling_part(&pfns));
+        let telling = self.telling_part(&pfns);
         let mut frozen = 0;
         for part in subsections(pfns) {
             let is_busy = self.hold(part.start, |held| {
-                let is_idle = |(pfn, frame, _)| self.follows(pfn, frame, &bits);
+                let is_idle = |(pfn, frame, _)| self.looks_idle(pfn, frame);
                 if part.start == telling.start
                     && (any_is_held(held, &telling) || !held.frames(telling.clone()).all(is_idle))
                 {

@@ -87,20 +87,23 @@ impl Vmemmap {
         )
     }
 
-    /// What `pfns` lack, which lie in the subsection of `held`.
+    /// What `pfns` lack, which lie in the subsection of `held`, unless they are mapped.
     #[cold]
-    fn missing(&self, held: &Held<'_>, pfns: Range<Pfn>) -> Missing {
+    fn missing(&self, held: &Held<'_>, pfns: Range<Pfn>) -> Option<Missing> {
+        if held.is_mapped(pfns.clone()) {
+            return None;
+        }
         let own = self.without_aliases(pfns);
         let pages = (own.start.align_down(PFNS_IN_PAGE)..own.end).every(PFNS_IN_PAGE);
-        Missing {
+        Some(Missing {
             frames: pages.count().saturating_sub(held.frames(own).count()) as u64,
             tables: held.table().is_none().into(),
-        }
+        })
     }
 
     /// Keeps `pfns`, which lie in one subsection, from reclaim for a DAX fault, if they are mapped.
     /// There is no hold if they are not in a cache. `is_old` says that they were there before the fault.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn hold_frames(
         &self,
         pfns: Range<Pfn>,
@@ -108,11 +111,8 @@ impl Vmemmap {
     ) -> Result<Option<Hold>, Missing> {
         let cgroup = query::pageinit_memory_cgroup();
         let result = self.hold(pfns.start, |held| {
-            if !held.is_mapped(pfns.clone()) {
-                return Err(self.missing(held, pfns));
-            }
-            let Some(frame) = held.frame(pfns.start) else {
-                return Ok(None);
+            let Some(frame) = held.first_if_mapped(&pfns) else {
+                return self.missing(held, pfns).map_or(Ok(None), Err);
             };
             let Some(marks) = frame.marks() else {
                 return Ok(None);

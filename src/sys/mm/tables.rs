@@ -127,6 +127,20 @@ impl Pmd {
         Some(Self(Word(NonNull::new(next as *mut usize)?)))
     }
 
+    /// The entry that `index` selects in the table of the one at `address`, unless that is 0.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Pmd::after`].
+    #[inline]
+    pub(crate) unsafe fn beside(address: u64, index: u64) -> Option<Self> {
+        let table = NonNull::new((address & !(PAGE_SIZE - 1)) as *mut usize)?;
+        // SAFETY: It is in the same table.
+        Some(Self(Word(unsafe {
+            table.add((index % TABLE_ENTRIES) as usize)
+        })))
+    }
+
     #[inline]
     pub(crate) fn get(self) -> Mapping {
         let entry = self.0.read();

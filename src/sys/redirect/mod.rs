@@ -44,7 +44,7 @@ static RUNNING: [Aligned<[Atomic<usize>; MAX_FUNCTIONS]>; 64] =
     [const { Aligned([const { Atomic::new(0) }; MAX_FUNCTIONS]) }; 64];
 
 /// The calling CPU's part of the count for `K`.
-#[inline]
+#[inline(always)]
 fn running<K: Known>() -> &'static Atomic<usize> {
     &RUNNING[current_cpu() % RUNNING.len()].0[K::function().number]
 }

@@ -6,6 +6,7 @@ mod kvm;
 mod lazy;
 mod measure;
 mod operator;
+mod patches;
 mod reclaim;
 mod saved;
 mod series;
@@ -24,6 +25,7 @@ pub const ALL: &[&[Test]] = &[
     operator::TESTS,
     series::TESTS,
     vm::TESTS,
+    patches::TESTS,
     saved::TESTS,
     set_up::TESTS,
     usage::TESTS,

@@ -24,6 +24,7 @@ suite![
     from_commits_to_a_cover_letter,
     a_fault_in_tails_shows_while_fsdax_is_timed,
     a_commit_that_drops_the_pageblock_types_fails,
+    patches_are_built_and_compared_on_arm64,
 ];
 
 /// Each commit's subject, and what it replaces in `mm/mm_init.c`.
@@ -53,7 +54,7 @@ const COMMITS: [(&str, &str, &str); 8] = [
 ];
 
 /// Runs a script with a git that makes the same commits every time, so that their builds are kept.
-fn sh(directory: &str, script: &str) -> String {
+pub fn sh(directory: &str, script: &str) -> String {
     let mut command = Command::new("sh");
     command
         .args(["-ec", script])
@@ -299,18 +300,36 @@ fn a_fault_in_tails_shows_while_fsdax_is_timed() {
 }
 
 fn a_commit_that_drops_the_pageblock_types_fails() {
+    drop_the_pageblock_types("x86_64");
+}
+
+fn patches_are_built_and_compared_on_arm64() {
+    drop_the_pageblock_types("arm64");
+}
+
+/// Tries two mailed patches, of which the second drops the set-up of the pageblocks.
+fn drop_the_pageblock_types(arch: &str) {
     if !OPTIONS.full {
         skip("it builds kernels, so it needs --full");
     }
-    let tree = scratch("series-pageblocks");
+    let (tree, directory) = (repository(), scratch(&format!("series-{arch}")));
     let script = format!(
-        "git clone -q --shared --no-checkout '{}' .; git reset -q HEAD~8; git checkout -q mm/mm_init.c
+        "git clone -q --shared --no-checkout '{}' .; git reset -q HEAD~7; git checkout -q mm/mm_init.c
         sed -i '/pageblock_migratetype_init_range(start_pfn, nr_pages, MIGRATE_MOVABLE/d' mm/mm_init.c
-        git commit -qm 'mm: drop a call' mm/mm_init.c",
-        fs::canonicalize(repository()).unwrap().display()
+        git commit -qm 'mm: drop a call' mm/mm_init.c
+        git format-patch --stdout --cover-letter -2 >mbox",
+        fs::canonicalize(tree).unwrap().display()
     );
-    sh(&tree, &script);
-    let words = format!("series {tree} HEAD~1.. --accel icount --size 1G --boots 1 --rounds 1");
-    let end = Process::start(&mut pageinit(&words)).finish(SET_UP);
-    assert_mentions(&end.exits(1).stderr, "is unmovable; the base's is movable");
+    sh(&directory, &script);
+    let words = format!(
+        "series {tree} HEAD~8 --patches {directory}/mbox --arch {arch} --accel icount \
+         --size 1G --boots 1 --rounds 4 --format cover"
+    );
+    let end = Process::start(&mut pageinit(&words))
+        .finish(SET_UP)
+        .exits(1);
+    let verdict = end.stderr.lines().last().unwrap();
+    assert_mentions(verdict, "2/2 mm: drop a call is the first");
+    assert_mentions(verdict, "is unmovable; the base's is movable");
+    assert_mentions(&end.stdout, arch);
 }

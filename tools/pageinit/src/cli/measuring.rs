@@ -23,7 +23,7 @@ pub enum Measuring {
     Bench(BenchArgs),
     /// Time unbind and bind of a real nd_pmem or device-dax namespace
     Rebind(RebindArgs),
-    /// Build a range of commits, time the bind on each, and compare their struct pages
+    /// Build commits or mailed patches, time the bind on each, and compare their struct pages
     Series(SeriesArgs),
     /// Measure the memory that the vmemmap and its page tables take
     Footprint(FootprintArgs),
@@ -51,7 +51,7 @@ impl Measuring {
         match self {
             Self::Bench(args) => args.idle_options(),
             Self::Rebind(args) => args.idle_options(),
-            Self::Series(args) => args.rebind().idle_options(),
+            Self::Series(args) => args.rebind()?.idle_options(),
             Self::Footprint(_) => Ok(Vec::new()),
             Self::Pin(args) => Ok(args.idle_options()),
         }

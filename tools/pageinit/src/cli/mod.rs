@@ -166,6 +166,7 @@ pub(crate) mod tests {
                 "--method kernel",
             ),
             ("series linux v7.3", "BASE..TIP"),
+            ("series linux a..b --patches mbox", "no range"),
             ("series linux a...b", "BASE..TIP"),
             ("series linux a..b --kernel stock", "--kernel"),
             ("series linux a..b --method stream", "rebind"),

@@ -3,12 +3,15 @@
 //! Takes workloads to a kernel, and collects what comes back.
 
 mod collector;
+mod commits;
 mod dump;
 mod estimate;
+mod git;
 mod guests;
 mod ledger;
 mod monitor;
 mod pageblocks;
+mod patches;
 mod progress;
 mod same_bytes;
 pub mod series;
@@ -17,6 +20,7 @@ mod sizing;
 use pageinit_results::Run;
 
 use self::collector::Collector;
+pub use self::commits::Changes;
 pub use self::guests::Guests;
 pub use self::ledger::Ledger;
 pub use self::progress::Progress;

@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A range of commits: builds each, measures those that work, and marks the others.
+//! A series of commits: builds each, measures those that work, and marks the others.
 
 use std::ffi::OsString;
 use std::fmt::Display;
-
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use pageinit_guest::{Accel, Arch, Clock, Config, Guest, Kernel, Options};
 use pageinit_memmap::Method;
 
+use super::commits::{Changes, Commit, Commits, BASE};
 use super::guests::Guests;
 use super::ledger::Ledger;
 use super::{estimate, sizing};
@@ -18,67 +17,17 @@ use crate::failure::{Failure, Result};
 use crate::measure::rows;
 use crate::measure::workload::Workload;
 use crate::print;
-use crate::system::provision::output_of;
-
-/// More is a mistake, such as a base on another branch, and would build for days.
-const MAX_COMMITS: usize = 200;
-
-const BASE: &str = "base";
 
 /// What the command line says of a series.
 #[derive(Clone, Debug)]
 pub struct Series {
     pub tree: PathBuf,
     pub base: String,
-    pub tip: String,
+    pub changes: Changes,
     pub config: Option<PathBuf>,
 }
 
-/// A commit's id and its label.
-type Commit = (String, String);
-
 impl Series {
-    /// Asks git about the tree. Nothing that is asked here writes to it.
-    fn git(&self, question: &str, about: &str) -> Result<String> {
-        let mut git = Command::new("git");
-        git.env("GIT_NO_LAZY_FETCH", "1").arg("-C").arg(&self.tree);
-        let said = output_of(git.args(question.split(' ')).arg(about));
-        Ok(said.map_err(Failure::refused)?.trim_end().to_owned())
-    }
-
-    /// The base, and then each commit of the range, oldest first.
-    fn commits(&self) -> Result<Vec<Commit>> {
-        let tree = self.tree.display();
-        let find = |name: String| self.git("rev-parse --verify --end-of-options", &name);
-        let resolve = |name: &str| {
-            let unknown = |_| Failure::refused(format!("{tree} has no commit '{name}'"));
-            find(format!("{name}^{{commit}}")).map_err(unknown)
-        };
-        let (base, tip) = (resolve(&self.base)?, resolve(&self.tip)?);
-        let question = "rev-list --reverse --first-parent --pretty=oneline";
-        let list = self.git(question, &format!("{base}..{tip}"))?;
-        let (count, from, to) = (list.lines().count(), &self.base, &self.tip);
-        let refusal = if count == 0 {
-            format!("there is no commit in {from}..{to}")
-        } else if find(format!("{}^", &list[..base.len()])).as_ref() != Ok(&base) {
-            format!(
-                "{to} does not build on {from}; rebase it, or name the commit that it starts from"
-            )
-        } else if count > MAX_COMMITS {
-            format!("the range has {count} commits, and at most {MAX_COMMITS} are built")
-        } else if find(format!("{base}:mm/memremap.c")).is_err() {
-            format!("{tree} is no Linux tree: it has no mm/memremap.c")
-        } else {
-            let mut commits = vec![(base, BASE.to_owned())];
-            for (number, line) in (1..).zip(list.lines()) {
-                let (id, subject) = line.split_once(' ').unwrap_or((line, ""));
-                commits.push((id.to_owned(), format!("{number}/{count} {subject}")));
-            }
-            return Ok(commits);
-        };
-        Err(Failure::refused(refusal))
-    }
-
     /// The configuration's path, for a script that runs elsewhere. It settles the architecture.
     fn config(&self, arch: &mut Option<Arch>) -> Result<Option<String>> {
         let Some(path) = &self.config else {
@@ -110,17 +59,18 @@ impl Series {
         workloads: &[Workload],
         ledger: &mut Ledger,
     ) -> Result<()> {
-        let objects = self.git("rev-parse --path-format=absolute --git-path", "objects")?;
         let (mut options, mut labels) = (options.clone(), Vec::new());
-        let (config, commits) = (self.config(&mut options.arch)?, self.commits()?);
+        let config = self.config(&mut options.arch)?;
+        let commits = Commits::new(&self.tree, &self.base, &self.changes)?;
+        let objects = commits.objects.to_string_lossy();
         check_guests(&options, workloads)?;
         // A commit may hang without a word.
         options.timeout.get_or_insert(estimate::patience(workloads));
         if options.dry_run {
-            return rehearse(options, &commits, words, workloads);
+            return rehearse(options, &commits.all, words, workloads);
         }
-        for (id, label) in &commits {
-            print::message(format_args!("{id:.12} {}", label.escape_debug()));
+        for Commit { id, label } in &commits.all {
+            print::message(format_args!("{id:.12} {label}"));
             let directory = Kernel::build(&objects, id, config.as_deref(), options.arch)?;
             if !directory.is_empty() {
                 options.kernel.push(directory);
@@ -143,7 +93,7 @@ impl Series {
         if let Some(journal) = ledger.journal.as_ref().filter(|_| !is_unfinished) {
             std::fs::remove_file(journal).ok();
         }
-        outcome.and(arrange(ledger, &commits, workloads))
+        outcome.and(arrange(ledger, &commits.all, workloads))
     }
 }
 
@@ -154,11 +104,8 @@ fn rehearse(
     words: &[OsString],
     workloads: &[Workload],
 ) -> Result<()> {
-    for (id, label) in commits {
-        print::message(format_args!(
-            "would build {id:.12} {}",
-            label.escape_debug()
-        ));
+    for Commit { id, label } in commits {
+        print::message(format_args!("would build {id:.12} {label}"));
     }
     print::message("nothing is built, so the stock kernel stands in for the base");
     options.kernel = vec!["stock".to_owned(); commits.len()];
@@ -186,7 +133,7 @@ fn arrange(ledger: &mut Ledger, commits: &[Commit], workloads: &[Workload]) -> R
         return Ok(());
     };
     let (mut runs, mut faults) = (Vec::new(), Vec::new());
-    for (id, label) in commits {
+    for Commit { id, label } in commits {
         let mut own = Vec::from_iter(ledger.runs_of(label).cloned());
         if let Some(fault) = ledger.faults.get(label) {
             let mut marked = base.clone();

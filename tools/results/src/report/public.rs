@@ -6,8 +6,9 @@ use std::collections::HashMap;
 
 use crate::{Document, Run};
 
-/// The options that do not bear on what is measured.
-const PRESENTATION: [&str; 8] = [
+/// The options that do not bear on what is measured, once the reader has applied the patches.
+const PRESENTATION: [&str; 9] = [
+    "--patches",
     "--json",
     "--format",
     "--label",

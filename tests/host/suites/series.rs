@@ -294,7 +294,9 @@ fn a_fault_in_tails_shows_while_fsdax_is_timed() {
         skip("it builds kernels, so it needs --full");
     }
     let tree = repository();
-    let words = format!("series {tree} HEAD~1.. --accel icount --size 1G --boots 1 --rounds 1");
+    let words = format!(
+        "series {tree} HEAD~1.. --accel icount --mode fsdax --size 1G --boots 1 --rounds 1"
+    );
     let end = Process::start(&mut pageinit(&words)).finish(SET_UP);
     assert_mentions(&end.exits(1).stderr, "on devdax 256M align=2M");
 }
@@ -331,5 +333,7 @@ fn drop_the_pageblock_types(arch: &str) {
     let verdict = end.stderr.lines().last().unwrap();
     assert_mentions(verdict, "2/2 mm: drop a call is the first");
     assert_mentions(verdict, "is unmovable; the base's is movable");
-    assert_mentions(&end.stdout, arch);
+    for part in [arch, "fsdax 1G align=4K", "devdax 1G align=2M"] {
+        assert_mentions(&end.stdout, part);
+    }
 }

@@ -9,6 +9,7 @@ use crate::project::run;
 
 suite![
     help_names_every_subcommand,
+    the_help_of_series_has_only_what_applies,
     wrong_usage_names_the_cause,
     an_option_without_effect_gets_a_warning,
     dry_run_prints_qemus_line,
@@ -24,6 +25,21 @@ fn help_names_every_subcommand() {
         assert_mentions(&help, name);
         assert_mentions(&run(&format!("{name} --help")).output(), "usage");
     }
+}
+
+fn the_help_of_series_has_only_what_applies() {
+    let help = run("series -h").output();
+    let mut options = Vec::new();
+    for line in help.lines().filter(|it| it.trim_start().starts_with('-')) {
+        options.extend(line.split(' ').find(|word| word.starts_with("--")));
+    }
+    options.sort();
+    assert_eq!(
+        options.join(" "),
+        "--accel --align --append --arch --boots --config --console --cpus --dry-run --fail-above \
+         --format --help --json --map --memory --mode --numa --output --patches --phases --qemu-arg \
+         --rounds --size --timeout"
+    );
 }
 
 fn wrong_usage_names_the_cause() {

@@ -23,9 +23,10 @@ fn can_be_bound(mode: Mode) -> bool {
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Geometry")]
 pub struct RebindArgs {
-    /// The kind of namespace
-    #[arg(long, default_value = "fsdax", value_parser = offering("mode", can_be_bound))]
-    mode: Mode,
+    /// The kinds of namespace [default: fsdax]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
+    #[arg(value_parser = offering("mode", can_be_bound))]
+    pub mode: Vec<Mode>,
     /// Namespace sizes
     #[arg(long, value_name = "A,B", value_delimiter = ',', action = ArgAction::Set)]
     #[arg(default_value = "100G", value_parser = units::size)]
@@ -48,7 +49,7 @@ pub struct RebindArgs {
     #[arg(long, value_name = "N,M", value_delimiter = ',', value_parser = units::threads)]
     #[arg(help_heading = "Measuring")]
     threads: Vec<u32>,
-    /// The rebinds of each method in each boot [default: 30; series: 5]
+    /// The rebinds of each method in each boot [default: 30]
     #[arg(long, value_name = "N", value_parser = units::rounds)]
     #[arg(help_heading = "Measuring")]
     pub rounds: Option<u32>,
@@ -73,8 +74,7 @@ pub struct RebindArgs {
 
 impl RebindArgs {
     pub fn workloads(&self) -> Result<Vec<Workload>> {
-        let sizes = list("--size", &self.size, &[])?.into_iter();
-        let subjects = Result::<Vec<_>>::from_iter(sizes.map(|size| self.subject(size)))?;
+        let subjects = self.subjects()?;
         let contenders = self.contenders()?;
         let work = |subject: &Subject, contenders: &[Replacement]| {
             Workload::Rebind(Rebind {
@@ -146,31 +146,39 @@ impl RebindArgs {
         Err(Failure::refused(refusal))
     }
 
-    fn subject(&self, size: u64) -> Result<Subject> {
+    fn subjects(&self) -> Result<Vec<Subject>> {
         self.job.check_device(self.device.as_deref())?;
-        match &self.device {
-            Some(name) => Ok(Subject::Existing(name.clone())),
-            None if self.job.here => Err(Failure::refused(
-                "rebind --here creates no namespace: name an idle one with --device",
-            )),
-            None => self.geometry(size).map(Subject::New),
+        if let Some(name) = &self.device {
+            return Ok(vec![Subject::Existing(name.clone())]);
         }
+        if self.job.here {
+            return Err(Failure::refused(
+                "rebind --here creates no namespace: name an idle one with --device",
+            ));
+        }
+        let mut subjects = Vec::new();
+        for mode in list("--mode", &self.mode, &[Mode::Fsdax])? {
+            for size in list("--size", &self.size, &[])? {
+                subjects.push(Subject::New(self.geometry(mode, size)?));
+            }
+        }
+        Ok(subjects)
     }
 
-    fn geometry(&self, size: u64) -> Result<Geometry> {
+    fn geometry(&self, mode: Mode, size: u64) -> Result<Geometry> {
         let page_size = self.job.page_size(self.align);
-        let align = self.align.unwrap_or(match self.mode {
+        let align = self.align.unwrap_or(match mode {
             Mode::Devdax => huge_page(page_size),
             _ => page_size,
         });
         let geometry = Geometry {
-            mode: self.mode,
+            mode,
             size,
             align,
             map: self.map,
             layout: Sharing::Kernel,
         };
-        let (shown, unit, mode) = (Size(size), Size(REGION_ALIGN), self.mode);
+        let (shown, unit) = (Size(size), Size(REGION_ALIGN));
         let refusal = if !can_be_bound(mode) {
             format!("only fsdax and devdax can be rebound, not {mode}")
         } else if let Err(refusal) = geometry.check(page_size) {

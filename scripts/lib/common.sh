@@ -84,18 +84,23 @@ run_refresh() {
 # contents PATH...: a short name for the files at and under these paths.
 contents() { find "$@" -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | digest; }
 
+QUIET=''
+
 # logged TITLE COMMAND...: runs COMMAND with its output in a log. Shows the
 # latest line every ten seconds, and the end of the log if COMMAND fails.
+# With QUIET set, it shows only a failure.
 logged() {
-	local title=$1 log ticker status=0
+	local title=$1 log ticker='' status=0
 	shift
 	mkdir -p "$CACHE/logs"
 	log=$(mktemp "$CACHE/logs/XXXXXX.log")
-	say "$title"
-	tick "$log" "$BASHPID" >/dev/null 9>&- &
-	ticker=$!
+	if [ -z "$QUIET" ]; then
+		say "$title"
+		tick "$log" "$BASHPID" >/dev/null 9>&- &
+		ticker=$!
+	fi
 	"$@" >"$log" 2>&1 </dev/null || status=$?
-	kill "$ticker" 2>/dev/null || true
+	[ -z "$ticker" ] || kill "$ticker" 2>/dev/null || true
 	if [ "$status" != 0 ]; then
 		tail -n 30 "$log" >&2
 		die "failed: $title (the whole log is $log)"

@@ -25,6 +25,9 @@ series_make() {
 	[ ! -e "$KERNEL.done" ] || return 0
 	[ "$ARCH" = "$(host_arch)" ] || make+=("CROSS_COMPILE=$(triplet "$ARCH")-")
 	tree_target "$ARCH"
+	# The command shows the progress of a series.
+	# shellcheck disable=SC2034 # logged reads it.
+	local QUIET=1
 	mkdir -p "$work"/{source,build}
 	series_check_out
 	if (series_configure "${4:-}" && series_compile); then

@@ -102,7 +102,6 @@ modules_gather() {
 	local dir=$1 name path file
 	local -a wanted=("${GUEST_MODULES[@]}")
 	local -A paths=()
-	say "gathering the drivers of $RELEASE"
 	rm -rf "$dir"
 	mkdir -p "$dir/kernel"
 	while read -r name path; do paths[$name]=$path; done < <(modules_list)

@@ -143,7 +143,7 @@ fn a_dry_run_builds_nothing() {
     let end = run(&format!("series {tree} HEAD~1.. --accel icount --dry-run")).exits(0);
     assert_mentions(&end.stdout, "qemu-system");
     assert_mentions(&end.stderr, "1/1 mm: a patch");
-    assert!(!end.stderr.contains("checking out"), "{}", end.stderr);
+    assert!(!end.stderr.contains("kernel 1 of 2"), "{}", end.stderr);
 }
 
 /// The commits have no Makefile, so a check-out that works ends in a base that does not build.
@@ -214,8 +214,14 @@ fn a_failed_check_out_names_its_cause() {
             before == lose_a_file,
             "{said}"
         );
-        assert_eq!(said.contains("checking out"), words.is_empty(), "{said}");
+        assert_eq!(said.contains("kernel 1 of 2"), words.is_empty(), "{said}");
     }
+}
+
+/// The stamp of each kernel that a series has built, with its time.
+fn kept_kernels() -> String {
+    let script = r#". scripts/lib/all.sh; stat -c '%n %y' "$CACHE"/series/*/*.done"#;
+    finish(Command::new("bash").args(["-c", script])).output()
 }
 
 fn from_commits_to_a_cover_letter() {
@@ -233,6 +239,7 @@ fn from_commits_to_a_cover_letter() {
     });
     sys::kill(-first.id(), libc::SIGINT);
     first.finish(SET_UP).exits(128 + libc::SIGINT);
+    let built = kept_kernels();
     let end = Process::start(&mut pageinit(&words)).finish(SET_UP);
     assert!(
         end.status.is_some_and(|status| status == 1),
@@ -241,8 +248,11 @@ fn from_commits_to_a_cover_letter() {
     );
     assert_mentions(&end.stderr, "resuming after the 3 boots");
     assert_eq!(
-        end.stderr.matches("pageinit: building").count(),
-        1,
+        (
+            end.stderr.matches("failed: building").count(),
+            kept_kernels()
+        ),
+        (1, built),
         "only a failed build is tried again"
     );
     let verdict = end.stderr.lines().last().unwrap();
@@ -333,6 +343,20 @@ fn drop_the_pageblock_types(arch: &str) {
     let verdict = end.stderr.lines().last().unwrap();
     assert_mentions(verdict, "2/2 mm: drop a call is the first");
     assert_mentions(verdict, "is unmovable; the base's is movable");
+    // It is named before anything is timed, and each build and boot takes one line.
+    let (early, late) = end.stderr.split_once("FAIL: 2/2 mm: drop a call").unwrap();
+    assert!(
+        !early.contains("timing") && late.contains("boot 4 of 9"),
+        "{}",
+        end.stderr
+    );
+    assert_eq!(
+        end.stderr.matches("pageinit: boot ").count(),
+        9,
+        "{}",
+        end.stderr
+    );
+    assert!(late.lines().count() <= 10, "{}", end.stderr);
     for part in [arch, "fsdax 1G align=4K", "devdax 1G align=2M"] {
         assert_mentions(&end.stdout, part);
     }

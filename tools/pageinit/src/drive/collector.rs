@@ -14,13 +14,14 @@ use crate::print;
 /// Builds a run from its events, and shows their progress.
 pub struct Collector {
     run: Run,
-    title: String,
+    /// What its progress is shown under, if it is shown.
+    title: Option<String>,
     progress: Option<Progress>,
     outcome: Result<()>,
 }
 
 impl Collector {
-    pub fn new(workload: &Workload, clock: &Clock, title: &str) -> Self {
+    pub fn new(workload: &Workload, clock: &Clock, title: Option<String>) -> Self {
         Self {
             run: Run {
                 command: workload.command().to_owned(),
@@ -29,7 +30,7 @@ impl Collector {
                 unit: clock.unit(),
                 ..Run::default()
             },
-            title: title.to_owned(),
+            title,
             progress: None,
             outcome: Err(Failure::unable(
                 "the measurement ended without a word; was it out of --memory?",
@@ -61,8 +62,10 @@ impl Sink for Collector {
     fn send(&mut self, event: Event) {
         match &event {
             Event::Stage(stage) => {
-                let progress = self.progress.get_or_insert_with(Progress::new);
-                progress.stage(&format!("{}: {stage}", self.title));
+                if let Some(title) = &self.title {
+                    let progress = self.progress.get_or_insert_with(Progress::new);
+                    progress.stage(&format!("{title}: {stage}"));
+                }
             }
             Event::Progress(done, all) => {
                 self.progress.iter().for_each(|it| it.advance(*done, *all))

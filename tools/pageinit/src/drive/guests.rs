@@ -9,12 +9,14 @@ use pageinit_results::{Clock, Run};
 
 use super::collector::Collector;
 use super::ledger::Ledger;
+use super::progress::Steps;
 use super::same_bytes::{self, Findings};
 use super::{estimate, sizing};
 
 use crate::failure::{Failure, Result};
 use crate::measure::workload::Workload;
 use crate::system::environment;
+use crate::units::Size;
 use crate::{interrupt, print};
 
 /// Kernels of different series differ in thousands of options, which nobody reads.
@@ -24,6 +26,41 @@ const MAX_DIFFERENCES: usize = 40;
 pub struct Guests {
     guests: Vec<(String, Guest)>,
     dry_run: bool,
+}
+
+/// One boot of one kernel.
+struct Turn<'a> {
+    work: &'a Workload,
+    label: &'a str,
+    guest: &'a Guest,
+    boot: Boot,
+}
+
+impl Turn<'_> {
+    fn clock(&self) -> Clock {
+        self.guest.clock().name().into()
+    }
+
+    /// Says that it begins, and returns what takes its events. With `steps` that shows no more.
+    fn announce(&self, number: usize, all: usize, steps: Option<&Steps>) -> Collector {
+        let (work, label, clock) = (self.work, self.label, self.clock());
+        if let Some(steps) = steps {
+            let task = match (work, work.rebinds()) {
+                (Workload::Memmap(_), _) => "reading the struct pages".to_owned(),
+                (_, Some(geometry)) => format!("timing {} {}", geometry.mode, Size(geometry.size)),
+                _ => work.command().to_owned(),
+            };
+            steps.begin(number, format!("boot {number} of {all}, {task}: {label}"));
+            return Collector::new(work, &clock, None);
+        }
+        let mut title = work.command().to_owned();
+        if all > 1 {
+            title += &format!(", boot {number} of {all}");
+        }
+        let arch = self.guest.kernel().arch.name();
+        print::message(format_args!("{title}: booting {label} ({arch}, {clock})"));
+        Collector::new(work, &clock, Some(title))
+    }
 }
 
 impl Guests {
@@ -66,62 +103,83 @@ impl Guests {
                 // The guest plans again from the same arguments, with its own page size.
                 let start = ["pageinit", "work", &index.to_string(), "--"].map(OsString::from);
                 boot.command = [&start, words].concat();
-                turns.push((work, label, guest, boot));
+                turns.push(Turn {
+                    work,
+                    label,
+                    guest,
+                    boot,
+                });
             }
         }
-        let (_, base, first, boot) = &turns[0];
-        let clock = Clock::from(first.clock().name());
-        estimate::announce(workloads, &clock, Some(self.guests.len()));
+        let first = &turns[0];
+        estimate::announce(workloads, &first.clock(), Some(self.guests.len()));
         if self.dry_run {
-            return first.run_lines(boot, |_| {}).map(drop);
+            return first.guest.run_lines(&first.boot, |_| {}).map(drop);
         }
 
-        // The runs that an interrupted series has made already.
-        let resumed = ledger
-            .document
-            .runs
-            .iter()
-            .filter(|_| ledger.journal.is_some());
-        let mut made = Vec::from_iter(resumed.map(|run| run.label.clone()));
-        let (mut findings, all) = (Findings::default(), turns.len());
-        let outcome =
-            (1..)
-                .zip(&turns)
-                .try_for_each(|(number, &(work, label, guest, ref boot))| {
-                    let earlier = made.iter().position(|it| it == label);
-                    if let Some(at) = earlier.filter(|_| !matches!(work, Workload::Memmap(_))) {
-                        made.swap_remove(at);
-                        return Ok(());
-                    } else if ledger.faults.contains_key(label) {
-                        return Ok(());
-                    }
-                    let mut title = work.command().to_owned();
-                    title.extend((all > 1).then(|| format!(", boot {number} of {all}")));
-                    let (kernel, before) = (guest.kernel(), ledger.document.runs.len());
-                    let arch = kernel.arch.name();
-                    print::message(format_args!("{title}: booting {label} ({arch}, {clock})"));
-                    let collector = Collector::new(work, &clock, &title);
-                    let outcome = match work {
-                        Workload::Memmap(timed) => same_bytes::read(guest, boot, collector)
-                            .and_then(|dumps| findings.add(label, kernel, timed, dumps)),
-                        _ => self.boot(label, guest, boot, collector, ledger),
-                    };
-                    let outcome = match interrupt::check() {
-                        Ok(()) => ledger.after(label, label == *base, outcome),
-                        interrupted => outcome.and(interrupted),
-                    };
-                    // A boot that measured nothing leaves no run, but the results are still cut short.
-                    let is_cut =
-                        outcome.is_err() && number > 1 && ledger.document.runs.len() == before;
-                    if let Some(last) = ledger.document.runs.last_mut().filter(|_| is_cut) {
-                        let note = format!("The command ended in boot {number} of {all}.");
-                        last.partial = true;
-                        last.notes.push(note);
-                    }
-                    outcome
-                });
+        let mut findings = Findings::default();
+        let outcome = self.take_turns(&turns, &mut findings, ledger);
         findings.mark(&mut ledger.document.runs);
         outcome.and(findings.outcome())
+    }
+
+    fn take_turns(
+        &self,
+        turns: &[Turn],
+        findings: &mut Findings,
+        ledger: &mut Ledger,
+    ) -> Result<()> {
+        // The runs that an interrupted series has made already.
+        let mut resumed = Vec::new();
+        if ledger.journal.is_some() {
+            resumed.extend(ledger.document.runs.iter().map(|run| run.label.clone()));
+        }
+        let all = turns.len();
+        // The stages of so many boots would bury what is found.
+        let steps = (self.guests.len() > 1).then(|| Steps::new(all));
+        for (number, turn) in (1..).zip(turns) {
+            let Turn {
+                work,
+                label,
+                guest,
+                boot,
+            } = turn;
+            let earlier = resumed.iter().position(|it| it == label);
+            if let (Some(at), false) = (earlier, matches!(work, Workload::Memmap(_))) {
+                resumed.swap_remove(at);
+                continue;
+            }
+            if ledger.faults.contains_key(*label) {
+                continue;
+            }
+
+            let before = ledger.document.runs.len();
+            let collector = turn.announce(number, all, steps.as_ref());
+            let mut news = None;
+            let outcome = match work {
+                Workload::Memmap(timed) => same_bytes::read(guest, boot, collector)
+                    .and_then(|dumps| findings.add(label, guest.kernel(), timed, dumps))
+                    .map(|found| news = found),
+                _ => self.boot(label, guest, boot, collector, ledger),
+            };
+            let outcome = match interrupt::check() {
+                Ok(()) => ledger.after(label, *label == turns[0].label, outcome),
+                interrupted => outcome.and(interrupted),
+            };
+            if let (Some(steps), Some(news)) = (&steps, news) {
+                steps.say(news);
+            }
+            // A boot that measured nothing leaves no run, but the results are still cut short.
+            if outcome.is_err() && number > 1 && ledger.document.runs.len() == before {
+                if let Some(last) = ledger.document.runs.last_mut() {
+                    last.partial = true;
+                    let note = format!("The command ended in boot {number} of {all}.");
+                    last.notes.push(note);
+                }
+            }
+            outcome?;
+        }
+        Ok(())
     }
 
     /// Makes a boot that measures, and adds its run unless it failed before it had results.

@@ -47,7 +47,7 @@ impl Ledger {
         match (outcome, &self.journal) {
             (Ok(()), Some(path)) => results::save(&self.document, path),
             (Err(failure), Some(_)) if !is_base => {
-                print::message(&failure);
+                print::message(format_args!("{label} does not boot or bind: {failure}"));
                 let cause = failure.message.lines().next().unwrap_or_default();
                 let fault = Failure::new(failure.status, format!("does not boot or bind: {cause}"));
                 self.faults.insert(label.to_owned(), fault);

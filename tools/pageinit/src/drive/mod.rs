@@ -35,7 +35,7 @@ use crate::{measure, print};
 pub fn here(workload: &Workload) -> (Run, Result<()>) {
     let clock = environment::clock();
     estimate::announce(std::slice::from_ref(workload), &clock, None);
-    let mut collector = Collector::new(workload, &clock, workload.command());
+    let mut collector = Collector::new(workload, &clock, Some(workload.command().to_owned()));
     measure::run(workload, &mut collector);
     collector.finish()
 }

@@ -2,11 +2,12 @@
 
 //! Progress on standard error: a bar on a terminal, and elsewhere a plain line now and then.
 
+use std::fmt::Display;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::print;
 
@@ -91,5 +92,32 @@ impl Drop for Progress {
             ticker.join().ok();
         }
         self.bar.finish_and_clear();
+    }
+}
+
+/// Many long steps, of which only the start is news: one bar on a terminal, and elsewhere a line each.
+pub struct Steps(ProgressBar);
+
+impl Steps {
+    pub fn new(total: usize) -> Self {
+        let style = ProgressStyle::with_template("[{bar:20}] {elapsed:>3} {wide_msg}");
+        let style = style.expect("the template is valid").progress_chars("=> ");
+        let bar = ProgressBar::new(total as u64).with_style(style);
+        bar.enable_steady_tick(REDRAW);
+        Self(bar.with_finish(ProgressFinish::AndClear))
+    }
+
+    /// Begins the step of this `number`, counted from 1.
+    pub fn begin(&self, number: usize, text: String) {
+        if self.0.is_hidden() {
+            print::message(&text);
+        }
+        self.0.set_position(number as u64 - 1);
+        self.0.set_message(text);
+    }
+
+    /// Prints a message that stays.
+    pub fn say(&self, text: impl Display) {
+        self.0.suspend(|| print::message(text));
     }
 }

@@ -76,17 +76,18 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// Takes a kernel's dumps, and compares those that the base has too.
+    /// Takes a kernel's dumps, and compares those that the base has too. Returns a sentence on a
+    /// difference, unless the kernel before had the same.
     pub fn add(
         &mut self,
         label: &str,
         kernel: &Kernel,
         timed: &[Geometry],
         dumps: Vec<Dump>,
-    ) -> Result<()> {
+    ) -> Result<Option<String>> {
         let Some(base) = &self.base else {
             self.base = Some(dumps);
-            return Ok(());
+            return Ok(None);
         };
 
         let has_pageblocks = dumps.iter().chain(base).all(|it| it.pageblocks.is_some());
@@ -100,8 +101,10 @@ impl Findings {
             if let Some(difference) = dump.against(base) {
                 let how = describe(difference, kernel, &dump.at)?;
                 let reason = format!("on {}, {how}", name(&geometry));
+                let is_news = self.verdicts.last().is_none_or(|last| last.2 != reason);
+                let news = format!("FAIL: {label} writes other bytes than the base: {reason}");
                 self.verdicts.push((label.to_owned(), Verify::Fail, reason));
-                return Ok(());
+                return Ok(is_news.then_some(news));
             }
             compared.push(geometry);
         }
@@ -120,7 +123,7 @@ impl Findings {
             (Verify::Pass, format!("compared on {scope}; {pageblocks}"))
         };
         self.verdicts.push((label.to_owned(), verdict.0, verdict.1));
-        Ok(())
+        Ok(None)
     }
 
     /// Gives the rows of the kernel's own routine their verdict.

@@ -12,6 +12,7 @@ use pageinit_memmap::Method;
 use super::commits::{Changes, Commit, Commits, BASE};
 use super::guests::Guests;
 use super::ledger::Ledger;
+use super::progress::Steps;
 use super::{estimate, sizing};
 use crate::failure::{Failure, Result};
 use crate::measure::rows;
@@ -69,8 +70,13 @@ impl Series {
         if options.dry_run {
             return rehearse(options, &commits.all, words, workloads);
         }
-        for Commit { id, label } in &commits.all {
-            print::message(format_args!("{id:.12} {label}"));
+        let all = commits.all.len();
+        let steps = Steps::new(all);
+        for (number, Commit { id, label }) in (1..).zip(&commits.all) {
+            steps.begin(
+                number,
+                format!("kernel {number} of {all}: {id:.12} {label}"),
+            );
             let directory = Kernel::build(&objects, id, config.as_deref(), options.arch)?;
             if !directory.is_empty() {
                 options.kernel.push(directory);
@@ -78,10 +84,12 @@ impl Series {
             } else if label == BASE {
                 return Err(Failure::unable("the base does not build"));
             } else {
+                steps.say(format_args!("{label} does not build"));
                 let fault = Failure::unable("does not build");
                 ledger.faults.insert(label.clone(), fault);
             }
         }
+        drop(steps);
 
         let guests = Guests::new(&options, &labels)?;
         ledger.resume((&options.kernel, words));

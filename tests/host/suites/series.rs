@@ -261,7 +261,7 @@ fn from_commits_to_a_cover_letter() {
         "PFN 0x",
         "(tail 77)",
         "offset 48",
-        "_mapcount",
+        "_mapcount is 0; the base has -1",
     ] {
         assert_mentions(verdict, part);
     }

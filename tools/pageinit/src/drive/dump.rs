@@ -28,7 +28,25 @@ pub struct Dump {
 
 /// A word of a dump.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Word(u64);
+pub struct Word(pub u64);
+
+/// The bytes in a [`Word`].
+pub const WORD: u64 = 8;
+
+impl Word {
+    /// Its `size` bytes from `start`. A small number is taken for a signed count.
+    pub fn part(self, start: u64, size: u64) -> String {
+        if size == WORD {
+            return self.to_string();
+        }
+        let unused = 8 * (WORD - size);
+        let topmost = self.0 >> (8 * start) << unused;
+        match i16::try_from(topmost as i64 >> unused) {
+            Ok(count) => count.to_string(),
+            Err(_) => format!("{:#x}", topmost >> unused),
+        }
+    }
+}
 
 impl fmt::Display for Word {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -6,12 +6,12 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use pageinit_guest::{Boot, Guest, Kernel};
+use pageinit_guest::{Boot, Guest, Kernel, Member};
 use pageinit_memmap::{Geometry, Map, Method, Mode};
 use pageinit_results::{Run, Verify};
 
 use super::collector::Collector;
-use super::dump::{Difference, Dump};
+use super::dump::{Difference, Dump, Word, WORD};
 use super::monitor::Monitor;
 use super::pageblocks::Layout;
 use crate::event::Vmemmap;
@@ -23,7 +23,7 @@ use crate::units::Size;
 const CHUNK: u64 = 1 << 19;
 
 /// A union has many names for one byte.
-const MAX_NAMES: usize = 4;
+const MAX_NAMES: usize = 3;
 
 /// The first pages of a compound page, which are its `struct folio`.
 const FOLIO_PAGES: u64 = 4;
@@ -193,24 +193,72 @@ fn describe(difference: Difference, kernel: &Kernel, at: &Vmemmap) -> Result<Str
         }
     };
     let index = pfn % (1 << at.geometry()?.order(kernel.config.page_size()));
-    let (mut place, mut names) = (format!("at PFN {pfn:#x}"), Vec::new());
+    let mut place = format!("at PFN {pfn:#x}");
     if index > 0 {
         place += &format!(" (tail {index})");
     }
-    place += &format!(", offset {offset}");
     let types = kernel.types()?;
+    let mut members = Vec::new();
     if (1..FOLIO_PAGES).contains(&index) {
-        let members = types.holding("folio", index * at.struct_page + offset);
-        names.extend(members.map(|it| it.name.clone()));
+        members.extend(types.holding("folio", index * at.struct_page + offset));
     }
-    names.extend(types.holding("page", offset).map(|it| it.name.clone()));
+    members.extend(types.holding("page", offset));
+    Ok(format!(
+        "{place}, offset {offset}, {}",
+        values(members, own, base)
+    ))
+}
+
+/// Says what the narrowest of the `members` that hold a differing byte is in the two words.
+fn values(mut members: Vec<&Member>, own: Word, base: Word) -> String {
     // Padding and the folio's views of whole pages say nothing.
-    names.retain(|name| !name.starts_with("__"));
-    if names.len() > MAX_NAMES {
-        names.splice(MAX_NAMES.., ["...".to_owned()]);
+    members.retain(|it| !it.name.starts_with("__") && it.offset % WORD + it.size <= WORD);
+    let Some(&narrowest) = members.iter().min_by_key(|it| it.size) else {
+        return format!("the word is {own}; the base has {base}");
+    };
+    members.retain(|it| it.size == narrowest.size);
+    let mut names = Vec::from_iter(members.iter().map(|it| it.name.as_str()));
+    names.dedup();
+    names.truncate(MAX_NAMES);
+    let [own, base] = [own, base].map(|word| word.part(narrowest.offset % WORD, narrowest.size));
+    format!("{} is {own}; the base has {base}", names.join(" or "))
+}
+
+#[cfg(test)]
+mod tests {
+    use pageinit_guest::Types;
+
+    use super::*;
+
+    #[test]
+    fn a_difference_is_given_as_the_values_of_its_member() {
+        let page =
+            "lru:8:16 compound_info:8:8 rcu:24:16 page_type:48:4 _mapcount:48:4 _refcount:52:4";
+        let types = Types::parse([("page", page)]);
+        for (offset, own, base, expected) in [
+            (
+                52,
+                0x1_ffff_ffff,
+                0xffff_ffff,
+                "_refcount is 1; the base has 0",
+            ),
+            (
+                48,
+                0,
+                0xffff_ffff,
+                "page_type or _mapcount is 0; the base has -1",
+            ),
+            (
+                51,
+                0xf400_0000,
+                0,
+                "page_type or _mapcount is 0xf4000000; the base has 0",
+            ),
+            (8, 0x11, 0, "compound_info is 0x11; the base has 0x0"),
+            (32, 2, 1, "the word is 0x2; the base has 0x1"),
+        ] {
+            let members = types.holding("page", offset).collect();
+            assert_eq!(values(members, Word(own), Word(base)), expected);
+        }
     }
-    if !names.is_empty() {
-        place += &format!(" ({})", names.join(", "));
-    }
-    Ok(format!("{place}, the word is {own}, not {base}"))
 }

@@ -2,6 +2,8 @@
 
 //! One figure across kernels, or across methods, with a row for each: the answer in a single table.
 
+use std::hash::Hash;
+
 use pageinit_memmap::{Method, Mode};
 
 use super::Comparison;
@@ -14,6 +16,9 @@ use crate::statistics::ALPHA;
 use crate::view::View;
 use crate::{Clock, Measure, Verify};
 
+/// The columns that names keep in mail, however wide the figures are.
+const LEAST_ROOM: usize = 20;
+
 /// Cases that measured the same work. The first is the base.
 pub struct Ladder<'a> {
     pub view: View<'a>,
@@ -21,7 +26,6 @@ pub struct Ladder<'a> {
 }
 
 /// What a row stands for.
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Rung {
     Commit,
@@ -72,16 +76,31 @@ impl<'a> Ladder<'a> {
         }
     }
 
-    /// The command, the geometry and, where all share it, the method.
-    pub fn subject(&self) -> String {
-        let key = &self.view.cases[0].key;
-        let is_shared = self.of != Rung::Method && !key.method.is_empty();
-        let method = when(is_shared, format_args!("method {}", key.name()));
-        let (command, title) = (&self.view.run.command, key.geometry.title());
+    /// The command that measured it.
+    pub fn command(&self) -> &str {
         match self.of {
-            Rung::Commit => format!("series, {title}"),
-            _ => listed([command, &title, &method], ", "),
+            Rung::Commit => "series",
+            _ => &self.view.run.command,
         }
+    }
+
+    /// The geometry and, where kernels share it, the method.
+    pub fn work(&self) -> String {
+        let key = &self.view.cases[0].key;
+        let is_shared = self.of == Rung::Kernel && !key.method.is_empty();
+        let method = when(is_shared, format_args!("method {}", key.name()));
+        listed([key.geometry.title(), method], ", ")
+    }
+
+    /// The command and its work.
+    pub fn subject(&self) -> String {
+        listed([self.command(), &self.work()], ", ")
+    }
+
+    /// What ladders share if one set-up describes them: the base, the command and the clock.
+    pub fn kernel(&self) -> impl Hash + Eq + use<'a> {
+        let run = self.view.run;
+        (run.kind(), &run.label, &run.environment.arch)
     }
 
     /// From one row to another, if both did the same work.
@@ -100,11 +119,9 @@ impl<'a> Ladder<'a> {
                 let Some(change) = from(at).and_then(|from| self.change(from, at)) else {
                     return String::new();
                 };
-                match change
-                    .p()
-                    .filter(|_| change.outcome != Outcome::TooFewSamples)
-                {
-                    Some(p) if !for_mail => format!("{change} (p={p:.3})"),
+                let is_tested = change.outcome != Outcome::TooFewSamples;
+                match change.p() {
+                    Some(p) if is_tested && !for_mail => format!("{change} (p={p:.3})"),
                     _ => change.to_string(),
                 }
             })
@@ -116,12 +133,13 @@ impl<'a> Ladder<'a> {
         let previous = |at: usize| cases[..at].iter().rposition(|case| case.is_measured());
         let steps = self.of != Rung::Method && cases.len() > 2;
         let header = ["commit", "kernel", "method"][self.of as usize];
+        let last_step = if for_mail { "vs prev" } else { "vs previous" };
         let mut columns = vec![
             Role::Key.column(header, cases, |case| self.name(case)),
             medians(view.measure),
             view.spreads(),
             changes("vs base", &|at| (at > 0).then_some(0)),
-            changes("vs previous", &|at| previous(at).filter(|_| steps)),
+            changes(last_step, &|at| previous(at).filter(|_| steps)),
         ];
         if cases.iter().any(|case| case.defers_work()) {
             columns.push(medians(Measure::Ready));
@@ -192,28 +210,36 @@ impl<'a> Ladder<'a> {
         listed([figure, &when(self.view.cases.len() > 1, tilde)], " ")
     }
 
-    /// Adds its `columns`. In mail, names that leave the figures no room follow the table, whole.
+    /// Adds its `columns`. In mail, a name that leaves the figures no room goes on in the next lines.
     pub fn add_table(&self, page: &mut Page, mut columns: Vec<Column>, for_mail: bool) {
-        let room = room_beside(&columns[1..]);
-        let (keys, mut names) = (&mut columns[0], Vec::new());
-        if for_mail
-            && keys
-                .cells
-                .iter()
-                .any(|name| Medium::Mail.escape(name).len() > room)
-        {
-            for (number, key) in (1..).zip(&mut keys.cells) {
-                let mut name = std::mem::take(key);
-                if self.of != Rung::Commit {
-                    name = format!("[{number}] {name}");
-                }
-                key.push_str(name.split(' ').next().unwrap_or_default());
-                names.extend((name != *key).then_some(name));
-            }
+        if for_mail {
+            let room = room_beside(&columns[1..]).max(LEAST_ROOM);
+            self.wrap_names(&mut columns, room);
         }
-        let names = Role::Key.column(&keys.header, &names, String::clone);
         page.table(columns);
-        page.table(vec![names]);
+    }
+
+    fn wrap_names(&self, columns: &mut [Column], room: usize) {
+        for row in (0..columns[0].cells.len()).rev() {
+            let name = Medium::Mail.escape(&columns[0].cells[row]);
+            // A subject hangs beside its number.
+            let indent = match name.find(' ') {
+                Some(number) if self.of == Rung::Commit && number < room / 2 => number + 1,
+                _ => 2,
+            };
+            let indent = " ".repeat(indent);
+            let options = textwrap::Options::new(room)
+                .subsequent_indent(&indent)
+                .word_separator(textwrap::WordSeparator::AsciiSpace)
+                .word_splitter(textwrap::WordSplitter::NoHyphenation);
+            let lines = textwrap::wrap(&name, options);
+            for column in &mut columns[1..] {
+                let blanks = vec![String::new(); lines.len() - 1];
+                column.cells.splice(row + 1..row + 1, blanks);
+            }
+            let lines = lines.into_iter().map(String::from);
+            columns[0].cells.splice(row..=row, lines);
+        }
     }
 
     /// Adds its table and its chart to a report.

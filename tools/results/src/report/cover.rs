@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The figures of a cover letter: the set-up, one table, what it saves, and how to repeat it.
+//! The figures of a cover letter: the set-up, the tables, what they save, and how to repeat it.
 
 use pageinit_memmap::Method;
 
@@ -11,7 +11,7 @@ use crate::environment::{config_differences, quoted};
 use crate::output::plain::{self, Medium};
 use crate::page::Page;
 use crate::quantity::{listed, quotient, when, Scale};
-use crate::series::Series;
+use crate::series::{grouped, Series};
 use crate::{compare_kernels, Clock, Document, Measure, Run, Unit};
 
 const TIB: f64 = (1u64 << 40) as f64;
@@ -28,20 +28,14 @@ pub fn write(document: &Document) -> String {
         ladders = Ladder::methods(all);
     }
     let mut page = Page::new("");
-    for ladder in &ladders {
-        page.say(set_up(ladder));
-        let mut columns = ladder.columns(true);
-        // The set-up gives the spread.
-        columns.retain(|column| column.header != "spread");
-        ladder.add_table(&mut page, columns, true);
-        page.say_all([
-            saving(ladder).unwrap_or_default(),
-            ladder.findings(),
-            config_differences(ladder.view.cases.iter().map(|case| case.run), 3),
-            when(all.iter().any(|it| it.partial), "The results are partial."),
-            ladder.legend(),
-        ]);
+    for ladders in grouped(&ladders, |it| it.kernel()).into_values() {
+        add(&mut page, &ladders);
     }
+    page.say(when(
+        all.iter().any(|it| it.partial),
+        "The results are partial.",
+    ));
+    page.say_all(ladders.iter().map(Ladder::legend));
     if ladders.is_empty() {
         page.say("Nothing was timed, so there is no table for a cover letter; try --format mail.");
     }
@@ -49,7 +43,35 @@ pub fn write(document: &Document) -> String {
     plain::write(&page, Medium::Mail) + &when(!commands.is_empty(), "\n") + &commands
 }
 
-fn set_up(ladder: &Ladder) -> String {
+/// Adds the `ladders` of one command on the same kernels: their set-up once, and each table with
+/// its result.
+fn add(page: &mut Page, ladders: &[&Ladder]) {
+    page.say(set_up(ladders));
+    let names =
+        |ladder: &Ladder| Vec::from_iter(ladder.view.cases.iter().map(|it| ladder.name(it)));
+    for (index, ladder) in ladders.iter().enumerate() {
+        if ladders.len() > 1 {
+            page.say(ladder.work() + ":");
+        }
+        let mut columns = ladder.columns(true);
+        // The set-up gives the spread.
+        columns.retain(|column| column.header != "spread");
+        if index > 0 && ladder.of == Rung::Commit && names(ladder) == names(ladders[0]) {
+            // The first table has the subjects.
+            for label in &mut columns[0].cells {
+                label.truncate(label.find(' ').unwrap_or(label.len()));
+            }
+        }
+        ladder.add_table(page, columns, true);
+        page.say(saving(ladder).unwrap_or_default());
+    }
+    page.say_all(ladders.iter().map(|it| it.findings()));
+    let cases = ladders.iter().flat_map(|it| &it.view.cases);
+    page.say(config_differences(cases.map(|case| case.run), 3));
+}
+
+fn set_up(ladders: &[&Ladder]) -> String {
+    let ladder = ladders[0];
     let (view, clock) = (&ladder.view, &ladder.view.run.clock);
     let mut machine = view.run.environment.clone();
     let release = std::mem::take(&mut machine.kernel);
@@ -59,13 +81,19 @@ fn set_up(ladder: &Ladder) -> String {
         Clock::Tcg => ": emulated, not hardware time",
         _ => "",
     };
-    let reach = view.figures().filter(|it| it.summary.n > 1);
+    let figures = ladders.iter().flat_map(|it| it.view.figures());
+    let reach = figures.filter(|it| it.summary.n > 1);
     let reach = reach.filter_map(|it| quotient(100.0 * it.summary.reach(), it.summary.median));
     let spread = reach
         .reduce(f64::max)
         .map(|most| (most * 10.0).ceil().max(1.0) / 10.0);
     let spread = spread.map(|most| format!(", with a spread within {most}%"));
-    let basis = view.basis().trim_end_matches('.').to_owned() + &spread.unwrap_or_default();
+    let bases = listed(ladders.iter().map(|it| it.view.basis()), " ");
+    let basis = bases.trim_end_matches('.').to_owned() + &spread.unwrap_or_default();
+    let subject = match ladders {
+        [only] => only.subject(),
+        _ => ladder.command().to_owned(),
+    };
     // The kernel's own routine is the work of the first compiler, the one for C.
     let compiler = match ladder.of {
         Rung::Method => &machine.compiler,
@@ -79,8 +107,7 @@ fn set_up(ladder: &Ladder) -> String {
     ];
     let facts = facts.map(|(name, fact)| when(!fact.is_empty(), format!(" {name}: {fact}.")));
     format!(
-        "pageinit {}. {basis}; clock {clock}{counts}.{}",
-        ladder.subject(),
+        "pageinit {subject}. {basis}; clock {clock}{counts}.{}",
         facts.concat()
     )
 }
@@ -108,7 +135,7 @@ fn config(run: &Run, of: Rung) -> String {
 }
 
 /// What the last kernel, or the fastest method, saves over the base.
-fn saving(ladder: &Ladder) -> Option<String> {
+pub fn saving(ladder: &Ladder) -> Option<String> {
     let (cases, unit) = (&ladder.view.cases, ladder.view.run.unit);
     let mut changes = (1..cases.len()).filter_map(|at| Some((at, ladder.change(0, at)?)));
     let (at, change) = if ladder.of == Rung::Method {

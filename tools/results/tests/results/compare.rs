@@ -299,10 +299,10 @@ fn a_cover_letter_for_eight_patches_fits_a_screen() {
         cover.is_ascii() && cover.lines().all(|line| line.len() <= 72),
         "{cover}"
     );
-    says(&cover, "[4] 20.0 M -50.00% -50.00% [5] 20.0 M -50.00% ~");
     says(
         &cover,
-        "[4] 3: mm/mm_init: a subject that is as long as subjects tend to be",
+        "3: mm/mm_init: a subject that is as long as 20.0 M -50.00% -50.00% subjects tend to be \
+         4: mm/mm_init: a subject that is as long as 20.0 M -50.00% ~",
     );
     says(&cover, "clock icount: instructions, not time");
     says(
@@ -353,8 +353,8 @@ fn a_cover_letter_can_be_pasted() {
     for part in [
         "pageinit series, fsdax 1G. Medians of 4 per-boot medians (84 rounds in all), with a spread within 0.1%;",
         "Base: 0000fc87acb0. Compiler: gcc 14.2.0. Config: my.config plus what a guest needs, with DEBUG_VM.",
-        "base 4.24 G 1/2 4.24 G ~ ~ 2/2 1.00 G -76.40% -76.40%",
-        "1/2 mm/mm_init: explain /proc/kpageflags, and the loop over compound tails",
+        "base 4.24 G 1/2 mm/mm_init: explain /proc/kpageflags, 4.24 G ~ ~ \
+         and the loop over compound tails 2/2 mm: copy 1.00 G -76.40% -76.40%",
         "saves 3.31 T instructions",
 "equals the base's, compared on fsdax 1G.",
         "\"init\" is memmap_init_zone_device().",
@@ -376,6 +376,44 @@ fn a_cover_letter_can_be_pasted() {
         render(&pair, Format::Cover),
         "linux 100 ns linux (2) 50.0 ns -50.00%",
     );
+}
+
+#[test]
+fn a_letter_has_one_set_up_and_a_paragraph_for_each_finding() {
+    let mut document = commits();
+    for mut run in document.runs.clone() {
+        run.results[0].mode = "devdax".into();
+        document.runs.push(run);
+    }
+    for run in document
+        .runs
+        .iter_mut()
+        .filter(|it| it.label == "2/2 mm: copy")
+    {
+        run.results[0].verify = Verify::Fail;
+        run.results[0].reason = "_refcount is 1; the base has 0".into();
+    }
+    let cover = render(&document, Format::Cover);
+    let starts = [
+        "pageinit series. Medians of",
+        "fsdax 1G:",
+        "commit",
+        "No saving shows for the series up to 1/2.",
+        "devdax 1G:",
+        "commit",
+        "No saving shows for the series up to 1/2.",
+        "FAIL: \"2/2 mm: copy\"",
+        "\"init\" is",
+        "pageinit series --phases",
+    ];
+    let paragraphs = Vec::from_iter(cover.split("\n\n").map(str::trim));
+    assert_eq!(paragraphs.len(), starts.len(), "{cover}");
+    for (paragraph, start) in paragraphs.iter().zip(starts) {
+        assert!(paragraph.starts_with(start), "{start}: {cover}");
+    }
+    says(paragraphs[2], "2/2 mm: copy 1.00 G FAIL");
+    says(paragraphs[5], "base 4.24 G 1/2 4.24 G ~ ~ 2/2 1.00 G FAIL");
+    assert!(cover.lines().all(|line| line.len() <= 72), "{cover}");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use indexmap::{IndexMap, IndexSet};
 use pageinit_memmap::{Method, Mode};
 use serde_json::{json, Value};
 
+use crate::change::ICOUNT_NOISE;
 use crate::key::Key;
 use crate::quantity::{counted, listed, when};
 use crate::statistics::{Sample, Summary};
@@ -110,7 +111,13 @@ impl Case<'_> {
 
     /// Why its main figure supports no claim, if it does not.
     pub fn doubt(&self) -> Option<String> {
-        self.figure(Measure::Samples)?.summary.doubt()
+        let summary = &self.figure(Measure::Samples)?.summary;
+        // Instructions repeat, so a few samples that agree are as good as many.
+        let is_steady = 100.0 * summary.reach() <= ICOUNT_NOISE * summary.median;
+        if self.run.clock == Clock::Icount && is_steady {
+            return None;
+        }
+        summary.doubt()
     }
 
     /// The samples in which another task shared the CPU, such as `1 first bind and 2 rounds`.

@@ -33,7 +33,7 @@ pub fn reasons(page: &mut Page, cases: &[&Case], name: impl Fn(&Case) -> String)
         let Some(doubt) = doubt else { continue };
         let names = listed(cases.into_iter().map(|case| name(case)), ", ");
         page.say(format!(
-            "Warning: {names}: {doubt}. Rest no claim on these figures."
+            "Warning: {names}: {doubt}. Do not quote these figures."
         ));
     }
 }

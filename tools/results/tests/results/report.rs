@@ -277,6 +277,17 @@ fn noisy_or_few_samples_are_warned_of_and_carry_no_claim() {
 }
 
 #[test]
+fn a_few_counts_that_agree_get_no_warning() {
+    let warns = |clock, samples: [u32; 2]| {
+        let document = Document::new(vec![run(clock, vec![row("kernel", samples)])]);
+        render(&document, Format::Text).contains("Warning")
+    };
+    assert!(!warns(Clock::Icount, [10_000, 10_001]));
+    assert!(warns(Clock::Icount, [10_000, 11_000]));
+    assert!(warns(Clock::Kvm, [10_000, 10_001]));
+}
+
+#[test]
 fn disturbed_samples_are_flagged() {
     let disturbed = Row {
         disturbed: vec![0, 2, 3],

@@ -15,6 +15,7 @@ use crate::project::{pageinit, run, scratch, DEADLINE};
 
 suite![
     rebind,
+    rebind_prints_the_answer_and_saves_the_rest,
     the_tracer_agrees_with_the_hook,
     here_tells_what_really_happened,
     here_leaves_other_devices_lazy,
@@ -174,6 +175,19 @@ fn rebind() {
             .any(|row| row["first"][0].is_number()),
         "no first bind"
     );
+}
+
+fn rebind_prints_the_answer_and_saves_the_rest() {
+    let file = scratch("brief") + "/result.json";
+    let words =
+        format!("rebind --accel icount --size 1G --rounds 2 --method kernel,stream,lazy -o {file}");
+    let brief = run(&words).output();
+    let [_, table, sentence] = brief.split("\n\n").collect::<Vec<_>>()[..] else {
+        panic!("{brief}")
+    };
+    assert_eq!(table.lines().count(), 4, "{brief}");
+    assert_mentions(sentence, "A bind with lazy takes");
+    assert_mentions(&run(&format!("report {file}")).output(), "unbind + bind");
 }
 
 fn a_first_bind_counts_only_its_own_work() {

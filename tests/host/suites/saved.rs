@@ -45,7 +45,9 @@ fn save(directory: &str, name: &str, text: &str) -> String {
 /// Opens a result file in every format, and checks that nothing in it is lost.
 #[track_caller]
 pub fn read_back(file: &str) {
-    for format in ["text", "mail", "cover", "markdown", "csv", "svg", "html"] {
+    for format in [
+        "brief", "text", "mail", "cover", "markdown", "csv", "svg", "html",
+    ] {
         let report = run(&format!("report {file} --format {format}")).output();
         assert!(report.lines().count() > 1, "{format}: {report}");
     }

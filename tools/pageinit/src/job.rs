@@ -151,8 +151,8 @@ pub struct Output {
     /// Print the result document, and nothing else, on standard output
     #[arg(long)]
     json: bool,
-    /// How to print the report
-    #[arg(long, default_value = "text", ignore_case = true)]
+    /// How to print the report; text has every table
+    #[arg(long, default_value = "brief", ignore_case = true)]
     #[arg(conflicts_with = "json")]
     format: Format,
     /// Save the result document, which is JSON

@@ -37,3 +37,10 @@ pub use output::{draw_curves, Curve, Format};
 pub use record::Record;
 pub use report::render;
 pub use word::Word;
+
+/// The note of each `rebind` on `icount`, which [`Format::Brief`] leaves out.
+pub const SLEEP_NOTE: &str =
+    "Where a bind or an unbind sleeps, each nanosecond counts as an instruction.";
+
+/// The reason of the kernel's own rows in a `rebind`, which it also leaves out.
+pub const OWN_REFERENCE: &str = "not verified, since it is the reference";

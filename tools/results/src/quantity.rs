@@ -85,6 +85,17 @@ pub fn decimal(figure: f64) -> String {
     format!("{figure:.*}", 2 + zeros.clamp(0.0, 6.0) as usize)
 }
 
+/// A figure to three significant digits, such as `0.0452`, `47.7` or `2210`.
+pub fn significant(figure: f64) -> String {
+    let rounded: f64 = format!("{figure:.2e}").parse().unwrap_or(figure);
+    let decimals = if rounded > 0.0 {
+        (2.0 - rounded.log10().floor()).clamp(0.0, 8.0)
+    } else {
+        0.0
+    };
+    format!("{rounded:.*}", decimals as usize)
+}
+
 /// `top / bottom` as a factor; empty where there is none.
 pub fn ratio(top: f64, bottom: f64) -> String {
     quotient(top, bottom).map_or_else(String::new, |ratio| format!("{ratio:.2}x"))
@@ -122,11 +133,20 @@ pub fn size(count: u64) -> String {
 
 /// An amount of memory, such as `32.06 MiB`.
 pub fn bytes(count: f64) -> String {
+    bytes_as(count, |figure| format!("{figure:.2}"))
+}
+
+/// The same to three digits.
+pub fn rounded_bytes(count: f64) -> String {
+    bytes_as(count, significant)
+}
+
+fn bytes_as(count: f64, show: fn(f64) -> String) -> String {
     match (count.log2() / 10.0).clamp(0.0, 6.0) as usize {
         0 => format!("{count:.0} B"),
         step => format!(
-            "{:.2} {}iB",
-            count / 1024f64.powi(step as i32),
+            "{} {}iB",
+            show(count / 1024f64.powi(step as i32)),
             PREFIXES[step]
         ),
     }

@@ -122,8 +122,8 @@ impl<'a> View<'a> {
     pub fn medians(&self, header: &str) -> Column {
         let scale = self.scale();
         self.column(header, |case| match case.median(self.measure)? {
-            // Beside a lazy bind's figure, the kernel's would have seven digits.
-            far if far >= 1e5 * scale.factor => Some(Scale::of(self.run.unit, [far]).show(far)),
+            // Beside a lazy bind's figure, the others would have seven digits.
+            far if far >= 1e3 * scale.factor => Some(Scale::of(self.run.unit, [far]).show(far)),
             near => Some(scale.show(near)),
         })
     }

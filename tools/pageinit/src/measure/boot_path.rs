@@ -9,7 +9,7 @@
 use std::collections::BTreeMap;
 
 use pageinit_memmap::{Geometry, Method};
-use pageinit_results::Row;
+use pageinit_results::{Row, OWN_REFERENCE};
 
 use super::rows;
 use crate::event::Sink;
@@ -51,7 +51,7 @@ pub fn run(geometry: &Geometry, sink: &mut dyn Sink) -> Result<()> {
         threads: 1,
         pages,
         descriptors: if optimized { 0 } else { pages },
-        reason: rows::OWN_REFERENCE.to_owned(),
+        reason: OWN_REFERENCE.to_owned(),
         samples: vec![microseconds as f64 * 1e3],
         ..row
     });

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use pageinit_memmap::request::{HookRequest, Replacement};
 use pageinit_memmap::{Geometry, Map, Method, Named};
-use pageinit_results::{Clock, Measure, Row, Verify};
+use pageinit_results::{Clock, Measure, Row, Verify, OWN_REFERENCE, SLEEP_NOTE};
 
 use super::init_timer::{DebugMessage, Hook, InitTimer};
 use super::phases::Phases;
@@ -44,7 +44,7 @@ pub fn run(work: &Rebind, sink: &mut dyn Sink) -> Result<()> {
     let module = Module::find()?;
     let mut timer = timer(work, module.as_ref(), existing.as_ref(), sink)?;
     if environment::clock() == Clock::Icount {
-        sink.note("Where a bind or an unbind sleeps, each nanosecond counts as an instruction.");
+        sink.note(SLEEP_NOTE);
     }
 
     let mut contenders = Vec::new();
@@ -284,7 +284,7 @@ fn report(how: Replacement, mut row: Row, proof: &Row, sink: &mut dyn Sink) -> R
     row.method = how.method.into();
     row.controls = rows::controls(HookRequest::Replace(how), how.threads);
     if how.method == Method::Kernel {
-        row.reason = rows::OWN_REFERENCE.to_owned();
+        row.reason = OWN_REFERENCE.to_owned();
     } else if row.reason.is_empty() {
         row.reason.clone_from(&proof.reason);
     }

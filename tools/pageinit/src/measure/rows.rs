@@ -8,9 +8,6 @@ use std::fmt::Display;
 use pageinit_memmap::{Geometry, Method};
 use pageinit_results::{Row, Word};
 
-/// Why the kernel's work goes unverified outside the test namespace.
-pub const OWN_REFERENCE: &str = "not verified, since it is the reference";
-
 /// A row of `method`, if there is one, on `geometry`, with no samples yet.
 pub fn row(geometry: &Geometry, method: Option<Method>) -> Row {
     Row {

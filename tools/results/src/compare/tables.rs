@@ -17,7 +17,8 @@ use crate::{Clock, Format, Measure};
 impl Comparison<'_> {
     /// Renders the comparison in any format.
     pub fn render(&self, format: Format) -> String {
-        format.write(|| self.page(format != Format::Text), || self.csv())
+        let is_for_others = !matches!(format, Format::Brief | Format::Text);
+        format.write(|| self.page(is_for_others), || self.csv())
     }
 
     /// The comparison as JSON, with a final newline.

@@ -19,8 +19,11 @@ use crate::page::Page;
 /// A way to render.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
-    /// Tables for a terminal: what the measuring commands print.
+    /// The answer alone: a table and a sentence.
+    Brief,
+    /// Every table, for a terminal.
     #[default]
+    #[value(alias = "full")]
     Text,
     /// ASCII within 72 columns.
     Mail,
@@ -56,7 +59,7 @@ impl Format {
     /// Writes the page in this format; CSV is not made from a page.
     pub(crate) fn write(self, page: impl Fn() -> Page, csv: impl Fn() -> String) -> String {
         match self {
-            Self::Text => plain::write(&page(), plain::Medium::Terminal),
+            Self::Brief | Self::Text => plain::write(&page(), plain::Medium::Terminal),
             Self::Mail | Self::Cover => plain::write(&page(), plain::Medium::Mail),
             Self::Markdown => markdown::write(&page()),
             Self::Csv => csv(),

@@ -21,10 +21,7 @@ pub fn add(page: &mut Page, init: &View) {
     columns.extend([init.ratios(), of_floor(init)]);
     columns.extend((!binds).then(|| init.of(Measure::First).medians("first touch")));
     columns.extend([
-        Role::Remark.column("verified", cases, |case| match case.verify() {
-            Verify::Fail => "FAIL".to_owned(),
-            verify => when(!case.is_skipped(), verify.name()),
-        }),
+        verified(init),
         Role::Remark.column("ran", cases, |it| when(it.ran() != it.key.method, it.ran())),
         init.remarks(),
     ]);
@@ -74,6 +71,13 @@ pub fn add(page: &mut Page, init: &View) {
     }
 }
 
+pub fn verified(view: &View) -> Column {
+    Role::Remark.column("verified", &view.cases, |case| match case.verify() {
+        Verify::Fail => "FAIL".to_owned(),
+        verify => when(!case.is_skipped(), verify.name()),
+    })
+}
+
 fn add_unbinds(page: &mut Page, unbind: &View) {
     let both = |case: &Case| {
         let rows = case.rows.iter();
@@ -104,7 +108,7 @@ fn add_deferred(page: &mut Page, ready: &View) {
 }
 
 /// Each case's throughput as a share of that of `floor`, with as many threads if it ran so.
-fn of_floor(view: &View) -> Column {
+pub fn of_floor(view: &View) -> Column {
     let threads = |case: &Case| case.most(|row| row.threads.max(1));
     let floors = view.cases.iter().filter(|case| case.is(Method::Floor));
     let floors = grouped(floors, |floor| threads(floor));

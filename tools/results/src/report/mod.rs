@@ -2,6 +2,7 @@
 
 //! A document as a report: figures, set-up and procedure.
 
+mod brief;
 mod cover;
 mod csv;
 mod footprint;
@@ -24,13 +25,19 @@ use crate::series::{grouped, Series};
 use crate::view::View;
 use crate::{compare_kernels, compare_labels, Document, Format};
 
-/// Renders every table of a document. If it holds several kernels, their comparison comes first.
+/// Renders a document. If it holds several kernels, their comparison comes first.
 pub fn render(document: &Document, format: Format) -> String {
     if format == Format::Cover {
         return cover::write(document);
     }
     let all = Series::all(&document.runs);
-    format.write(|| page(document, &all, format), || csv::write(&all))
+    let page = || match format {
+        Format::Brief => {
+            brief::page(document, &all).unwrap_or_else(|| page(document, &all, Format::Text))
+        }
+        _ => page(document, &all, format),
+    };
+    format.write(page, || csv::write(&all))
 }
 
 /// Any page but the terminal's is for someone who did not run the command, and ends with what was done.

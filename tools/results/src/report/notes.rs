@@ -7,27 +7,64 @@ use pageinit_memmap::Method;
 use crate::page::{Block, Page};
 use crate::quantity::{listed, when, RANGE_NOTE};
 use crate::series::{grouped, Case, Series};
-use crate::{Row, Verify};
+use crate::{Row, Verify, OWN_REFERENCE};
 
 /// How `native` begins its claim about the CPU.
 const SHORTCUT: &str = "This CPU has a shortcut for lines of zeros";
 
 /// Says why cases were skipped, stood down, went unchecked or failed, and which are in doubt.
 pub fn reasons(page: &mut Page, cases: &[&Case], name: impl Fn(&Case) -> String) {
+    explanations(page, cases, &name, |_| true);
+    warnings(page, cases, &name, |_| true);
+}
+
+/// The same for a table of rounds alone, and without what every such table would say.
+pub fn caveats(page: &mut Page, cases: &[&Case]) {
+    let name = |case: &Case| case.key.name();
+    explanations(page, cases, &name, |row| {
+        ![OWN_REFERENCE, "floor"].contains(&&*row.reason)
+    });
+    warnings(page, cases, &name, |&round| round > 0);
+}
+
+fn explanations(
+    page: &mut Page,
+    cases: &[&Case],
+    name: &dyn Fn(&Case) -> String,
+    is_wanted: fn(&Row) -> bool,
+) {
     let rows = cases
         .iter()
         .flat_map(|&case| case.rows.iter().map(move |&row| (case, row)));
-    let notable = rows.filter(|(_, row)| !row.reason.is_empty() || row.verify == Verify::Fail);
+    let notable = rows.filter(|(_, row)| {
+        (!row.reason.is_empty() && is_wanted(row)) || row.verify == Verify::Fail
+    });
     for (sentence, rows) in grouped(notable, |(_, row)| explain(row)) {
         let names = listed(rows.iter().map(|(case, _)| name(case)), ", ");
         page.say(listed([names, sentence], ": ") + ".");
     }
-    for case in cases.iter().filter(|case| !case.disturbed().is_empty()) {
-        page.say(format!(
-            "Warning: {} was disturbed in {}: another task shared the CPU, so those samples are too high.",
-            name(case),
-            case.disturbed()
-        ));
+}
+
+/// Warns of doubts, and of cases that were disturbed in a round that `is_shown`.
+fn warnings(
+    page: &mut Page,
+    cases: &[&Case],
+    name: &dyn Fn(&Case) -> String,
+    is_shown: fn(&u64) -> bool,
+) {
+    for case in cases {
+        if case
+            .rows
+            .iter()
+            .flat_map(|row| &row.disturbed)
+            .any(is_shown)
+        {
+            page.say(format!(
+                "Warning: {} was disturbed in {}: another task shared the CPU, so those samples are too high.",
+                name(case),
+                case.disturbed()
+            ));
+        }
     }
     for (doubt, cases) in grouped(cases, |case| case.doubt()) {
         let Some(doubt) = doubt else { continue };

@@ -39,7 +39,7 @@ fn check(format: Format, output: &str) {
     assert!(!output.contains(odd), "{format:?}");
     assert!(!output.contains("NaN"), "{output}");
     match format {
-        Format::Text => {}
+        Format::Brief | Format::Text => {}
         Format::Cover => assert!(output.is_ascii() && !output.contains("\n---"), "{output}"),
         Format::Mail => {
             for line in output.lines() {

@@ -2,6 +2,7 @@
 
 //! The crate through its public interface.
 
+mod brief;
 mod compare;
 mod files;
 mod hostile;

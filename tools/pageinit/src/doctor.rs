@@ -16,13 +16,11 @@ use crate::system::device_memory::{self, DeviceMemory};
 use crate::system::memory_type::MemoryType;
 use crate::system::module::{is_loaded, SYSFS};
 use crate::system::nvdimm::{self, Entry, Usage};
-use crate::system::{environment, page_size, read};
+use crate::system::{environment, page_size, read, STRUCT_PAGE};
 use crate::units::MIB;
 
 /// The setting that takes over ranges that are bound already.
 const OVERCOMMIT: &str = "method=lazy overcommit=yes adopt=yes";
-/// The only size of `struct page` with which a range can be lazy.
-const STRUCT_PAGE: u64 = 64;
 /// The drivers of device-private memory that the module refuses, in `src/lazy/drivers.rs`.
 const NEVER_LAZY: [&str; 2] = ["nouveau", "test_hmm"];
 

@@ -3,32 +3,25 @@
 //! The guest's part of a scan. It prints each row as a line of JSON.
 
 use std::fs::File;
-use std::process::Command;
-use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use memmap2::{Advice, Mmap};
 
+use super::guest::{does_not_fit, execute, require_own_guest, settle};
 use super::setting::{check_lazy, Setting};
-use super::{image, Row, Sample, STEP};
-use crate::failure::{Context, Failure, Result};
+use super::{sparse, Row, Sample, STEP};
+use crate::failure::{Context, Result};
 use crate::print;
+use crate::system::free_memory;
 use crate::system::module::Module;
 use crate::system::nvdimm::Device;
-use crate::system::{self, environment, free_memory, page_size};
 use crate::units::MIB;
 
 /// The most samples that are taken while the file is mapped.
 const SAMPLES: usize = 256;
-/// The free memory that a bind cannot have, or that the scan itself needs.
-const HEADROOM: u64 = 32 * MIB;
 
 pub fn run(caps: &[u64]) -> Result<()> {
-    if !environment::own_guest() {
-        return Err(Failure::refused(
-            "this runs only in a guest of `pageinit scan`",
-        ));
-    }
+    require_own_guest()?;
     let module = Module::require()?;
     let device = Device::find("pmem0")?;
     execute("modprobe", &["erofs"])?;
@@ -50,22 +43,6 @@ pub fn run(caps: &[u64]) -> Result<()> {
             .map(|it| it.message);
         print::output(serde_json::to_string(&row).or_cannot("write JSON")? + "\n")?;
     }
-    Ok(())
-}
-
-fn execute(program: &str, arguments: &[&str]) -> Result<()> {
-    let status = Command::new(program).args(arguments).status();
-    if !status.or_cannot(format_args!("run {program}"))?.success() {
-        let arguments = arguments.join(" ");
-        return Err(Failure::unable(format!("`{program} {arguments}` failed")));
-    }
-    Ok(())
-}
-
-/// Drops all caches, and waits for what is freed after a grace period.
-fn settle() -> Result<()> {
-    system::write("/proc/sys/vm/drop_caches", "3").or_cannot("drop the caches")?;
-    sleep(Duration::from_secs(1));
     Ok(())
 }
 
@@ -92,16 +69,8 @@ fn scan(module: &Module, device: &Device, setting: Setting, row: &mut Row) -> Re
     settle()?;
     let free = free_memory()?;
     if setting == Setting::KernelAlone {
-        // Trying it would end in a kernel warning, or in the OOM killer.
-        let info = module.records("info")?;
-        let descriptor = info[0].number("descriptor_size")?;
-        let needed = device.geometry.size / page_size() * descriptor;
-        if needed + HEADROOM > free {
-            row.does_not_fit = Some(format!(
-                "does not fit: its struct pages need {} MiB, and the guest can spare {}",
-                needed / MIB,
-                free.saturating_sub(HEADROOM) / MIB
-            ));
+        row.does_not_fit = does_not_fit(device, free);
+        if row.does_not_fit.is_some() {
             return Ok(());
         }
     }
@@ -127,7 +96,7 @@ fn scan(module: &Module, device: &Device, setting: Setting, row: &mut Row) -> Re
 }
 
 fn map_all(meter: &mut Meter, row: &mut Row) -> Result<()> {
-    let file = File::open(format!("/mnt/{}", image::FILE)).or_cannot("open the image's file")?;
+    let file = File::open(format!("/mnt/{}", sparse::FILE)).or_cannot("open the image's file")?;
     // SAFETY: The file system is read-only, and no byte of the mapping is read.
     let mapping = unsafe { Mmap::map(&file) }.or_cannot("map the image's file")?;
     let (length, step) = (mapping.len(), STEP as usize);

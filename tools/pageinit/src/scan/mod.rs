@@ -3,9 +3,10 @@
 //! RAM against time, while a guest maps a large EROFS image on virtio-pmem.
 
 mod chart;
-mod image;
+mod guest;
 pub mod inside;
 mod setting;
+mod sparse;
 
 use std::fmt;
 
@@ -57,7 +58,7 @@ pub struct Scan {
 impl Scan {
     /// Boots a guest, and returns what it measured beside how it ended.
     pub fn measure(options: &Options, size: u64, caps: &[u64]) -> Result<(Self, Result<()>)> {
-        let image = image::create(size)?;
+        let image = sparse::create(size)?;
         let mut options = options.clone();
         let memory = *options.memory.get_or_insert(GIB);
         options.virtio_pmem.push(image.path().into());

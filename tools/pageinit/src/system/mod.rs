@@ -19,6 +19,9 @@ use std::path::{Path, PathBuf};
 
 use crate::failure::{Context, Result};
 
+/// The only size of `struct page` with which a range can be lazy.
+pub const STRUCT_PAGE: u64 = 64;
+
 /// The running kernel's page size.
 pub fn page_size() -> u64 {
     rustix::param::page_size() as u64

@@ -9,6 +9,7 @@ mod operator;
 mod patches;
 mod reclaim;
 mod saved;
+mod scan;
 mod series;
 mod set_up;
 mod usage;
@@ -22,6 +23,7 @@ pub const ALL: &[&[Test]] = &[
     measure::TESTS,
     lazy::TESTS,
     reclaim::TESTS,
+    scan::TESTS,
     operator::TESTS,
     series::TESTS,
     vm::TESTS,

@@ -47,7 +47,7 @@ pub struct Cli {
 enum Command {
     #[command(flatten)]
     Measuring(Box<Measuring>),
-    /// Show RAM against time while a large image is mapped, with and without overcommit
+    /// Show what overcommit saves and costs, for your image or for one of a given size
     Scan(Box<scan::ScanArgs>),
     /// Run the module's own fill code on this CPU, in user space
     Native(native::Native),
@@ -82,6 +82,9 @@ enum Command {
     /// Do the guest's part of a scan, with these caps
     #[command(hide = true)]
     ScanInside { caps: Vec<u64> },
+    /// Do the guest's part of a scan with --image
+    #[command(hide = true)]
+    ScanImageInside { job: String, command: Vec<OsString> },
 }
 
 impl Cli {
@@ -94,6 +97,9 @@ impl Cli {
             Command::Status(status) => status.run(),
             Command::Scan(scan) => scan.run(),
             Command::ScanInside { caps } => crate::scan::inside::run(caps),
+            Command::ScanImageInside { job, command } => {
+                crate::scan::image::inside::run(job, command)
+            }
             Command::Native(native) => native.run(),
             Command::Report(report) => report.run(),
             Command::Compare(compare) => compare.run(),

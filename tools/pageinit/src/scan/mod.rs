@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! RAM against time, while a guest maps a large EROFS image on virtio-pmem.
+//! [`image`] is the other kind of scan, which runs a command in the user's own image.
 
 mod chart;
 mod guest;
+pub mod image;
 pub mod inside;
 mod setting;
 mod sparse;
@@ -20,6 +22,7 @@ use crate::units::{Size, GIB, MIB};
 
 /// The file is mapped in steps of one huge page.
 pub const STEP: u64 = 2 * MIB;
+const DEFAULT_MEMORY: u64 = GIB;
 
 /// One look at free memory.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -60,7 +63,7 @@ impl Scan {
     pub fn measure(options: &Options, size: u64, caps: &[u64]) -> Result<(Self, Result<()>)> {
         let image = sparse::create(size)?;
         let mut options = options.clone();
-        let memory = *options.memory.get_or_insert(GIB);
+        let memory = *options.memory.get_or_insert(DEFAULT_MEMORY);
         options.virtio_pmem.push(image.path().into());
         // The device is first bound at boot, where its struct pages might not fit.
         options.module_args.push("hook=5".into());

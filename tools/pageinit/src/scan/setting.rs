@@ -5,12 +5,13 @@
 use std::fmt;
 
 use pageinit_results::Record;
+use serde::{Deserialize, Serialize};
 
 use crate::failure::{Failure, Result};
 use crate::status::Writer;
 use crate::units::Size;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Setting {
     KernelAlone,
     Overcommit,

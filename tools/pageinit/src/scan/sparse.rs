@@ -14,7 +14,7 @@ pub const FILE: &str = "data";
 
 const BLOCK: u64 = 4096;
 const SUPERBLOCK: u64 = 1024;
-const MAGIC: u64 = 0xe0f5_e1e2;
+pub const MAGIC: u64 = 0xe0f5_e1e2;
 const INODE_BLOCK: u64 = 1;
 const DIRECTORY_BLOCK: u64 = 2;
 /// An inode's number is its offset in units of 32 bytes.

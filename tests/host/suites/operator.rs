@@ -14,6 +14,7 @@ suite![
     a_locked_down_machine_can_be_watched_and_backed_out,
     status_remembers_what_went_wrong,
     the_advice_works_whether_or_not_the_module_is_loaded,
+    a_refused_off_leaves_the_machine_healthy,
 ];
 
 /// Runs `script` in a guest whose 1G of virtio-pmem is bound before the module is loaded.
@@ -121,5 +122,27 @@ fn the_advice_works_whether_or_not_the_module_is_loaded() {
     for output in outputs {
         assert_mentions(&output, "overcommit=yes");
         assert_mentions(&output, "written by  adopted");
+    }
+}
+
+fn a_refused_off_leaves_the_machine_healthy() {
+    let image = format!("{}/image", scratch("operator-refused-off"));
+    // Its struct pages are more than all of the guest's RAM, or more than is left of it.
+    for size in [32 * GIB, 4 * GIB] {
+        File::create(&image).unwrap().set_len(size).unwrap();
+        let script = "
+            mkdir /fill; mount -t tmpfs -o size=1G fill /fill
+            fallocate -l $(awk '/MemAvailable/ { print int($2 / 1024) - 20 }' /proc/meminfo)M /fill/x
+            echo off > /sys/kernel/pageinit/hook || echo off is refused
+            echo finish > /sys/kernel/pageinit/lazy || echo finish is refused
+            rm /fill/x
+            pageinit status --check --format prometheus";
+        let mut command = pageinit(&format!(
+            "vm --accel icount --memory 384M --module-args hook=overcommit --virtio-pmem {image} -- bash -ec"
+        ));
+        let output = finish(command.arg(script)).output();
+        for part in ["off is refused", "finish is refused", "pageinit_healthy 1"] {
+            assert_mentions(&output, part);
+        }
     }
 }

@@ -72,6 +72,8 @@ fn a_locked_down_machine_can_be_watched_and_backed_out() {
     assert!(device["faults"].as_u64() > Some(0), "{status}");
     assert!(device["ram_bytes"].as_u64() > Some(0), "{status}");
     assert!(device["reclaimed_bytes"].is_u64(), "{status}");
+    assert_eq!(device["refaults"], 0, "{status}");
+    assert_mentions(&metrics, "refaults_total{device=\"namespace0.0\"} 0\n");
     let faults = &device["faults"];
     let line = format!("pageinit_device_faults_total{{device=\"namespace0.0\"}} {faults}\n");
     assert_mentions(&metrics, &line);

@@ -134,6 +134,8 @@ fn an_image_gets_its_figures_and_its_setting() {
     assert!(overcommit - capped > 0.5, "{scan}");
     let [kernel, overcommit, _] = in_mib(column(&scan, "host_ram_bytes"));
     assert!(kernel - overcommit > 16.0 && kernel < 256.0, "{scan}");
+    let [kernel, overcommit, capped] = column(&scan, "refaults");
+    assert!(kernel == 0.0 && overcommit == 0.0 && capped > 0.0, "{scan}");
     let ([_, cold, _], [_, warm, thrashing]) = (column(&scan, "cold"), column(&scan, "warm"));
     assert!(0.0 < warm && warm < cold && warm < thrashing, "{scan}");
     assert!(column(&scan, "first_program").iter().all(|&it| it > 1e6));

@@ -41,6 +41,8 @@ pub struct Bind {
     pub peak_bytes: Option<u64>,
     pub reclaimed_bytes: Option<u64>,
     pub faults: Option<u64>,
+    /// Frames that were needed again soon after reclaim took them.
+    pub refaults: Option<u64>,
     pub refused: Option<u64>,
 }
 
@@ -133,8 +135,12 @@ impl Bind {
         ] {
             *sum.get_or_insert(0) += range.number(key)?;
         }
+        // After an upgrade of the package, the module that is loaded may lack the next two.
+        if let Ok(refaults) = range.number("refaults") {
+            *self.refaults.get_or_insert(0) += refaults;
+        }
         // A `finish` that does not fit only leaves the range lazy.
-        let harmless = range.number("refused_finishes")?;
+        let harmless = range.number("refused_finishes").unwrap_or(0);
         self.refused = self.refused.map(|all| all.saturating_sub(harmless));
         Ok(())
     }

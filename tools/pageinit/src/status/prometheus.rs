@@ -9,7 +9,7 @@ use super::{Bind, Status};
 type Reading = fn(&Bind) -> Option<u64>;
 
 /// The name, the help and the value of each metric of a device.
-const OF_DEVICES: [(&str, &str, Reading); 7] = [
+const OF_DEVICES: [(&str, &str, Reading); 8] = [
     ("pages", "Pages that are bound.", |it| Some(it.pages)),
     (
         "unwritten_pages",
@@ -29,6 +29,11 @@ const OF_DEVICES: [(&str, &str, Reading); 7] = [
         "faults_total",
         "Page faults on unwritten struct pages.",
         |it| it.faults,
+    ),
+    (
+        "refaults_total",
+        "Pages of vmemmap that were needed again soon after reclaim took them.",
+        |it| it.refaults,
     ),
     (
         "refused_total",

@@ -212,3 +212,17 @@ fn prometheus_gets_one_series_for_each_device() {
         assert_eq!(text.lines().filter(|it| *it == line).count(), 1, "{text}");
     }
 }
+
+#[test]
+fn refaults_show_in_each_format_and_are_no_problem() {
+    let thrashing = status(&files(BINDS, &format!("{LAZY} refaults=42")));
+    assert!(thrashing.to_string().contains("\n  refaults    42\n"));
+    let json = serde_json::to_value(&thrashing).unwrap();
+    assert_eq!(json["devices"][0]["refaults"], 42);
+    assert!(json["devices"][1]["refaults"].is_null(), "it is finished");
+    assert!(prometheus::render(&thrashing).contains(
+        "# TYPE pageinit_device_refaults_total counter\n\
+         pageinit_device_refaults_total{device=\"pfn0.0\"} 42\n"
+    ));
+    assert!(thrashing.problems().is_empty());
+}

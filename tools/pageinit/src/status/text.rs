@@ -107,7 +107,11 @@ impl Bind {
                 writeln!(f, "  {what:12}{:.2} MiB", bytes as f64 / MIB as f64)?;
             }
         }
-        for (what, count) in [("faults", self.faults), ("refusals", self.refused)] {
+        for (what, count) in [
+            ("faults", self.faults),
+            ("refaults", self.refaults),
+            ("refusals", self.refused),
+        ] {
             if let Some(count) = count {
                 writeln!(f, "  {what:12}{count}")?;
             }

@@ -11,7 +11,7 @@
 make_scratch
 truncate -s "${1:-5G}" "$SCRATCH/root"
 hooks=("${@:2}")
-[ "${#hooks[@]}" != 0 ] || hooks=(1 4 5)
+[ "${#hooks[@]}" != 0 ] || hooks=(auto lazy overcommit)
 
 guest() { build/pageinit vm --no-load --virtio-pmem "$SCRATCH/root" "$@" </dev/null; }
 
@@ -29,10 +29,10 @@ guest --accel tcg --cpus 1 --overwrite -- sh -ec '
 	dd if=/image of=/dev/pmem0 bs=1M conv=fsync status=none'
 
 echo "Boot to init from a ${1:-5G} root, in millions of instructions (clock icount)"
-printf '%-12s %16s %16s\n' '' init_on_alloc={1,0}
+printf '%-16s %16s %16s\n' '' init_on_alloc={1,0}
 for hook in '' "${hooks[@]}"; do
 	zeroed=$(millions "HOOK=$hook init_on_alloc=1")
 	plain=$(millions "HOOK=$hook init_on_alloc=0")
 	title=${hook:+hook=$hook}
-	printf '%-12s %16s %16s\n' "${title:-no module}" "$zeroed" "$plain"
+	printf '%-16s %16s %16s\n' "${title:-no module}" "$zeroed" "$plain"
 done

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # device-cost.sh: what GPU memory, NVMe's peer-to-peer memory, adopted devices and small layers
-# cost in RAM and instructions, with the kernel alone and with hook=5. It boots a guest and runs there.
+# cost in RAM and instructions, with the kernel alone and with hook=overcommit. It boots a guest and runs there.
 
 if [ "${1:-}" != --inside ]; then
 	# shellcheck source=benchmarks/lib.sh
@@ -38,9 +38,9 @@ binds() {
 compare() {
 	local device
 	binds "$1, kernel" "${@:2}"
-	insmod /pageinit.ko hook=5 driver=standin,nvme
-	binds "$1, hook=5" "${@:2}"
-	binds "$1, hook=5 again" "${@:2}"
+	insmod /pageinit.ko hook=overcommit driver=standin,nvme
+	binds "$1, overcommit" "${@:2}"
+	binds "$1, overcommit again" "${@:2}"
 	for device in "${@:3}"; do echo "$device" >"$2/unbind"; done
 	rmmod pageinit
 }
@@ -53,7 +53,7 @@ stall() {
 }
 
 adopt() {
-	echo method=lazy overcommit=yes adopt=yes driver=standin >/sys/kernel/pageinit/hook
+	echo overcommit adopt=yes driver=standin >/sys/kernel/pageinit/hook
 	echo reclaim >/sys/kernel/pageinit/lazy
 }
 

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # fault-cost.sh [KERNEL_ARGUMENTS]: counts the instructions of a DAX fault on a map=mem device, with
-# the kernel alone and with hook=5, and those of reclaiming it. It boots a guest and runs there.
+# the kernel alone and with hook=overcommit, and those of reclaiming it. It boots a guest and runs there.
 
 if [ "${1:-}" != --inside ]; then
 	# shellcheck source=benchmarks/lib.sh
@@ -42,11 +42,11 @@ run() {
 
 row() { printf '%-16s %10s %10s | %10s %10s %10s %10s\n' "$@"; }
 
-row '' kernel: '' hook=5: '' '' ''
+row '' kernel: '' overcommit: '' '' ''
 row '' first present first present reclaim again
 for kind in 'fsdax 4096' 'fsdax 2097152' 'devdax 4096' 'devdax 2097152'; do
 	# shellcheck disable=SC2086 # These are two words.
-	alone=$(run $kind) && insmod /pageinit.ko hook=5 && ours=$(run $kind) && rmmod pageinit
+	alone=$(run $kind) && insmod /pageinit.ko hook=overcommit && ours=$(run $kind) && rmmod pageinit
 	# shellcheck disable=SC2086 # These are several numbers.
 	row "$kind" $alone $ours
 done

@@ -46,7 +46,7 @@ measure() {
 
 {
 	measure kernel
-	for hook in 1 4 5; do
+	for hook in auto lazy overcommit; do
 		measure "hook=$hook" insmod /pageinit.ko hook=$hook
 		measure "hook=$hook,HOOK_ONLY" insmod /hook-only.ko hook=$hook
 	done

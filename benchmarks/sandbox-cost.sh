@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 #
 # sandbox-cost.sh [MIB]: what an EROFS image on virtio-pmem costs a guest in RAM and
-# start-up time, with the kernel alone and with hook=5. The image gets BusyBox and MIB
+# start-up time, with the kernel alone and with hook=overcommit. The image gets BusyBox and MIB
 # of data, by default all that fits. Run it in a guest; docs/figures.md has the command.
 
 set -eu
@@ -41,4 +41,4 @@ modprobe erofs
 
 printf '%-16s %14s %17s %22s\n' '' 'first program' 'RAM, all read()' 'RAM, 200 MiB mapped'
 measure 'kernel alone'
-measure 'with hook=5' modprobe pageinit hook=5
+measure 'overcommit' modprobe pageinit hook=overcommit

@@ -10,7 +10,7 @@
 # would take most of an hour.
 #
 # In a guest on that root, with no network: boots without the module, then from dracut's
-# image, runs the same steps there, and chooses hook=5. Then it boots the initramfs that
+# image, runs the same steps there, and chooses hook=overcommit. Then it boots the initramfs that
 # they made, and follows the rest of docs/operating.md with the device mounted.
 
 # shellcheck source=tests/packaging/lib.sh

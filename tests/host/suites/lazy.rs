@@ -45,7 +45,7 @@ fn a_sandbox_pays_only_for_what_it_maps() {
         let words = Vec::from_iter(row.split_whitespace().rev());
         [words[3], words[1]].map(|kib| kib.parse::<f64>().unwrap() / 1024.0)
     };
-    let (kernels, [read, mapped]) = (mib("kernel alone"), mib("with hook=5"));
+    let (kernels, [read, mapped]) = (mib("kernel alone"), mib("overcommit"));
     assert!(kernels[0] > 30.0 && read < 4.0, "{output}");
     assert!((2.0..6.0).contains(&(mapped - read)), "{output}");
     assert_mentions(&output, " faults=0 ");

@@ -112,8 +112,9 @@ fn the_advice_works_whether_or_not_the_module_is_loaded() {
     let (_, after) = readme.split_once("<!-- saving RAM -->\n```sh").unwrap();
     let of_readme = after.split_once("```").unwrap().0;
     let of_doctor = "eval \"$(pageinit doctor | sed -n 's/.*RAM: //p')\"; pageinit status\n";
-    let mut script = String::from(
-        "mkdir /etc/modprobe.d; echo options pageinit hook=1 > /etc/modprobe.d/pageinit.conf\n",
+    let packaged = fs::read_to_string("packaging/modprobe.conf").unwrap();
+    let mut script = format!(
+        "mkdir /etc/modprobe.d; cat > /etc/modprobe.d/pageinit.conf <<'END'\n{packaged}END\n"
     );
     for advice in [of_readme, of_doctor] {
         for before in ["", "modprobe pageinit"] {

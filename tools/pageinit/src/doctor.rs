@@ -20,7 +20,7 @@ use crate::system::{environment, page_size, read, STRUCT_PAGE};
 use crate::units::MIB;
 
 /// The setting that takes over ranges that are bound already.
-const OVERCOMMIT: &str = "method=lazy overcommit=yes adopt=yes";
+const OVERCOMMIT: &str = "overcommit adopt=yes";
 /// The drivers of device-private memory that the module refuses, in `src/lazy/drivers.rs`.
 const NEVER_LAZY: [&str; 2] = ["nouveau", "test_hmm"];
 

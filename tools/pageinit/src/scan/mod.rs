@@ -66,7 +66,7 @@ impl Scan {
         let memory = *options.memory.get_or_insert(DEFAULT_MEMORY);
         options.virtio_pmem.push(image.path().into());
         // The device is first bound at boot, where its struct pages might not fit.
-        options.module_args.push("hook=5".into());
+        options.module_args.push("hook=overcommit".into());
         let guest = Guest::new(&options, &options.kernels()?[0])?;
         let mut boot = Boot {
             command: vec!["pageinit".into(), "scan-inside".into()],

@@ -40,7 +40,6 @@ use sys::{compat, context::MaySleep, fs::sysfs, machine};
 module! {
     type: PageInit,
     name: "pageinit",
-    authors: ["The pageinit contributors"],
     description: "Measures and speeds up struct page initialization",
     license: "GPL",
 }

@@ -5,7 +5,10 @@
  * strings, and refuse a second value.
  */
 
-#include <linux/moduleparam.h>
+#include <linux/module.h>
+
+/* Each kernel crate has another key for this. */
+MODULE_AUTHOR("The pageinit contributors");
 
 #define NUMBER(name, kind, type, mode, description)             \
 	static type name;                                       \

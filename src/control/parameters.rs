@@ -53,7 +53,7 @@ pub(crate) trait Switch: Send + Sync {
 }
 
 /// The number of the last value that `hook` was given before that.
-static AT_LOAD: Atomic<u32> = Atomic::new(0);
+static AT_LOAD: Atomic<u64> = Atomic::new(0);
 
 /// Null, or the box of the one [`Connection`]. The lock of the parameters protects it.
 static SWITCH: Atomic<*mut Arc<dyn Switch>> = Atomic::new(null_mut());
@@ -94,7 +94,7 @@ fn set_at_load(word: &str) -> Result {
         );
         return Err(EINVAL);
     };
-    AT_LOAD.store(preset.number(), Relaxed);
+    AT_LOAD.store(preset.number().into(), Relaxed);
     Ok(())
 }
 
@@ -120,7 +120,7 @@ static pageinit_hook_operations: bindings::kernel_param_ops = bindings::kernel_p
 
 /// The value of `hook` that the module was loaded with.
 pub(super) fn hook_at_load() -> Preset {
-    Preset::from_number(AT_LOAD.load(Relaxed)).unwrap_or(Preset::Off)
+    Preset::from_number(AT_LOAD.load(Relaxed) as u32).unwrap_or(Preset::Off)
 }
 
 /// Runs `work` while no parameter is being read or written.

@@ -60,7 +60,7 @@ impl Handler {
             current <- new_mutex!(Current::default()),
             binds <- Binds::new(),
             auto_cache <- AutoCache::new(),
-            lazy <- Lazy::new(is_tried),
+            lazy <- Lazy::new(is_tried)?,
             proofs <- Proofs::new(),
             calls <- OuterCalls::new(),
             pool,

@@ -84,16 +84,16 @@ pub(crate) struct Lazy {
 
 impl Lazy {
     /// With no range.
-    pub(crate) fn new(is_tried: bool) -> impl PinInit<Self, Error> {
-        try_pin_init!(Self {
-            ranges: Ranges::new()?,
-            allocator: {
-                let reclaimer = Arc::pin_init(Reclaimer::new(ranges.clone()), GFP_KERNEL)?;
-                Arc::new(Allocator::new(reclaimer)?, GFP_KERNEL)?
-            },
+    pub(crate) fn new(is_tried: bool) -> Result<impl PinInit<Self>> {
+        let ranges = Ranges::new()?;
+        let reclaimer = Arc::pin_init(Reclaimer::new(ranges.clone()), GFP_KERNEL)?;
+        let allocator = Arc::new(Allocator::new(reclaimer)?, GFP_KERNEL)?;
+        Ok(pin_init!(Self {
+            ranges,
+            allocator,
             services <- new_mutex!((None, None)),
             is_tried,
-        })
+        }))
     }
 
     /// Starts what the ranges of `level` need, unless it is running.

@@ -119,7 +119,7 @@ unsafe impl Runtime for Kernel<'_> {
                 return 0;
             }
         };
-        let here = kernel::cpu::CpuId::current().as_u32();
+        let here = topology::current_cpu();
         let cpus = placement.cpus().iter().map(|cpu| cpu.id);
         let others = cpus.filter(|&cpu| cpu != here && topology::is_usable(cpu));
         pool.run(others, helpers, step, own)

@@ -8,14 +8,10 @@ use crate::{
     fill::calibration::cpu_order::{self, Cpu},
     sys::{
         query,
-        topology::{cache_bytes, usable, Node},
+        topology::{cache_bytes, current_cpu, nr_cpu_ids, usable, Node},
     },
 };
-use kernel::{
-    cpu::{nr_cpu_ids, CpuId},
-    cpumask::CpumaskVar,
-    prelude::*,
-};
+use kernel::prelude::*;
 
 /// The CPUs that were usable when it was made, in [`cpu_order::order`] for one node.
 #[derive(Default)]
@@ -32,7 +28,7 @@ impl Placement {
             let core = query::pageinit_cpu_core(id);
             let _ = cpus.push_within_capacity(Cpu::new(id, distance, cache, core));
         }
-        cpu_order::order(&mut cpus, CpuId::current().as_u32());
+        cpu_order::order(&mut cpus, current_cpu());
         Self(cpus)
     }
 
@@ -48,16 +44,11 @@ impl Placement {
     }
 
     /// Those that share their cache with `cpu`.
-    pub(crate) fn beside(&self, cpu: &Cpu) -> Result<CpumaskVar> {
-        let mut mask = CpumaskVar::new_zero(GFP_KERNEL)?;
-        for other in &self.0 {
-            if !other.shares_cache_with(cpu) {
-                continue;
-            }
-            if let Some(id) = CpuId::from_u32(other.id) {
-                mask.set(id);
-            }
+    pub(crate) fn beside(&self, cpu: &Cpu) -> Result<KVec<u32>> {
+        let mut cpus = KVec::new();
+        for other in self.0.iter().filter(|it| it.shares_cache_with(cpu)) {
+            cpus.push(other.id, GFP_KERNEL)?;
         }
-        Ok(mask)
+        Ok(cpus)
     }
 }

@@ -12,7 +12,6 @@ use crate::{
 use core::ptr::{self, NonNull};
 use kernel::{
     bindings,
-    cpu::nr_cpu_ids,
     prelude::*,
     processor::cpu_relax,
     sync::atomic::{Acquire, Atomic, Relaxed, Release},
@@ -98,8 +97,8 @@ unsafe impl Sync for WorkerPool {}
 impl WorkerPool {
     /// Allocates all that it will ever need.
     pub(crate) fn new() -> Result<Self> {
-        let mut helpers = KVVec::with_capacity(nr_cpu_ids() as usize, GFP_KERNEL)?;
-        for _ in 0..nr_cpu_ids() {
+        let mut helpers = KVVec::with_capacity(query::pageinit_nr_cpu_ids() as usize, GFP_KERNEL)?;
+        for _ in 0..query::pageinit_nr_cpu_ids() {
             let helper = Helper {
                 work: Opaque::uninit(),
                 offer: Atomic::new(0),
@@ -175,11 +174,11 @@ mod tests {
     #[test]
     fn a_helper_works_and_is_counted() -> Result {
         let pool = WorkerPool::new()?;
-        let calls = Atomic::new(0u32);
+        let calls = Atomic::new(0u64);
         let step = || calls.fetch_add(1, Relaxed) == 0;
         let mut wait = || {
             while calls.load(Relaxed) == 0 {
-                kernel::time::delay::fsleep(kernel::time::Delta::from_millis(1));
+                query::pageinit_sleep(1000);
             }
         };
         assert_eq!(pool.run(0..1, 1, &step, &mut wait), 1);

@@ -3,9 +3,9 @@
 //! The kernel's word that hibernation begins.
 
 use super::{context::MaySleep, query, shim};
-use kernel::{bindings, prelude::*, types::Opaque};
+use kernel::{bindings, prelude::*, sync::Arc, types::Opaque};
 
-type Callback = KBox<dyn Fn(MaySleep<'_>, bool) -> Result + Send + Sync>;
+type Callback = Arc<dyn Fn(MaySleep<'_>, bool) -> Result + Send + Sync>;
 
 #[repr(C)]
 struct Block {
@@ -52,7 +52,7 @@ impl Notifier {
             notifier_call: Some(notify),
             ..Default::default()
         });
-        let callback = KBox::new(change, GFP_KERNEL)?;
+        let callback = Arc::new(change, GFP_KERNEL)?;
         let block = KBox::new(Block { raw, callback }, GFP_KERNEL)?;
         // SAFETY: The block does not move out of its box, and is unregistered in `drop`.
         unsafe { shim::pageinit_register_pm_notifier(block.raw.get()) };

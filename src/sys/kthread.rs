@@ -6,10 +6,9 @@ use super::{context::MaySleep, query, shim, topology::Node};
 use core::ptr;
 use kernel::{
     bindings,
-    cpumask::Cpumask,
     error::from_err_ptr,
     prelude::*,
-    sync::{aref::ARef, Completion},
+    sync::{aref::ARef, Arc},
     task::{Task, MAX_SCHEDULE_TIMEOUT},
     time::Jiffies,
     types::Opaque,
@@ -20,7 +19,7 @@ pub(crate) use query::pageinit_kthread_should_stop as should_stop;
 /// For the body of a thread: sleeps for some milliseconds, or until it should stop.
 pub(crate) use query::pageinit_sleep_interruptible as sleep;
 
-type Body = KBox<dyn Fn(MaySleep<'_>) + Send + Sync>;
+type Body = Arc<dyn Fn(MaySleep<'_>) + Send + Sync>;
 
 /// A thread. Dropping this tells it to stop, and waits.
 ///
@@ -47,13 +46,13 @@ impl Thread {
     pub(crate) fn spawn(
         name: &'static CStr,
         node: Node,
-        idle_on: Option<&Cpumask>,
+        idle_on: Option<&[u32]>,
         body: impl Fn(MaySleep<'_>) + Send + Sync + 'static,
     ) -> Result<Self> {
-        let body: KBox<Body> = KBox::new(KBox::new(body, GFP_KERNEL)? as Body, GFP_KERNEL)?;
+        let body: KBox<Body> = KBox::new(Arc::new(body, GFP_KERNEL)? as Body, GFP_KERNEL)?;
         let (data, format) = (ptr::from_ref(&*body).cast_mut().cast(), c"%s".as_char_ptr());
         // SAFETY: `data` is freed only after the thread has been stopped.
-        let task = from_err_ptr(unsafe {
+        let raw = from_err_ptr(unsafe {
             bindings::kthread_create_on_node(
                 Some(run),
                 data,
@@ -63,12 +62,12 @@ impl Thread {
             )
         })?;
         // SAFETY: A new thread cannot end before it is woken, and `Task` wraps a `task_struct`.
-        let task = ARef::from(unsafe { &*task.cast::<Task>() });
+        let task = ARef::from(unsafe { &*raw.cast::<Task>() });
         if let Some(cpus) = idle_on {
             // If either of these fails, it runs as any other thread.
             query::make_idle(&task);
-            // SAFETY: The thread has never run.
-            unsafe { bindings::kthread_affine_preferred(task.as_ptr(), cpus.as_raw()) };
+            // SAFETY: The thread has never run, and the helper bounds each of these numbers.
+            unsafe { shim::pageinit_prefer_cpus(raw, cpus.as_ptr(), cpus.len()) };
         }
         task.wake_up();
         // INVARIANT: As created above.
@@ -81,7 +80,7 @@ impl Drop for Thread {
         // At idle priority, or on CPUs that real-time tasks keep busy, it could keep us waiting for long.
         query::make_normal(&self.task);
         // SAFETY: By the invariant, and our reference lets it have ended already.
-        unsafe { bindings::kthread_stop(self.task.as_ptr()) };
+        unsafe { bindings::kthread_stop(ptr::from_ref(&*self.task).cast_mut().cast()) };
     }
 }
 
@@ -89,7 +88,7 @@ impl Drop for Thread {
 ///
 /// # Invariants
 ///
-/// `work` is initialized to call [`wake_thread`].
+/// `work` is initialized to call [`wake_thread`], and `woken` is initialized.
 #[repr(C)]
 #[pin_data(PinnedDrop)]
 pub(crate) struct Wakeup {
@@ -97,7 +96,7 @@ pub(crate) struct Wakeup {
     #[pin]
     work: Opaque<bindings::irq_work>,
     #[pin]
-    woken: Completion,
+    woken: Opaque<bindings::completion>,
 }
 
 // SAFETY: Both parts do their own locking, and care for no particular task.
@@ -110,7 +109,7 @@ unsafe impl Sync for Wakeup {}
 /// `work` belongs to a [`Wakeup`].
 unsafe extern "C" fn wake_thread(work: *mut bindings::irq_work) {
     // SAFETY: It is the wakeup's first field, and dropping the wakeup waits for this call.
-    unsafe { bindings::complete((*work.cast::<Wakeup>()).completion()) };
+    unsafe { bindings::complete((*work.cast::<Wakeup>()).woken.get()) };
 }
 
 impl Wakeup {
@@ -119,13 +118,9 @@ impl Wakeup {
         pin_init!(Self {
             // SAFETY: The slot is valid and does not move.
             work <- Opaque::ffi_init(|slot| unsafe { shim::pageinit_init_irq_work(slot, Some(wake_thread)) }),
-            woken <- Completion::new(),
+            // SAFETY: As above.
+            woken <- Opaque::ffi_init(|slot| unsafe { shim::pageinit_init_completion(slot) }),
         })
-    }
-
-    fn completion(&self) -> *mut bindings::completion {
-        static_assert!(size_of::<Completion>() == size_of::<bindings::completion>());
-        ptr::from_ref(&self.woken).cast_mut().cast()
     }
 
     /// Makes one [`Wakeup::wait`] return.
@@ -142,7 +137,7 @@ impl Wakeup {
     /// The same, with a limit.
     pub(crate) fn wait_at_most(&self, time: Jiffies) -> bool {
         // SAFETY: It is initialized. `kthread_stop()` ends an interruptible sleep.
-        unsafe { bindings::wait_for_completion_interruptible_timeout(self.completion(), time) };
+        unsafe { bindings::wait_for_completion_interruptible_timeout(self.woken.get(), time) };
         !should_stop()
     }
 }

@@ -22,7 +22,7 @@ pub(crate) fn current_cpu() -> usize {
 impl<T: Default> PerCpu<T> {
     /// Each has its default.
     pub(crate) fn new() -> Result<Self, AllocError> {
-        Ok(Self(defaults(kernel::cpu::nr_cpu_ids() as usize)?))
+        Ok(Self(defaults(query::pageinit_nr_cpu_ids() as usize)?))
     }
 
     /// That of the calling CPU.

@@ -32,6 +32,7 @@ safe! {
     fn pageinit_is_xen_pv() -> bool;
     fn pageinit_memory_is_encrypted() -> bool;
     fn pageinit_current_cpu() -> c_uint;
+    fn pageinit_nr_cpu_ids() -> c_uint;
     fn pageinit_num_online_cpus() -> c_uint;
     fn pageinit_total_pages() -> c_ulong;
     fn pageinit_available_pages() -> c_long;
@@ -133,28 +134,33 @@ safe! {
     fn pageinit_flush_tlb_all();
 }
 
+/// A `Task` is a `task_struct`.
+fn raw(task: LiveTask<'_>) -> *mut bindings::task_struct {
+    core::ptr::from_ref(task).cast_mut().cast()
+}
+
 #[inline]
 pub(crate) fn pending_signals(task: LiveTask<'_>) -> c_ulong {
     // SAFETY: The task is live, and the helper takes the locks that it needs.
-    unsafe { shim::pageinit_pending_signals(task.as_ptr()) }
+    unsafe { shim::pageinit_pending_signals(raw(task)) }
 }
 
 #[inline]
 pub(crate) fn freezing(task: LiveTask<'_>) -> bool {
     // SAFETY: The task is live, and the helper takes the locks that it needs.
-    unsafe { shim::pageinit_freezing(task.as_ptr()) }
+    unsafe { shim::pageinit_freezing(raw(task)) }
 }
 
 #[inline]
 pub(crate) fn make_idle(task: LiveTask<'_>) {
     // SAFETY: The task is live, and the helper takes the locks that it needs.
-    unsafe { shim::pageinit_make_idle(task.as_ptr()) }
+    unsafe { shim::pageinit_make_idle(raw(task)) }
 }
 
 #[inline]
 pub(crate) fn make_normal(task: LiveTask<'_>) {
     // SAFETY: The task is live, and the helper takes the locks that it needs.
-    unsafe { shim::pageinit_make_normal(task.as_ptr()) }
+    unsafe { shim::pageinit_make_normal(raw(task)) }
 }
 
 #[inline]

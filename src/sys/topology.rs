@@ -3,7 +3,9 @@
 //! Nodes, zones and CPUs.
 
 use super::{live::types::LiveZone, query};
-use kernel::{cpu::nr_cpu_ids, prelude::*};
+use kernel::prelude::*;
+
+pub(crate) use query::{pageinit_current_cpu as current_cpu, pageinit_nr_cpu_ids as nr_cpu_ids};
 
 /// A last-level cache is taken to hold at least this much. Modules are not told its size.
 const CACHE_BYTES: u64 = 32 << 20;

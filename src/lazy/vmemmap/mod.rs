@@ -135,7 +135,7 @@ unsafe impl Sync for Vmemmap {}
 
 impl Cpu for IrqsOff {
     fn id(&self) -> u32 {
-        kernel::cpu::CpuId::current().as_u32()
+        query::pageinit_current_cpu()
     }
 
     fn relax(&self) {

@@ -255,7 +255,7 @@ impl Vmemmap {
     /// Reads one unwritten `struct page`, through the fault. With `race`, every CPU reads it at the
     /// same moment, with interrupts off.
     pub(crate) fn provoke_fault(&self, race: bool) {
-        struct Race(*const u64, Atomic<u32>);
+        struct Race(*const u64, Atomic<u64>);
 
         /// # Safety
         ///
@@ -265,7 +265,7 @@ impl Vmemmap {
             // SAFETY: It is such a pointer, until all CPUs have returned.
             let Race(page, arrived) = unsafe { &*race.cast() };
             arrived.add(1, Relaxed);
-            let waiting = (0..PATIENCE).take_while(|_| arrived.load(Relaxed) < machine::cpus());
+            let waiting = (0..PATIENCE).take_while(|_| arrived.load(Relaxed) < machine::cpus().into());
             waiting.for_each(|_| cpu_relax());
             // SAFETY: Its pagemap is held, so it is mapped or the fault maps it.
             unsafe { page.read_volatile() };
@@ -279,7 +279,7 @@ impl Vmemmap {
         };
         let shared = Race(
             pfn_to_page(pfn).cast(),
-            Atomic::new(if race { 0 } else { u32::MAX / 2 }),
+            Atomic::new(if race { 0 } else { u64::MAX / 2 }),
         );
         let shared = ptr::from_ref(&shared).cast_mut().cast();
         // SAFETY: It is a `Race`, and this waits for every CPU.

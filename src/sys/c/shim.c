@@ -9,6 +9,7 @@
 #include <linux/cpu.h>
 #include <linux/cpuset.h>
 #include <linux/dax.h>
+#include <linux/debugfs.h>
 #include <linux/delay.h>
 #include <linux/dmi.h>
 #include <linux/fpu.h>

@@ -8,10 +8,13 @@
 #define bool _Bool
 
 struct address_space;
+struct completion;
 struct dax_device;
+struct dentry;
 struct dev_dax;
 struct dev_pagemap;
 struct device;
+struct file_operations;
 struct folio;
 struct ftrace_regs;
 struct inode;

@@ -151,6 +151,18 @@ void pageinit_make_idle(struct task_struct *task)
 	sched_setattr_nocheck(task, &attributes);
 }
 
+void pageinit_prefer_cpus(struct task_struct *task, const unsigned int *cpus, unsigned long count)
+{
+	cpumask_var_t mask;
+
+	if (!zalloc_cpumask_var(&mask, GFP_KERNEL))
+		return;
+	while (count--)
+		cpumask_set_cpu(min(cpus[count], nr_cpu_ids - 1), mask);
+	kthread_affine_preferred(task, mask);
+	free_cpumask_var(mask);
+}
+
 void pageinit_make_normal(struct task_struct *task)
 {
 	sched_set_normal(task, 0);
@@ -175,6 +187,11 @@ unsigned int pageinit_current_cpu(void)
 	return raw_smp_processor_id();
 }
 
+unsigned int pageinit_nr_cpu_ids(void)
+{
+	return nr_cpu_ids;
+}
+
 unsigned int pageinit_num_online_cpus(void)
 {
 	return num_online_cpus();
@@ -189,7 +206,7 @@ bool pageinit_cpu_is_isolated(unsigned int cpu)
 {
 	guard(rcu)();
 	return !housekeeping_cpu(SOME_CPU(cpu), HK_TYPE_DOMAIN) ||
-	       !housekeeping_cpu(SOME_CPU(cpu), HK_TYPE_KERNEL_NOISE);
+	       !housekeeping_cpu(SOME_CPU(cpu), HK_TYPE_TICK);
 }
 
 int pageinit_cpu_distance(unsigned int cpu, unsigned int node)
@@ -248,6 +265,11 @@ void pageinit_on_each_cpu(void (*function)(void *), void *data)
 void pageinit_init_work(struct work_struct *work, void (*function)(struct work_struct *))
 {
 	INIT_WORK(work, function);
+}
+
+void pageinit_init_completion(struct completion *completion)
+{
+	init_completion(completion);
 }
 
 void pageinit_init_irq_work(struct irq_work *work, void (*function)(struct irq_work *))
@@ -333,4 +355,10 @@ bool pageinit_is_kswapd(void)
 unsigned long pageinit_running_task_id(void)
 {
 	return in_task() ? (unsigned long)current : 0;
+}
+
+void pageinit_debugfs_file(const char *name, unsigned short mode, struct dentry *parent, void *data,
+			   const struct file_operations *operations)
+{
+	debugfs_create_file(name, mode, parent, data, operations);
 }

@@ -8,17 +8,17 @@
 use super::{c_name, Files};
 use crate::{
     report::output::Output,
-    sys::{context::MaySleep, query},
+    sys::{context::MaySleep, query, shim},
     text::Named,
 };
 use core::{
+    fmt::{self, Write},
     mem,
     ptr::{self, null_mut},
 };
 use kernel::{
     bindings, new_mutex,
     prelude::*,
-    seq_file::SeqFile,
     sync::{Arc, Mutex},
     types::ForeignOwnable,
     uaccess::UserSlice,
@@ -42,11 +42,17 @@ const fn this_module() -> *mut bindings::module {
 ///
 /// # Invariants
 ///
-/// `dentry` is the directory or an error pointer. The inode of each file points to an `Arc<F>`
-/// in `owners`, and its auxiliary number is an index into `F::File::ALL`.
+/// `dentry` is the directory or an error pointer. The inode of each file points to an [`Entry`]
+/// in `owners`.
 pub(crate) struct Directory {
     dentry: *mut bindings::dentry,
-    owners: KVec<KBox<dyn Send + Sync>>,
+    owners: KVec<Arc<dyn Send + Sync>>,
+}
+
+/// One file.
+struct Entry<F: Files> {
+    files: Arc<F>,
+    file: F::File,
 }
 
 // SAFETY: A dentry may be removed from any task.
@@ -55,7 +61,7 @@ unsafe impl Send for Directory {}
 unsafe impl Sync for Directory {}
 
 /// The files of one owner, with the memory to add them.
-pub(crate) struct Prepared<F>(KBox<Arc<F>>);
+pub(crate) struct Prepared<F: Files>(Arc<KVec<Entry<F>>>);
 
 impl Directory {
     /// Creates it empty. As is usual with debugfs, that being closed is no error.
@@ -73,33 +79,27 @@ impl Directory {
     pub(crate) fn prepare<F: Files>(&mut self, files: Arc<F>) -> Result<Prepared<F>> {
         self.owners
             .reserve(self.owners.capacity() + 1, GFP_KERNEL)?;
-        Ok(Prepared(KBox::new(files, GFP_KERNEL)?))
+        let mut entries = KVec::new();
+        for &file in F::File::ALL {
+            let files = files.clone();
+            entries.push(Entry { files, file }, GFP_KERNEL)?;
+        }
+        Ok(Prepared(Arc::new(entries, GFP_KERNEL)?))
     }
 
     /// Creates the files.
-    pub(crate) fn add<F: Files>(&mut self, Prepared(files): Prepared<F>) {
-        let data = ptr::from_ref(&*files).cast_mut().cast();
-        if self.owners.push_within_capacity(files).is_err() {
+    pub(crate) fn add<F: Files>(&mut self, Prepared(entries): Prepared<F>) {
+        if self.owners.push_within_capacity(entries.clone()).is_err() {
             return;
         }
-        for (index, &file) in F::File::ALL.iter().enumerate() {
-            let name = c_name(file);
-            let mode = F::mode(file);
-            let aux = ptr::without_provenance_mut(index);
+        for entry in entries.iter() {
+            let (name, mode) = (c_name(entry.file), F::mode(entry.file));
+            let data = ptr::from_ref(entry).cast_mut().cast();
             let operations = const { &Open::<F>::OPERATIONS };
             // SAFETY: The name ends in NUL, an error pointer is a valid parent, and the
             // operations are static.
             // INVARIANT: `data` is in `owners`.
-            unsafe {
-                bindings::debugfs_create_file_full(
-                    name.as_ptr(),
-                    mode,
-                    self.dentry,
-                    data,
-                    aux,
-                    operations,
-                )
-            };
+            unsafe { shim::pageinit_debugfs_file(name.as_ptr(), mode, self.dentry, data, operations) };
         }
     }
 }
@@ -108,6 +108,21 @@ impl Drop for Directory {
     fn drop(&mut self) {
         // SAFETY: It is our directory, or an error pointer, which is ignored.
         unsafe { bindings::debugfs_remove(self.dentry) };
+    }
+}
+
+/// Appends to a record.
+///
+/// # Invariants
+///
+/// It is a `seq_file` whose lock the caller holds.
+struct Sequence(*mut bindings::seq_file);
+
+impl Write for Sequence {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        // SAFETY: By the invariant, and these are that many bytes.
+        unsafe { bindings::seq_write(self.0, text.as_ptr().cast(), text.len()) };
+        Ok(())
     }
 }
 
@@ -159,9 +174,8 @@ impl<F: Files> Open<F> {
             return EPERM.to_errno();
         }
         // SAFETY: By the invariant of `Directory`, whose removal waits for this call.
-        let files = unsafe { &*(*inode).i_private.cast::<Arc<F>>() }.clone();
-        // SAFETY: It is a debugfs file.
-        let file = F::File::ALL[unsafe { bindings::debugfs_get_aux(raw) }.addr()];
+        let entry = unsafe { &*(*inode).i_private.cast::<Entry<F>>() };
+        let (files, file) = (entry.files.clone(), entry.file);
         let open = pin_init!(Self { files, file, writer <- new_mutex!(F::Writer::default()) });
         let Ok(open) = KBox::pin_init(open, GFP_KERNEL) else {
             return ENOMEM.to_errno();
@@ -171,7 +185,7 @@ impl<F: Files> Open<F> {
         if status == 0 {
             // SAFETY: `seq_open` has put a `seq_file` there, which nobody else has yet.
             unsafe {
-                (*(*raw).private_data.cast::<bindings::seq_file>()).private = open.into_foreign()
+                (*(*raw).private_data.cast::<bindings::seq_file>()).private = open.into_foreign() as *mut c_void
             };
         }
         status
@@ -259,10 +273,11 @@ impl<F: Files> Open<F> {
     unsafe extern "C" fn show(seq: *mut bindings::seq_file, cursor: *mut c_void) -> c_int {
         // SAFETY: The file is open during the call.
         let open = unsafe { Self::of(seq) };
-        // SAFETY: The call holds the `seq_file`'s lock.
-        let out = unsafe { SeqFile::from_raw(seq) };
         // If a record does not fit, it is asked for again.
-        let print = |text: core::fmt::Arguments<'_>| out.call_printf(text);
+        let print = |text: fmt::Arguments<'_>| {
+            // INVARIANT: The call holds the `seq_file`'s lock.
+            let _ = Sequence(seq).write_fmt(text);
+        };
         let shown = open
             .files
             .show(open.file, cursor.addr() - 1, &Output(&print));

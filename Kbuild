@@ -5,6 +5,9 @@ obj-$(if $(KBUILD_EXTMOD),m,$(CONFIG_PAGEINIT)) := pageinit.o
 pageinit-y := src/pageinit.o src/sys/c/shim.o src/sys/redirect/enter.o src/methods/custom.o src/control/parameters.o
 pageinit-y += $(if $(KBUILD_EXTMOD),,src/sys/redirect/originals.o)
 
+# What differs between kernels is found out here.
+include $(src)/src/sys/compat/Makefile
+
 # All that only measures is left out by HOOK_ONLY=1, without debugfs, and in a kernel's tree.
 ifeq ($(filter 1,$(HOOK_ONLY))$(CONFIG_DEBUG_FS)$(if $(KBUILD_EXTMOD),m),ym)
 rustflags-y += --cfg pageinit_bench
@@ -16,6 +19,11 @@ rustflags-y += --cfg pageinit_faults
 ccflags-y += -DPAGEINIT_FAULTS
 endif
 
+# A series of Linux that we have not tested gets no lazy bind, but in tests and with TRUST_KERNEL=1.
+ifneq ($(filter 1,$(PLANT_FAULTS) $(TRUST_KERNEL)),)
+rustflags-y += --cfg pageinit_trusts_kernel
+endif
+
 # Nobody traces the helpers, and each ftrace site costs 50,000 instructions at the load.
 ccflags-remove-y := $(CC_FLAGS_FTRACE)
 
@@ -25,38 +33,30 @@ CFLAGS_src/methods/custom.o := $(if $(PAGEINIT_CUSTOM),-DHAS_CUSTOM=1 -DCUSTOM='
 # Where the Rust sources find the files generated below.
 export PAGEINIT_GENERATED := $(abspath $(obj))/src/sys
 
-generated := $(foreach name,shim constants signatures,src/sys/$(name)_generated.rs)
+generated := $(foreach name,shim constants,src/sys/$(name)_generated.rs)
 targets += $(generated) src/sys/constants.s
 $(obj)/src/pageinit.o: $(addprefix $(obj)/,$(generated))
 
 # Rust is the only caller of the helpers, and bindgen reads their definitions' first lines.
 CFLAGS_src/sys/c/shim.o := -Wno-missing-prototypes -Wno-missing-declarations
-autoconf := $(objtree)/include/generated/autoconf.h
 
 quiet_cmd_shim = BINDGEN $@
       cmd_shim = mkdir -p $(@D); \
 	grep -hPzo '(?m)^\w.*\bpageinit_\w+\([^{;]*\)(?=\n\{)' $(filter %.c,$^) | tr '\0' ';' > $@.h; \
 	$(BINDGEN) $@.h --use-core --ctypes-prefix kernel::ffi --no-doc-comments \
 	--allowlist-item 'pageinit_.*' --no-recursive-allowlist \
-	-- -std=gnu11 -include $(autoconf) -include $< > $@
+	-- -std=gnu11 -I$(@D) -include $(autoconf) -include $< > $@
 
 $(obj)/src/sys/shim_generated.rs: $(src)/src/sys/c/shim.h $(wildcard $(src)/src/sys/c/*.c) \
-		$(src)/src/sys/compat/functions.h $(autoconf) FORCE
+		$(features) FORCE
 	$(call if_changed,shim)
-
-quiet_cmd_signatures = CHECK   $@
-      cmd_signatures = mkdir -p $(@D); $(CONFIG_SHELL) $< $(abspath $@) $(CC) $(filter-out -Wp%,$(c_flags))
-
-$(obj)/src/sys/signatures_generated.rs: $(addprefix $(src)/src/sys/compat/,signatures.sh signatures.c functions.h) \
-		$(autoconf) $(obj)/src/sys/constants.s FORCE
-	$(call if_changed,signatures)
 
 # Only `slow` and reclaim need the fields of struct page, so one that is renamed costs only those.
 quiet_cmd_fields = CC      $@
       cmd_fields = mkdir -p $(@D); $(call compile_constants) || $(call compile_constants,-DWITHOUT_FIELDS)
 compile_constants = $(CC) $(filter-out $(DEBUG_CFLAGS) $(CC_FLAGS_LTO),$(c_flags)) $1 -S -o $@ $<
 
-$(obj)/src/sys/constants.s: $(src)/src/sys/c/constants.c FORCE
+$(obj)/src/sys/constants.s: $(src)/src/sys/c/constants.c $(features) FORCE
 	$(call if_changed_dep,fields)
 
 # The compiler evaluates each DEFINE() against this kernel's headers and leaves

@@ -117,6 +117,7 @@ impl fmt::Display for Footprint {
     }
 }
 
+#[cfg(has_kunit_tests)]
 #[kunit_tests(pageinit_footprint)]
 mod tests {
     use super::*;

@@ -129,6 +129,7 @@ impl<T> Drop for Run<'_, T> {
     }
 }
 
+#[cfg(has_kunit_tests)]
 #[kunit_tests(pageinit_samples)]
 mod tests {
     use super::*;

@@ -28,19 +28,11 @@ pub(super) fn texts() -> [(&'static str, &'static BStr); 3] {
     // SAFETY: They are C strings that are set before the module starts, and are read-only.
     unsafe {
         [
-            (
-                "max_ram",
-                CStr::from_char_ptr(shim::pageinit_max_ram).as_ref(),
-            ),
-            (
-                "device",
-                CStr::from_char_ptr(shim::pageinit_device).as_ref(),
-            ),
-            (
-                "driver",
-                CStr::from_char_ptr(shim::pageinit_driver).as_ref(),
-            ),
+            ("max_ram", shim::pageinit_max_ram),
+            ("device", shim::pageinit_device),
+            ("driver", shim::pageinit_driver),
         ]
+        .map(|(name, text)| (name, BStr::from_bytes(CStr::from_char_ptr(text).to_bytes())))
     }
 }
 

@@ -43,6 +43,8 @@ pub struct PageOffsets {
     pub tail_mapping: u64,
     /// Whether `compound_info` holds a mask rather than the head's address.
     pub tail_mask: bool,
+    /// Whether a head is prepared after its first tail, so that the later ones overwrite its fields.
+    pub early_head: bool,
     /// The fields that a large folio keeps in its first tails.
     pub folio: Folio,
 }

@@ -195,8 +195,11 @@ fn write_run<H: Runtime, const TRACE: bool>(
             for pfn in run.start + u64::from(with_head)..run.end {
                 page(pfn).make_device(identity);
                 page(pfn).make_tail(&head, order);
+                if H::OFFSETS.early_head && with_head && pfn == head_pfn + 1 {
+                    head.make_head(order);
+                }
             }
-            if with_head {
+            if with_head && !H::OFFSETS.early_head {
                 head.make_head(order);
             }
         }

@@ -110,7 +110,6 @@ impl fmt::Display for BindRecord {
     }
 }
 
-#[derive(Default)]
 struct Ring {
     records: KVVec<BindRecord>,
     /// Overwritten so far. Modulo the length, it is the index of the oldest.
@@ -122,6 +121,19 @@ struct Ring {
     /// The first PFN of each range that should have been served, and was not when it was last bound.
     missed: KVec<Pfn>,
     mismatches: u64,
+}
+
+impl Default for Ring {
+    fn default() -> Self {
+        Self {
+            records: KVVec::new(),
+            dropped: 0,
+            minute: 0,
+            logged: 0,
+            missed: KVec::new(),
+            mismatches: 0,
+        }
+    }
 }
 
 /// What has gone wrong since the load.

@@ -12,6 +12,7 @@ use crate::{
     fill::Pfn,
     report::reason::Reason,
     sys::{
+        compat::DEVICE_DAX_IS_LOADABLE,
         context::MaySleep,
         mm::{
             layout::PAGE_SIZE,
@@ -19,7 +20,8 @@ use crate::{
             pagemaps::{BoundRange, DeviceRange},
             walkers::Walkers,
         },
-        query,
+        per_cpu, query,
+        redirect::Loadable,
     },
 };
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr};
@@ -50,6 +52,7 @@ pub(crate) enum Level {
 }
 
 /// Null, or a pointer to a range.
+#[derive(Default)]
 struct Slot(AtomicWord, PhantomData<Arc<LazyRange>>);
 
 impl Slot {
@@ -70,6 +73,28 @@ struct Admission {
     /// Why there are no more.
     lack: Reason,
     pauses: u32,
+    /// Where the driver of device-dax is loadable: what hooks it, and that hook.
+    hook_device_dax: HookDriver,
+    device_dax: Option<Loadable>,
+}
+
+/// Hooks a driver, as [`Loadable::new`] does.
+pub(crate) type HookDriver = unsafe fn() -> Result<Loadable, Reason>;
+
+impl Admission {
+    /// Makes sure that the faults of device-dax are hooked.
+    ///
+    /// # Safety
+    ///
+    /// The caller is binding or holds a device of that driver.
+    unsafe fn follow_device_dax(&mut self) -> Result<(), Reason> {
+        if DEVICE_DAX_IS_LOADABLE && self.device_dax.as_ref().is_none_or(Loadable::is_gone) {
+            self.device_dax = None;
+            // SAFETY: The device keeps its driver, and `Ranges::retire` drops the hook in time.
+            self.device_dax = Some(unsafe { (self.hook_device_dax)() }?);
+        }
+        Ok(())
+    }
 }
 
 /// Every range that was made lazy and is still there.
@@ -84,7 +109,7 @@ struct Admission {
 /// - The hooks of `admission.level` are in place, and every unfinished range has those it needs.
 #[pin_data]
 pub(crate) struct Ranges {
-    slots: [Slot; MAX_RANGES],
+    slots: KVVec<Slot>,
     used: AtomicWord,
     /// How many of them need the hooks of DAX faults.
     with_entries: AtomicWord,
@@ -106,12 +131,18 @@ impl Ranges {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let lru = Lru::new()?;
         let ranges = try_pin_init!(Self {
-            slots <- pin_init::init_array_from_fn(|_| Slot(AtomicWord::new(), PhantomData)),
+            slots: per_cpu::defaults(MAX_RANGES)?,
             used: AtomicWord::new(),
             with_entries: AtomicWord::new(),
             record_pages: AtomicWord::new(),
             largest_fault: AtomicWord::new(),
-            admission <- new_mutex!(Admission { level: Level::Off, lack: Reason::Busy, pauses: 0 }),
+            admission <- new_mutex!(Admission {
+                level: Level::Off,
+                lack: Reason::Busy,
+                pauses: 0,
+                hook_device_dax: || Err(Reason::Busy),
+                device_dax: None,
+            }),
             walkers: SetOnce::new(),
             dax <- Dax::new(lru.clone()),
             lru,
@@ -150,9 +181,11 @@ impl Ranges {
     ///
     /// # Safety
     ///
-    /// Those hooks are in place, and stay until [`Ranges::retire`] has succeeded.
-    pub(crate) unsafe fn admit(&self, level: Level, lack: Reason) {
+    /// Those hooks are in place, and stay until [`Ranges::retire`] has succeeded. So does what
+    /// `hook_device_dax` needs.
+    pub(crate) unsafe fn admit(&self, level: Level, lack: Reason, hook_device_dax: HookDriver) {
         let mut admission = self.admission.lock();
+        admission.hook_device_dax = hook_device_dax;
         (admission.level, admission.lack) = (level, lack);
     }
 
@@ -163,6 +196,7 @@ impl Ranges {
             return false;
         }
         (admission.level, admission.lack) = (Level::Off, Reason::Busy);
+        admission.device_dax = None;
         true
     }
 
@@ -208,9 +242,13 @@ impl Ranges {
             (true, false) => Level::Entries,
             (true, true) => Level::Cache,
         };
-        let admission = self.admission.lock();
+        let mut admission = self.admission.lock();
         if admission.level < needs {
             return Err(admission.lack);
+        }
+        if users == Users::DeviceDax && range.needs_entries() {
+            // SAFETY: The caller is binding or adopting it.
+            unsafe { admission.follow_device_dax() }?;
         }
         let pfns = &range.geometry().all;
         let overlaps = |it: &LazyRange| {

@@ -167,6 +167,7 @@ impl Drop for WorkerPool {
     }
 }
 
+#[cfg(has_kunit_tests)]
 #[kunit_tests(pageinit_workers)]
 mod tests {
     use super::*;

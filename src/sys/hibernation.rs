@@ -2,7 +2,11 @@
 
 //! The kernel's word that hibernation begins.
 
-use super::{context::MaySleep, query, shim};
+use super::{
+    constants::{BEFORE_HIBERNATION, BEFORE_RESTORE},
+    context::MaySleep,
+    query, shim,
+};
 use kernel::{bindings, prelude::*, sync::Arc, types::Opaque};
 
 type Callback = Arc<dyn Fn(MaySleep<'_>, bool) -> Result + Send + Sync>;
@@ -32,10 +36,7 @@ unsafe extern "C" fn notify(
     event: c_ulong,
     _: *mut c_void,
 ) -> c_int {
-    let begins = matches!(
-        event as u32,
-        bindings::PM_HIBERNATION_PREPARE | bindings::PM_RESTORE_PREPARE
-    );
+    let begins = matches!(event as u64, BEFORE_HIBERNATION | BEFORE_RESTORE);
     // SAFETY: It is the first field of a `Block`, which outlives its place on the chain. The chain
     // is a blocking one.
     let result = unsafe { ((*raw.cast::<Block>()).callback)(MaySleep::new(), begins) };

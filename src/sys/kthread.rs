@@ -94,7 +94,7 @@ impl Drop for Thread {
 pub(crate) struct Wakeup {
     /// First, so that its address is ours.
     #[pin]
-    work: Opaque<bindings::irq_work>,
+    work: Opaque<shim::irq_work>,
     #[pin]
     woken: Opaque<bindings::completion>,
 }
@@ -107,7 +107,7 @@ unsafe impl Sync for Wakeup {}
 /// # Safety
 ///
 /// `work` belongs to a [`Wakeup`].
-unsafe extern "C" fn wake_thread(work: *mut bindings::irq_work) {
+unsafe extern "C" fn wake_thread(work: *mut shim::irq_work) {
     // SAFETY: It is the wakeup's first field, and dropping the wakeup waits for this call.
     unsafe { bindings::complete((*work.cast::<Wakeup>()).woken.get()) };
 }
@@ -126,7 +126,7 @@ impl Wakeup {
     /// Makes one [`Wakeup::wait`] return.
     pub(crate) fn wake(&self) {
         // SAFETY: By the invariant.
-        unsafe { bindings::irq_work_queue(self.work.get()) };
+        unsafe { shim::pageinit_irq_work_queue(self.work.get()) };
     }
 
     /// For the body of a thread: sleeps until it is woken. Returns `false` if the thread should stop.
@@ -146,6 +146,6 @@ impl Wakeup {
 impl PinnedDrop for Wakeup {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: By the invariant.
-        unsafe { bindings::irq_work_sync(self.work.get()) };
+        unsafe { shim::pageinit_irq_work_sync(self.work.get()) };
     }
 }

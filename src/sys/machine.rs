@@ -4,7 +4,8 @@
 
 use super::{compat, query, shim};
 use crate::{fill::runtime::Feature, text::refusal::Cause};
-use kernel::{bindings, prelude::*, task::Task, types::NotThreadSafe};
+use core::marker::PhantomData;
+use kernel::{bindings, prelude::*, task::Task};
 
 /// The architecture, as the command names it.
 pub(crate) const ARCH: &str = if cfg!(CONFIG_X86_64) {
@@ -46,13 +47,13 @@ pub(crate) fn has(feature: Feature) -> bool {
 }
 
 /// This CPU, while its interrupts are off.
-pub(crate) struct IrqsOff(c_ulong, NotThreadSafe);
+pub(crate) struct IrqsOff(c_ulong, PhantomData<*mut ()>);
 
 impl IrqsOff {
     /// Runs `work`, which must not sleep, with interrupts off.
     pub(crate) fn with<T>(work: impl FnOnce(&Self) -> T) -> T {
         // SAFETY: It nests, and is undone below.
-        let off = Self(unsafe { shim::pageinit_local_irq_save() }, NotThreadSafe);
+        let off = Self(unsafe { shim::pageinit_local_irq_save() }, PhantomData);
         let result = work(&off);
         // SAFETY: These are the flags from above.
         unsafe { shim::pageinit_local_irq_restore(off.0) };

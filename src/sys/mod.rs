@@ -29,6 +29,14 @@ pub(crate) mod shim {
     pub enum iomap_ops {}
     pub enum oom_control {}
 
+    // Some kernel crates lack these. Only C looks into them.
+    #[repr(C)]
+    pub struct ftrace_ops([u64; super::constants::FTRACE_OPS_SIZE.div_ceil(8) as usize]);
+    #[repr(C)]
+    pub struct ftrace_regs([u64; 0]);
+    #[repr(C)]
+    pub struct irq_work([u64; super::constants::IRQ_WORK_SIZE.div_ceil(8) as usize]);
+
     include!(concat!(env!("PAGEINIT_GENERATED"), "/shim_generated.rs"));
 }
 

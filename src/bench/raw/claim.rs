@@ -276,6 +276,7 @@ impl Drop for Claim {
     }
 }
 
+#[cfg(has_kunit_tests)]
 #[kunit_tests(pageinit_claim)]
 mod tests {
     use super::*;

@@ -29,9 +29,7 @@ use kernel::{bindings, error::from_err_ptr, prelude::*, sync::Arc, types::Opaque
 /// Whether the kernel can map device-private memory.
 pub(crate) const HAS_PRIVATE: bool = cfg!(CONFIG_DEVICE_PRIVATE);
 
-// No page of ours is ever handed out, so neither of these is ever called.
-extern "C" fn folio_free(_: *mut bindings::folio) {}
-
+// No page of ours is ever handed out, so this is never called.
 extern "C" fn migrate_to_ram(_: *mut bindings::vm_fault) -> bindings::vm_fault_t {
     SIGBUS_FAULT as bindings::vm_fault_t
 }
@@ -49,9 +47,8 @@ extern "C" fn memory_failure(
 
 static OPS: bindings::dev_pagemap_ops = bindings::dev_pagemap_ops {
     memory_failure: Some(memory_failure),
-    folio_free: Some(folio_free),
     migrate_to_ram: Some(migrate_to_ram),
-    ..pin_init::zeroed()
+    ..crate::sys::compat::FREES_NOTHING
 };
 
 /// What to map.
@@ -218,7 +215,7 @@ impl Pagemap {
             node: self.node().id(),
             kind: Kind::Device {
                 pgmap: pgmap as u64,
-                held: memory == MemoryType::Devdax,
+                held: memory.starts_held(),
             },
         }
     }
@@ -307,6 +304,7 @@ impl Drop for Pagemap {
     }
 }
 
+#[cfg(has_kunit_tests)]
 #[kunit_tests(pageinit_pagemap)]
 mod tests {
     use super::*;

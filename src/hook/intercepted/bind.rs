@@ -123,7 +123,7 @@ impl Bind {
             node: self.asked.node.id(),
             kind: Kind::Device {
                 pgmap: self.pgmap() as u64,
-                held: self.asked.memory == Some(MemoryType::Devdax),
+                held: self.asked.memory.is_some_and(MemoryType::starts_held),
             },
         }
     }

@@ -55,20 +55,21 @@ unsafe impl Target<Handler> for MemremapPages {
 // Its part of an altmap is accounted as the kernel accounts it.
 unsafe impl Target<Handler> for PopulateSection {
     fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
-        let (pfn, pages, node, altmap, pgmap) = call.arguments();
+        let (pfn, pages, _, altmap, ..) = call.arguments();
         let pfns = Pfn::from_raw(pfn)..Pfn::from_raw(pfn + pages);
         let by_kernel = |part: Range<Pfn>| {
-            let arguments = (part.start.raw(), part.pages() as usize, node, altmap, pgmap);
+            let mut arguments = call.arguments();
+            (arguments.0, arguments.1) = (part.start.raw(), part.pages() as usize);
             // SAFETY: It is the same call, for a part of its pages.
             !unsafe { call.original().call(arguments) }.is_null()
         };
-        // SAFETY: These are its arguments, and only a range of `pgmap` gets the result.
+        // SAFETY: These are its arguments, and only a range that this task is binding gets the result.
         let addition = || unsafe { Addition::new(pfns.clone(), altmap) };
-        let (ranges, pfn, pgmap) = (&handler.lazy.ranges, Pfn::from_raw(pfn), pgmap as usize);
+        let (ranges, pfn) = (&handler.lazy.ranges, Pfn::from_raw(pfn));
         // SAFETY: The function itself sleeps.
         let context = unsafe { MaySleep::new() };
         let is_added = match ranges.with(pfn, |it| {
-            it.is_binding_for(pgmap)
+            it.is_bound_by_caller()
                 .then(|| it.add_quickly(&mut addition()))
         }) {
             Some(Some(true)) => true,
@@ -90,7 +91,7 @@ unsafe impl Target<Handler> for PopulateSection {
 unsafe impl Target<Handler> for MoveToZone {
     fn replace(handler: &Handler, call: Call<'_, Self>) {
         let mut arguments = call.arguments();
-        let (_, pfn, _, altmap, migrate_type, _) = arguments;
+        let (_, pfn, _, altmap, migrate_type, ..) = arguments;
         let pgmap = (altmap as usize).wrapping_sub(offset_of!(dev_pagemap, altmap));
         let mut shortened;
         if let Some(range) = handler

@@ -10,10 +10,10 @@ use crate::{
     sys::{
         compat::{
             function::{Arguments, Call, Returned},
-            BreakLayoutFinal, DaxReadUnlock, DirectAccess, EvictInodes, FileFault, PgoffToPhys,
-            SyncFault,
+            DaxReadUnlock, DirectAccess, EvictInodes, FileFault, PgoffToPhys, SyncFault,
+            TruncateFinal,
         },
-        constants::{NO_MEMORY_FAULT, SYNC_FAULT},
+        constants::{NO_MEMORY_FAULT, PFN_BITS, SYNC_FAULT},
         context::MaySleep,
         live::Live,
         mm::{dax_file::DaxFile, layout::PAGE_SIZE},
@@ -97,7 +97,12 @@ unsafe impl Target<Handler> for DirectAccess {
         }
         // SAFETY: The function has stored the first PFN there. Whoever asks for one is in a fault or sets
         // a device up, and may sleep.
-        let (pfn, context) = unsafe { (Pfn::from_raw(*first_pfn), MaySleep::new()) };
+        let (pfn, context) = unsafe {
+            (
+                Pfn::from_raw(*first_pfn & PFN_BITS as usize),
+                MaySleep::new(),
+            )
+        };
         let pfns = pfn..pfn + pages as u64;
         let Some((fault, place)) = dax
             .faults
@@ -179,19 +184,18 @@ unsafe impl Target<Handler> for DaxReadUnlock {
 }
 
 // SAFETY: The function runs as it is.
-unsafe impl Target<Handler> for BreakLayoutFinal {
+unsafe impl Target<Handler> for TruncateFinal {
     fn wants(_: &Handler, arguments: impl FnOnce() -> Arguments<Self>) -> bool {
-        // SAFETY: The call is lent its inode.
-        DaxFile::of(unsafe { Live::from_raw(arguments().0) }).is_some()
+        // SAFETY: The call is lent its mapping.
+        DaxFile::of_mapping(unsafe { Live::from_raw(arguments().0) }).is_some()
     }
 
     fn replace(handler: &Handler, call: Call<'_, Self>) {
-        // SAFETY: The call is lent its inode.
-        let inode = unsafe { Live::from_raw(call.arguments().0) };
+        let file = DaxFile::of_mapping(call.subject());
         // SAFETY: The function itself sleeps.
         let context = unsafe { MaySleep::new() };
         call.proceed();
-        if let Some(file) = DaxFile::of(inode) {
+        if let Some(file) = file {
             handler.lazy.ranges.dax.forget(context, file);
         }
     }

@@ -35,7 +35,7 @@ unsafe impl Target<Handler> for IsolateRange {
     fn replace(handler: &Handler, call: Call<'_, Self>) -> Returned<Self> {
         /// Faults may take some of the RAM again.
         const TRIES: usize = 3;
-        let (start, end, _) = call.arguments();
+        let (start, end, ..) = call.arguments();
         // SAFETY: Both of its callers go on to migrate pages, which sleeps.
         let context = unsafe { MaySleep::new() };
         let pfns = Pfn::from_raw(start)..Pfn::from_raw(end);

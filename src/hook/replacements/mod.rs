@@ -24,7 +24,7 @@ use crate::{
         redirect::{
             self,
             attach::{self, MISSES_INLINED_CALLS},
-            Redirects, Table,
+            Loadable, Redirects, Table,
         },
     },
 };
@@ -61,6 +61,10 @@ macro_rules! hooks {
                         return unsafe { redirect::catch::<Self, compat::$function>(self, arguments) };
                     }
                 })+}
+                if compat::DEVICE_DAX_IS_LOADABLE && site == compat::PgoffToPhys::function().site() {
+                    // SAFETY: As above.
+                    return unsafe { redirect::catch::<Self, compat::PgoffToPhys>(self, arguments) };
+                }
                 None
             }
         }
@@ -77,14 +81,14 @@ hooks! {
     Lazy: InitPoison,
     Lazy: KernelFault,
     Lazy: PopulateSection,
-    #[cfg(CONFIG_DAX = "y")]
+    #[cfg(all(CONFIG_DAX = "y", not(has_loadable_device_dax)))]
     Entries: PgoffToPhys,
     Cache: OutOfMemory,
     Cache: IsolateRange,
     #[cfg(CONFIG_MEMORY_FAILURE)]
     Cache: MemoryFailure,
     #[cfg(CONFIG_FS_DAX)]
-    Cache: BreakLayoutFinal,
+    Cache: TruncateFinal,
     #[cfg(CONFIG_FS_DAX)]
     Cache: EvictInodes,
     #[cfg(CONFIG_FS_DAX)]
@@ -95,6 +99,16 @@ hooks! {
     Cache: DirectAccess,
     #[cfg(CONFIG_DAX = "y")]
     Cache: DaxReadUnlock,
+}
+
+/// Hooks the faults of a device-dax driver that is loadable.
+///
+/// # Safety
+///
+/// As for [`Loadable::new`], with the redirects of [`Hooks`].
+unsafe fn hook_device_dax() -> Result<Loadable, Reason> {
+    // SAFETY: As the caller promises.
+    unsafe { Loadable::new::<Handler>(compat::PgoffToPhys::function) }
 }
 
 /// How many functions `level` hooks.
@@ -187,7 +201,13 @@ impl Hooks {
         }
         if wanted >= Level::Lazy {
             // SAFETY: By the invariant, and only `lower` takes hooks away.
-            unsafe { self.redirects.context().lazy.ranges.admit(self.level, lack) };
+            unsafe {
+                self.redirects
+                    .context()
+                    .lazy
+                    .ranges
+                    .admit(self.level, lack, hook_device_dax)
+            };
         }
         Ok(())
     }

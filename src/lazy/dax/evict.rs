@@ -14,6 +14,7 @@ use crate::{
         Users, Vmemmap,
     },
     sys::{
+        compat::dax_page,
         context::MaySleep,
         mm::{
             dax_file::{DaxFile, DaxFolio, Link, LockedFile},
@@ -117,7 +118,8 @@ impl Eviction<'_> {
     ///
     /// # Safety
     ///
-    /// They are clean, and their `struct page`s are mapped. No fault holds those, or can.
+    /// They are clean, and their `struct page`s are mapped. No fault holds those, or can. They have
+    /// no mapping that their folios do not count.
     unsafe fn remove_entries(
         file: DaxFile<'_>,
         locked: &LockedFile<'_>,
@@ -130,12 +132,14 @@ impl Eviction<'_> {
             if entry.is_locked() || entry.pfn() != Some(pfn) || pfn + entry.pages() > run.end {
                 return false;
             }
-            // SAFETY: Its `struct page` is mapped, and a large folio keeps the rest of its own so.
-            let folio = unsafe { DaxFolio::at(pfn) };
-            if folio.first == pfn && !folio.is_in_use() {
+            // SAFETY: Their `struct page`s are mapped, and a large folio keeps the rest of its own so.
+            let folios = || unsafe { DaxFolio::of_entry(pfn..pfn + entry.pages()) };
+            if folios().all(|folio| folio.first >= pfn && !folio.is_in_use()) {
                 // SAFETY: It is this entry that goes, and a fault that had seen it would have a hold.
                 unsafe {
-                    folio.set_entries(folio.entries().saturating_sub(1), None);
+                    for folio in folios() {
+                        folio.set_entries(folio.entries().saturating_sub(1), None);
+                    }
                     locked.leave_shadow(link.index(pfn));
                 }
             }
@@ -147,14 +151,24 @@ impl Eviction<'_> {
     /// Removes the entries of `run`. Returns `false` if that is worth another try soon.
     fn remove(&self, file: DaxFile<'_>, link: Link, run: Range<Pfn>, writes_back: bool) -> bool {
         let indices = link.indices(&run);
+        if !dax_page::HAS_FOLIOS {
+            // Nothing shows a mapping. After this, only a fault that leaves its mark makes one.
+            if !self.range.forget_faults(self.lists, run.clone()) {
+                return false;
+            }
+            file.unmap(self.context, &indices);
+        }
         if writes_back && file.is_dirty(&indices) {
             self.write_back(file, &indices);
         }
         let is_done = file.lock(self.context, |locked| {
-            // SAFETY: They are clean, and `while_not_held` sees to the rest.
+            // SAFETY: They are clean, and `while_not_faulted` sees to the rest.
             let remove = || unsafe { Self::remove_entries(file, locked, link, &run) };
             !file.is_dirty(&indices)
-                && self.range.while_not_held(self.lists, run.clone(), remove) == Some(true)
+                && self
+                    .range
+                    .while_not_faulted(self.lists, run.clone(), remove)
+                    == Some(true)
         });
         // A shadow only serves to find those who map the file.
         file.delete_empty_entries(self.context, &indices);
@@ -163,6 +177,38 @@ impl Eviction<'_> {
 }
 
 impl Dax {
+    /// How much `group` is in use. Where a page counts no mapping, any VMA over it stands for one.
+    pub(crate) fn usage(
+        &self,
+        context: MaySleep<'_>,
+        lists: &Lists<'_>,
+        range: &Vmemmap,
+        group: &Group,
+    ) -> Usage {
+        if dax_page::HAS_FOLIOS || group.usage != Usage::Unmapped {
+            return group.usage;
+        }
+        let eviction = Eviction {
+            dax: self,
+            context,
+            lists,
+            range,
+            group,
+        };
+        let mut usage = Usage::Unmapped;
+        eviction.each_file(|file, link, pfns| {
+            let has_vma = |pfns| file.has_vma(context, &link.indices(&pfns));
+            let is_mapped = match range.users() {
+                Users::Files => runs(file, link, pfns).any(has_vma),
+                _ => has_vma(pfns),
+            };
+            if is_mapped {
+                usage = Usage::Mapped;
+            }
+        });
+        usage
+    }
+
     /// Unmaps the pages of `group` if it was mapped, and removes their entries. Dirty ones are written
     /// back first, or stay. Returns `false` if it is worth another try soon.
     pub(crate) fn evict(
@@ -180,7 +226,14 @@ impl Dax {
             range,
             group,
         };
-        if group.usage == Usage::Mapped {
+        if dax_page::HAS_FOLIOS {
+            if group.usage == Usage::Mapped {
+                eviction.unmap();
+            }
+        } else if range.users() == Users::DeviceDax {
+            if !range.forget_faults(lists, range.telling_part(&group.pfns)) {
+                return false;
+            }
             eviction.unmap();
         }
         let mut is_done = true;

@@ -78,6 +78,13 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// Looks at the group of `pfn`.
+    fn inspect(&mut self, range: &LazyRange, pfn: Pfn) -> Option<Group> {
+        let mut group = range.inspect(&mut self.lists, pfn)?;
+        group.usage = (self.reclaimer.ranges.dax).usage(self.context, &self.lists, range, &group);
+        Some(group)
+    }
+
     /// Where `group` belongs, if it is to stay.
     fn queue_for(&self, range: &LazyRange, group: &Group, reach: Reach) -> Option<Queue> {
         let is_finishing = range.account.finishers.load() > 0 && !self.is_emergency;
@@ -128,9 +135,7 @@ impl<'a> Pass<'a> {
     fn treat_oldest(&mut self, node: usize, queue: Queue, reach: Reach) -> Option<u64> {
         let pfn = self.lists.oldest(node, queue)?;
         let range = self.take_range(pfn);
-        let group = range
-            .as_ref()
-            .and_then(|it| it.inspect(&mut self.lists, pfn));
+        let group = range.as_ref().and_then(|it| self.inspect(it, pfn));
         let (Some(range), Some(group)) = (range, group) else {
             self.lists.pass_over(node, queue);
             return Some(1);
@@ -164,7 +169,7 @@ impl<'a> Pass<'a> {
         let mut frames = 0;
         while frames < BATCH && !pfns.is_empty() {
             let next = range.next_frame(pfns.clone());
-            let Some(group) = next.and_then(|pfn| range.inspect(&mut self.lists, pfn)) else {
+            let Some(group) = next.and_then(|pfn| self.inspect(range, pfn)) else {
                 return pfns.end..pfns.end;
             };
             frames += self.treat(range, &group, self.queue_for(range, &group, reach));

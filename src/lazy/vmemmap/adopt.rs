@@ -26,7 +26,7 @@ use kernel::prelude::*;
 fn is_unused(range: &BoundRange, page: &RawPage) -> bool {
     let word = |offset: usize| page[offset / 8];
     let half = |offset: usize| (word(offset) >> (offset % 8 * 8)) as i32;
-    let is_held = range.geometry().memory == Some(MemoryType::Devdax);
+    let is_held = range.geometry().memory.is_some_and(MemoryType::starts_held);
     (half(OFFSETS.refcount), half(OFFSETS.mapcount)) == (is_held.into(), -1)
         && word(OFFSETS.pgmap) == range.pgmap().id() as u64
         && word(OFFSETS.mapping) | word(INDEX as usize) | word(OFFSETS.zone_device_data) == 0

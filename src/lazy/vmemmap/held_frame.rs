@@ -68,12 +68,13 @@ impl Pages<'_> {
         (0..PFNS_IN_PAGE).all(|position| self.count(position, offset) == expected)
     }
 
-    /// Whether any names a file, or counts the entries of several.
+    /// Whether any names a file or, if `index` can be trusted, counts the entries of several.
     #[inline]
-    pub(super) fn have_entries(self) -> bool {
-        let words =
-            |position| self.word(position, OFFSETS.mapping) | self.word(position, INDEX as usize);
-        (0..PFNS_IN_PAGE).any(|position| words(position) != 0)
+    pub(super) fn have_entries(self, trusts_index: bool) -> bool {
+        let mask = if trusts_index { u64::MAX } else { 0 };
+        let index = |position| self.word(position, INDEX as usize) & mask;
+        (0..PFNS_IN_PAGE)
+            .any(|position| self.word(position, OFFSETS.mapping) | index(position) != 0)
     }
 
     /// Whether the first is part of a compound page.

@@ -43,7 +43,7 @@ impl Addition<'_> {
     /// # Safety
     ///
     /// These are the arguments of `__populate_section_memmap()`, which has not returned, and the
-    /// result is given only to a range of its pagemap.
+    /// result is given only to a range that the same task is binding.
     pub(crate) unsafe fn new(pfns: Range<Pfn>, altmap: *mut vmem_altmap) -> Self {
         // SAFETY: It is null or the caller's to change.
         let altmap = unsafe { altmap.as_mut() };
@@ -71,6 +71,12 @@ impl Vmemmap {
     /// Whether it is being bound for the pagemap `pgmap`.
     pub(crate) fn is_binding_for(&self, pgmap: usize) -> bool {
         self.pgmap == pgmap && self.is_binding() && self.outcome.as_ref().is_none()
+    }
+
+    /// Whether the calling task is binding it.
+    #[inline]
+    pub(crate) fn is_bound_by_caller(&self) -> bool {
+        self.binder == machine::task_id() && self.is_binding_for(self.pgmap)
     }
 
     /// Makes the absent section of `pfns` ours, with `mapped` pages that have a frame.

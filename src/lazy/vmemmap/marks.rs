@@ -22,6 +22,8 @@ pub(super) const KEPT: u64 = 1 << 1;
 pub(super) const HAS_SHARERS: u64 = 1 << 2;
 /// Reclaim has unmapped its pages.
 pub(super) const UNMAPPED: u64 = 1 << 3;
+/// A DAX fault has asked for it since reclaim began to unmap it, where a page counts no mapping.
+pub(super) const FAULTED: u64 = 1 << 4;
 /// The bits above have the last memory cgroup whose DAX fault asked for it, other than the root.
 const CGROUP_SHIFT: u32 = 32;
 

@@ -106,6 +106,8 @@ enum Backing {
 pub(crate) struct Vmemmap {
     geometry: DeviceRange,
     pgmap: usize,
+    /// The task that binds it.
+    binder: usize,
     name: Name,
     users: Users,
     style: Style,
@@ -211,7 +213,7 @@ impl Vmemmap {
         let backing = backing(&geometry, &style)?;
         let (stock, stocked) = match backing {
             Backing::Stock => stock(context, &geometry)?,
-            _ => Default::default(),
+            _ => (Stock::new(0)?, 0),
         };
         let is_cache = backing == Backing::OnDemand && !style.verify;
         let vmemmap = Self {
@@ -219,6 +221,7 @@ impl Vmemmap {
             pmd_tables: per_cpu::defaults(geometry.sections() / TABLE_ENTRIES as usize + 2)?,
             geometry,
             pgmap,
+            binder: query::pageinit_task_id(),
             name,
             users,
             style,

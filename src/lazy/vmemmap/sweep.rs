@@ -9,7 +9,7 @@ use super::{
     held::Held,
     held_frame::{HeldFrame, Pages},
     lru::{List, Lists, Queue},
-    marks::{HAS_SHARERS, KEPT, REFERENCED, UNMAPPED},
+    marks::{FAULTED, HAS_SHARERS, KEPT, REFERENCED, UNMAPPED},
     recipes::significant,
     subsections, Users, Vmemmap,
 };
@@ -18,6 +18,7 @@ use crate::{
     lazy::states::idle::Significant,
     planted::Planted,
     sys::{
+        compat::dax_page,
         constants::INDEX,
         context::MaySleep,
         mm::{
@@ -60,6 +61,11 @@ fn is_held(frame: HeldFrame<'_>) -> bool {
     frame.is_shared() && !Planted::NoHold.is_on()
 }
 
+/// Whether a fault may have mapped a page of `frame` that does not count its mappings.
+fn may_be_mapped(frame: HeldFrame<'_>) -> bool {
+    !dax_page::HAS_FOLIOS && frame.marks().is_some_and(|it| it.flags() & FAULTED != 0)
+}
+
 /// Whether one has a hold that covers any of `pfns`, which lie in one subsection and have no aliases.
 fn any_is_held(held: &Held<'_>, pfns: &Range<Pfn>) -> bool {
     let first = pfns.start.align_down(SUBSECTION_PAGES);
@@ -90,7 +96,7 @@ impl Vmemmap {
     }
 
     /// The part of a group in which holds and DAX entries show: all of it, or the head.
-    fn telling_part(&self, pfns: &Range<Pfn>) -> Range<Pfn> {
+    pub(crate) fn telling_part(&self, pfns: &Range<Pfn>) -> Range<Pfn> {
         if self.geometry.order == 0 {
             return pfns.clone();
         }
@@ -99,7 +105,7 @@ impl Vmemmap {
 
     /// The references to a page that nobody has.
     fn unused_count(&self) -> i32 {
-        i32::from(self.geometry.memory == Some(MemoryType::Devdax))
+        i32::from(self.geometry.memory.is_some_and(MemoryType::starts_held))
     }
 
     fn usage(&self, pages: Pages<'_>, is_large: bool) -> Usage {
@@ -195,8 +201,8 @@ impl Vmemmap {
             let pages = held.frame(pfns.start)?.pages();
             let link_of = |pfn: Pfn| {
                 let word = |offset| pages.word(pfn % PFNS_IN_PAGE, offset);
-                let file = word(OFFSETS.mapping) as usize;
-                (file != 0).then(|| Link::new(file, word(INDEX as usize), pfn))
+                let file = dax_page::named_file(word(OFFSETS.mapping))?;
+                Some(Link::new(file, word(INDEX as usize), pfn))
             };
             let (link, run) = if pfns.pages() > PFNS_IN_PAGE {
                 (link_of(pfns.start)?, pfns)
@@ -237,6 +243,37 @@ impl Vmemmap {
         self.mark_frames(self.telling_part(pfns), UNMAPPED);
     }
 
+    /// Forgets the faults on `pfns`, which lie in one subsection, unless one is in progress. Returns
+    /// whether it did. Whatever those faults have mapped is then in the page tables.
+    pub(crate) fn forget_faults(&self, _: &Lists<'_>, pfns: Range<Pfn>) -> bool {
+        let result = self.hold(pfns.start, |held| {
+            if any_is_held(held, &pfns) {
+                return false;
+            }
+            for marks in held.frames(pfns).filter_map(|(_, frame, _)| frame.marks()) {
+                marks.change(FAULTED, 0);
+            }
+            true
+        });
+        result == Ok(true)
+    }
+
+    /// The same as [`Vmemmap::while_not_held`], if no fault has come since [`Vmemmap::forget_faults`].
+    pub(crate) fn while_not_faulted<T>(
+        &self,
+        _: &Lists<'_>,
+        pfns: Range<Pfn>,
+        work: impl FnOnce() -> T,
+    ) -> Option<T> {
+        let result = self.hold(pfns.start, |held| {
+            if held.frames(pfns.clone()).any(|it| may_be_mapped(it.1)) {
+                return None;
+            }
+            (held.is_mapped(pfns.clone()) && !any_is_held(held, &pfns)).then(work)
+        });
+        result.ok()?
+    }
+
     /// Runs `work` while `pfns`, which lie in one subsection, are mapped and no fault can hold them.
     /// It must not sleep, nor touch any other `struct page` of the section.
     pub(crate) fn while_not_held<T>(
@@ -251,11 +288,26 @@ impl Vmemmap {
         result.ok()?
     }
 
+    /// Whether an `index` without a `mapping` is only left over in `frame`. That word could also count
+    /// the files that share the page, but their faults would have marked the frame.
+    fn has_stale_indices(&self, frame: HeldFrame<'_>) -> bool {
+        dax_page::LEAVES_INDEX
+            && self.users == Users::Files
+            && frame
+                .marks()
+                .is_some_and(|it| it.flags() & HAS_SHARERS == 0)
+    }
+
     /// Whether the frame for `pfn` follows the recipe in `bits`.
     fn follows(&self, pfn: Pfn, frame: HeldFrame<'_>, bits: &Significant<RawPage>) -> bool {
         let Some(recipes) = self.contents.recipes.as_ref() else {
             return false;
         };
+        if self.has_stale_indices(frame) {
+            let mut bits = Significant { ..*bits };
+            bits.head[INDEX as usize / 8] = 0;
+            return (frame.pages()).follow(pfn, &recipes.data.1, self.geometry.order, &bits);
+        }
         (frame.pages()).follow(pfn, &recipes.data.1, self.geometry.order, bits)
     }
 
@@ -265,13 +317,14 @@ impl Vmemmap {
         let (pages, unused) = (frame.pages(), self.unused_count());
         match self.users {
             Users::Driver => self.follows(pfn, frame, &significant(self.users)),
+            Users::DeviceDax if may_be_mapped(frame) => false,
             Users::DeviceDax if self.geometry.order > 0 => {
                 pages.count(0, OFFSETS.refcount) == unused
             }
             Users::DeviceDax => pages.all_count(OFFSETS.refcount, unused),
             Users::Files => {
                 !pages.is_compound()
-                    && !pages.have_entries()
+                    && !pages.have_entries(!self.has_stale_indices(frame))
                     && pages.all_count(OFFSETS.refcount, unused)
             }
         }

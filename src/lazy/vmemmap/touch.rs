@@ -4,13 +4,14 @@
 
 use super::{
     held::{Held, Source},
-    marks::{Hold, KEPT, REFERENCED},
+    marks::{Hold, FAULTED, KEPT, REFERENCED},
     subsections, Backing, Vmemmap,
 };
 use crate::{
     fill::{Pfn, Pfns},
     lazy::states::section::MapError,
     sys::{
+        compat::dax_page,
         context::MaySleep,
         machine,
         mm::{
@@ -119,6 +120,9 @@ impl Vmemmap {
             };
             if is_old {
                 marks.change(0, REFERENCED);
+            }
+            if !dax_page::HAS_FOLIOS {
+                marks.change(0, FAULTED);
             }
             if cgroup != 0 && cgroup != marks.cgroup() {
                 let frames = held.frames(pfns).filter_map(|(_, frame, _)| frame.marks());
@@ -265,7 +269,8 @@ impl Vmemmap {
             // SAFETY: It is such a pointer, until all CPUs have returned.
             let Race(page, arrived) = unsafe { &*race.cast() };
             arrived.add(1, Relaxed);
-            let waiting = (0..PATIENCE).take_while(|_| arrived.load(Relaxed) < machine::cpus().into());
+            let waiting =
+                (0..PATIENCE).take_while(|_| arrived.load(Relaxed) < machine::cpus().into());
             waiting.for_each(|_| cpu_relax());
             // SAFETY: Its pagemap is held, so it is mapped or the fault maps it.
             unsafe { page.read_volatile() };

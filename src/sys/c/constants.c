@@ -5,17 +5,22 @@
  * to assembly and turns each DEFINE() into a Rust constant; it is never linked.
  */
 
+#include <linux/device.h>
 #include <linux/errno.h>
 #include <linux/ftrace.h>
+#include <linux/irq_work.h>
 #include <linux/kbuild.h>
 #include <linux/memremap.h>
 #include <linux/mm.h>
+#include <linux/suspend.h>
 #include <linux/version.h>
 #ifdef CONFIG_X86_64
 #include <asm/trap_pf.h>
 #else
 #include <asm/esr.h>
 #endif
+
+#include "../compat/backports.h"
 
 #if !defined(CONFIG_X86_64) && !defined(CONFIG_ARM64)
 #error "pageinit supports x86-64 and arm64"
@@ -40,8 +45,8 @@ static void __used fields(void)
 	VALUE(FIELDS_KNOWN, 1);
 	FIELD(FLAGS, page, flags);
 	FIELD(LRU, page, lru);
-	FIELD(COMPOUND_INFO, page, compound_info);
-	FIELD(PGMAP, folio, pgmap);
+	FIELD(COMPOUND_INFO, page, COMPOUND_INFO_MEMBER);
+	FIELD(PGMAP, PGMAP_OWNER, pgmap);
 	FIELD(ZONE_DEVICE_DATA, page, zone_device_data);
 	FIELD(MAPPING, page, mapping);
 	FIELD(MAPCOUNT, page, _mapcount);
@@ -62,8 +67,8 @@ static void __used fields(void)
 	VALUE(TAIL_MASK, compound_info_has_mask());
 
 	FIELD(FOLIO_ORDER, folio, _flags_1);
-#ifdef NR_PAGES_IN_LARGE_FOLIO
-	FIELD(FOLIO_NR_PAGES, folio, _nr_pages);
+#ifdef FOLIO_NR_PAGES_MEMBER
+	FIELD(FOLIO_NR_PAGES, folio, FOLIO_NR_PAGES_MEMBER);
 #else
 	VALUE(FOLIO_NR_PAGES, ABSENT);
 #endif
@@ -71,8 +76,13 @@ static void __used fields(void)
 	FIELD(FOLIO_NR_PAGES_MAPPED, folio, _nr_pages_mapped);
 	FIELD(FOLIO_ENTIRE_MAPCOUNT, folio, _entire_mapcount);
 	FIELD(FOLIO_PINCOUNT, folio, _pincount);
+#ifdef HAS_FOLIO_MM_IDS
 	FIELD(FOLIO_MM_IDS, folio, _mm_ids);
 	FIELD(FOLIO_MM_ID_MAPCOUNT, folio, _mm_id_mapcount);
+#else
+	VALUE(FOLIO_MM_IDS, ABSENT);
+	VALUE(FOLIO_MM_ID_MAPCOUNT, ABSENT);
+#endif
 	FIELD(FOLIO_DEFERRED_LIST, folio, _deferred_list);
 }
 
@@ -101,6 +111,10 @@ static void __used constants(void)
 	DEFINE(BLOCK_ORDER, pageblock_order);
 	DEFINE(BLOCK_BITS, NR_PAGEBLOCK_BITS);
 	DEFINE(BLOCK_TYPE_MASK, PAGEBLOCK_MIGRATETYPE_MASK | PAGEBLOCK_ISO_MASK);
+	DEFINE(IRQ_WORK_SIZE, sizeof(struct irq_work));
+	DEFINE(BEFORE_HIBERNATION, PM_HIBERNATION_PREPARE);
+	DEFINE(BEFORE_RESTORE, PM_RESTORE_PREPARE);
+	DEFINE(PFN_BITS, PFN_BITS_MASK);
 	DEFINE(SIGBUS_FAULT, (__force int)VM_FAULT_SIGBUS);
 	DEFINE(NOT_SUPPORTED, EOPNOTSUPP);
 	DEFINE(NO_MEMORY_FAULT, (__force int)VM_FAULT_OOM);
@@ -113,10 +127,10 @@ static void __used constants(void)
 	DEFINE(ALLOCATE_WITHOUT_IO, (__force int)(GFP_NOIO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN));
 #ifdef CONFIG_DYNAMIC_FTRACE_WITH_ARGS
 	DEFINE(PATCH_SITE_SIZE, MCOUNT_INSN_SIZE);
-	DEFINE(FTRACE_PERMANENT, FTRACE_OPS_FL_PERMANENT);
-	DEFINE(FTRACE_IPMODIFY, FTRACE_OPS_FL_IPMODIFY);
+	DEFINE(FTRACE_OPS_SIZE, sizeof(struct ftrace_ops));
 #else
 	DEFINE(PATCH_SITE_SIZE, 0);
+	DEFINE(FTRACE_OPS_SIZE, 0);
 #endif
 #ifdef CONFIG_X86_64
 	DEFINE(FEATURE_AVX2, X86_FEATURE_AVX2);

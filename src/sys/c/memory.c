@@ -188,9 +188,10 @@ struct device *pageinit_device_after(struct device *device)
 	return next == all ? NULL : list_entry(next, struct device, kobj.entry);
 }
 
-bool pageinit_device_has_action(struct device *device, unsigned long action, void *data)
+bool pageinit_device_has_action(struct device *device, unsigned long release, unsigned long action,
+				void *data)
 {
-	return devm_is_action_added(device, (void *)action, data);
+	return has_devm_action(device, (void *)release, (void *)action, data);
 }
 
 unsigned long pageinit_virt_to_pfn(void *address)

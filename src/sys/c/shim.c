@@ -21,6 +21,7 @@
 #include <linux/memcontrol.h>
 #include <linux/memremap.h>
 #include <linux/mm.h>
+#include <linux/module.h>
 #include <linux/of.h>
 #include <linux/oom.h>
 #include <linux/page_ref.h>
@@ -43,7 +44,9 @@
 #include <asm/pgalloc.h>
 #include <asm/tlbflush.h>
 
+#include "../compat/backports.h"
 #include "tasks.c"
+#include "ftrace.c"
 #include "cpu.c"
 #include "memory.c"
 #include "cgroups.c"

@@ -16,6 +16,7 @@ struct dev_pagemap;
 struct device;
 struct file_operations;
 struct folio;
+struct ftrace_ops;
 struct ftrace_regs;
 struct inode;
 struct iomap_ops;
@@ -26,6 +27,7 @@ struct notifier_block;
 struct oom_control;
 struct page;
 struct pt_regs;
+struct rb_root_cached;
 struct shrinker;
 struct super_block;
 struct task_struct;
@@ -37,7 +39,8 @@ struct workqueue_struct;
 struct zone;
 
 #define FUNCTION(ours, name, type, ...) typedef type (*pageinit_##ours)(__VA_ARGS__);
-#include "../compat/functions.h"
+#define pfn_t unsigned long
+#include "functions_generated.h"
 
 /* custom.c and parameters.c define these. */
 extern char *pageinit_max_ram, *pageinit_device, *pageinit_driver;

@@ -277,6 +277,16 @@ void pageinit_init_irq_work(struct irq_work *work, void (*function)(struct irq_w
 	init_irq_work(work, function);
 }
 
+void pageinit_irq_work_queue(struct irq_work *work)
+{
+	irq_work_queue(work);
+}
+
+void pageinit_irq_work_sync(struct irq_work *work)
+{
+	irq_work_sync(work);
+}
+
 void pageinit_kernel_fpu_begin(void)
 {
 	kernel_fpu_begin();
@@ -319,23 +329,6 @@ void pageinit_unlock_parameters(void)
 	kernel_param_unlock(THIS_MODULE);
 }
 
-#ifdef CONFIG_DYNAMIC_FTRACE_WITH_ARGS
-void pageinit_set_instruction_pointer(struct ftrace_regs *regs, unsigned long ip)
-{
-	ftrace_regs_set_instruction_pointer(regs, ip);
-}
-
-void pageinit_get_arguments(struct ftrace_regs *regs, unsigned long *words)
-{
-	words[0] = ftrace_regs_get_argument(regs, 0);
-	words[1] = ftrace_regs_get_argument(regs, 1);
-	words[2] = ftrace_regs_get_argument(regs, 2);
-	words[3] = ftrace_regs_get_argument(regs, 3);
-	words[4] = ftrace_regs_get_argument(regs, 4);
-	words[5] = ftrace_regs_get_argument(regs, 5);
-}
-#endif
-
 int pageinit_register_pm_notifier(struct notifier_block *block)
 {
 	return register_pm_notifier(block);
@@ -355,6 +348,16 @@ bool pageinit_is_kswapd(void)
 unsigned long pageinit_running_task_id(void)
 {
 	return in_task() ? (unsigned long)current : 0;
+}
+
+struct dentry *pageinit_debugfs_directory(const char *name)
+{
+	return debugfs_create_dir(name, NULL);
+}
+
+void pageinit_debugfs_remove(struct dentry *directory)
+{
+	debugfs_remove(directory);
 }
 
 void pageinit_debugfs_file(const char *name, unsigned short mode, struct dentry *parent, void *data,

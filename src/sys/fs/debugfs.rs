@@ -8,7 +8,7 @@
 use super::{c_name, Files};
 use crate::{
     report::output::Output,
-    sys::{context::MaySleep, query, shim},
+    sys::{compat, context::MaySleep, query, shim},
     text::Named,
 };
 use core::{
@@ -66,8 +66,8 @@ pub(crate) struct Prepared<F: Files>(Arc<KVec<Entry<F>>>);
 impl Directory {
     /// Creates it empty. As is usual with debugfs, that being closed is no error.
     pub(crate) fn new(name: &CStr) -> Self {
-        // SAFETY: The name is a C string, and no parent means debugfs's root.
-        let dentry = unsafe { bindings::debugfs_create_dir(name.as_char_ptr(), null_mut()) };
+        // SAFETY: The name is a C string.
+        let dentry = unsafe { shim::pageinit_debugfs_directory(name.as_char_ptr()) };
         Self {
             dentry,
             owners: KVec::new(),
@@ -99,7 +99,9 @@ impl Directory {
             // SAFETY: The name ends in NUL, an error pointer is a valid parent, and the
             // operations are static.
             // INVARIANT: `data` is in `owners`.
-            unsafe { shim::pageinit_debugfs_file(name.as_ptr(), mode, self.dentry, data, operations) };
+            unsafe {
+                shim::pageinit_debugfs_file(name.as_ptr(), mode, self.dentry, data, operations)
+            };
         }
     }
 }
@@ -107,7 +109,7 @@ impl Directory {
 impl Drop for Directory {
     fn drop(&mut self) {
         // SAFETY: It is our directory, or an error pointer, which is ignored.
-        unsafe { bindings::debugfs_remove(self.dentry) };
+        unsafe { shim::pageinit_debugfs_remove(self.dentry) };
     }
 }
 
@@ -185,7 +187,8 @@ impl<F: Files> Open<F> {
         if status == 0 {
             // SAFETY: `seq_open` has put a `seq_file` there, which nobody else has yet.
             unsafe {
-                (*(*raw).private_data.cast::<bindings::seq_file>()).private = open.into_foreign() as *mut c_void
+                (*(*raw).private_data.cast::<bindings::seq_file>()).private =
+                    open.into_foreign() as *mut c_void
             };
         }
         status
@@ -217,7 +220,7 @@ impl<F: Files> Open<F> {
     ) -> isize {
         // SAFETY: The file is open during the call, so it has its `seq_file`.
         let open = unsafe { Self::of((*raw).private_data.cast()) };
-        let text = UserSlice::new(UserPtr::from_addr(buffer as usize), len).reader();
+        let text = UserSlice::new(compat::user_pointer(buffer as usize), len).reader();
         let mut writer = open.take_writer();
         // SAFETY: It is a system call.
         let context = unsafe { MaySleep::new() };

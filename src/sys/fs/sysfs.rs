@@ -8,7 +8,7 @@ use super::{c_name, Files};
 use crate::{
     base::Message,
     report::output::Output,
-    sys::{context::MaySleep, query},
+    sys::{compat::AttributePointer, context::MaySleep, query},
     text::Named,
 };
 use core::{cell::Cell, fmt::Write, ptr::NonNull};
@@ -98,7 +98,7 @@ impl<F: WholeRequests> Attribute<F> {
     unsafe extern "C" fn transfer<const WRITES: bool>(
         open: *mut bindings::file,
         _: *mut bindings::kobject,
-        raw: *const bindings::bin_attribute,
+        raw: AttributePointer,
         buffer: *mut c_char,
         offset: bindings::loff_t,
         len: usize,
@@ -150,7 +150,7 @@ impl<F: WholeRequests> Directory<F> {
         };
         for &file in F::File::ALL {
             let attribute = pin_init!(Attribute {
-                raw: Opaque::zeroed(),
+                raw: Opaque::uninit(),
                 name: c_name(file),
                 files: files.clone(),
                 file,

@@ -4,9 +4,15 @@
 
 use super::layout::{RawPage, OFFSETS, PAGE_SIZE};
 use crate::{
-    fill::Pfn,
+    fill::{Pfn, Pfns},
     sys::{
-        compat::dax_entry::DaxEntry, constants::INDEX, context::MaySleep, live::Live, query, shim,
+        compat::{dax_entry::DaxEntry, dax_page, FirstVma},
+        constants::INDEX,
+        context::MaySleep,
+        live::Live,
+        query,
+        redirect::attach,
+        shim,
     },
 };
 use core::{ops::Range, ptr::NonNull};
@@ -102,6 +108,12 @@ impl<'a> DaxFile<'a> {
         unsafe { Live::from_nullable(shim::pageinit_dax_mapping(inode.as_ptr())) }.map(Self)
     }
 
+    /// `mapping`, if that is a DAX file's.
+    pub(crate) fn of_mapping(mapping: &'a Live<bindings::address_space>) -> Option<Self> {
+        // SAFETY: The mapping is live, and so is its inode, if it has one.
+        Self::of(unsafe { Live::from_nullable((*mapping.as_ptr()).host) }?)
+    }
+
     /// What tells it from other files.
     #[inline]
     pub(crate) fn id(self) -> usize {
@@ -163,6 +175,22 @@ impl<'a> DaxFile<'a> {
         let (first, pages) = (indices.start as c_ulong, indices.clone().count());
         // SAFETY: The mapping is live, and any part of it may be unmapped at any time.
         unsafe { bindings::unmap_mapping_pages(self.0.as_ptr(), first, pages, false) };
+    }
+
+    /// Whether a VMA may cover any of `indices`.
+    pub(crate) fn has_vma(self, _: MaySleep<'_>, indices: &Range<u64>) -> bool {
+        let (first, last) = (indices.start as c_ulong, indices.end as c_ulong - 1);
+        let (mapping, search) = (self.0.as_ptr(), attach::original::<FirstVma>());
+        // SAFETY: The mapping is live, and its tree is searched under its lock.
+        unsafe {
+            let mut has_one = shim::pageinit_lock_vmas(mapping);
+            if let (true, Ok(search)) = (has_one, search) {
+                let tree = &raw mut (*mapping).i_mmap;
+                has_one = !search.call((tree, first, last)).is_null();
+            }
+            shim::pageinit_unlock_vmas(mapping);
+            has_one
+        }
     }
 
     /// Waits for the write faults in progress. Returns `false` if the caller is killed.
@@ -235,6 +263,21 @@ impl DaxFolio {
         Self { page, first }
     }
 
+    /// Those of an entry for `pfns`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`DaxFolio::at`], for each of `pfns`.
+    pub(crate) unsafe fn of_entry(pfns: Range<Pfn>) -> impl Iterator<Item = Self> {
+        let step = if dax_page::HAS_FOLIOS {
+            pfns.pages()
+        } else {
+            1
+        };
+        // SAFETY: As the caller promises.
+        pfns.every(step).map(|pfn| unsafe { Self::at(pfn) })
+    }
+
     #[inline]
     fn read(&self, offset: usize) -> u64 {
         // SAFETY: By the invariant. Each offset that is passed is that of a word of a `struct page`.
@@ -244,8 +287,8 @@ impl DaxFolio {
     /// Where its one entry is, if it names that.
     #[inline]
     pub(crate) fn link(&self) -> Option<Link> {
-        let file = self.read(OFFSETS.mapping) as usize;
-        (file != 0).then(|| Link::new(file, self.read(INDEX as usize), self.first))
+        let file = dax_page::named_file(self.read(OFFSETS.mapping))?;
+        Some(Link::new(file, self.read(INDEX as usize), self.first))
     }
 
     /// How many entries it counts.
@@ -257,10 +300,12 @@ impl DaxFolio {
         }
     }
 
-    /// Whether it is mapped or pinned.
+    /// Whether it is pinned, or has a mapping that it counts.
     pub(crate) fn is_in_use(&self) -> bool {
         // SAFETY: By the invariant.
-        unsafe { shim::pageinit_page_ref_count(self.page.cast()) != 0 }
+        unsafe {
+            shim::pageinit_page_ref_count(self.page.cast()) != i32::from(!dax_page::HAS_FOLIOS)
+        }
     }
 
     /// Makes it count `entries`. One may be named by `link`. With none it is as new.
@@ -271,12 +316,13 @@ impl DaxFolio {
     pub(crate) unsafe fn set_entries(&self, entries: u64, link: Option<Link>) {
         let (mapping, index) = match link {
             Some(link) if entries == 1 => (link.file as u64, link.index(self.first)),
-            _ => (0, entries),
+            _ if entries == 0 => (0, 0),
+            _ => (dax_page::SHARED_MAPPING, entries),
         };
         // SAFETY: By the invariant, and `fs/dax.c` changes these words under the same lock.
         unsafe {
             if entries == 0 {
-                return shim::pageinit_dax_folio_reset(self.page.cast());
+                dax_page::split_folio(self.page.cast());
             }
             let word = |offset| self.page.byte_add(offset).cast::<u64>();
             word(OFFSETS.mapping).write_volatile(mapping);

@@ -159,7 +159,6 @@ impl Drop for Reference {
 /// # Invariants
 ///
 /// Each slot is 0, or the number of a [`Frame`] that it owns.
-#[derive(Default)]
 pub(crate) struct Stock {
     slots: KVVec<AtomicWord>,
     /// Where the next search starts.
@@ -267,6 +266,7 @@ impl<'a> Spares<'a> {
     }
 }
 
+#[cfg(has_kunit_tests)]
 #[kunit_tests(pageinit_stock)]
 mod tests {
     use super::*;

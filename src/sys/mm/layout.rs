@@ -9,7 +9,7 @@ use crate::{
         PageOffsets, Pfn,
     },
     request::geometry::SUBSECTION,
-    sys::{constants as c, query},
+    sys::{compat, constants as c, query},
 };
 use kernel::{bindings, prelude::*};
 
@@ -92,11 +92,12 @@ pub(crate) const OFFSETS: PageOffsets = PageOffsets {
     head: 1 << c::HEAD_BIT,
     tail_mapping: c::TAIL_POISON,
     tail_mask: c::TAIL_MASK != 0,
+    early_head: compat::PREPARES_HEAD_EARLY,
     folio: Folio {
         order: c::FOLIO_ORDER as usize,
         nr_pages: field(c::FOLIO_NR_PAGES, true),
         large_mapcount: c::FOLIO_LARGE_MAPCOUNT as usize,
-        nr_pages_mapped: field(c::FOLIO_NR_PAGES_MAPPED, cfg!(CONFIG_PAGE_MAPCOUNT)),
+        nr_pages_mapped: field(c::FOLIO_NR_PAGES_MAPPED, compat::COUNTS_MAPPED_PAGES),
         entire_mapcount: c::FOLIO_ENTIRE_MAPCOUNT as usize,
         pincount: c::FOLIO_PINCOUNT as usize,
         mm_ids: match field(c::FOLIO_MM_IDS, cfg!(CONFIG_MM_ID)) {

@@ -4,7 +4,10 @@
 
 #![forbid(unsafe_code)]
 
-use crate::text::{named, Named};
+use crate::{
+    sys::compat::dax_page,
+    text::{named, Named},
+};
 use kernel::bindings;
 
 named! {
@@ -26,6 +29,15 @@ impl MemoryType {
             Self::Private => bindings::memory_type_MEMORY_DEVICE_PRIVATE,
             Self::Coherent => bindings::memory_type_MEMORY_DEVICE_COHERENT,
             Self::P2pdma => bindings::memory_type_MEMORY_DEVICE_PCI_P2PDMA,
+        }
+    }
+
+    /// Whether a page that nobody has still has one reference.
+    pub(crate) fn starts_held(self) -> bool {
+        match self {
+            Self::Devdax => true,
+            Self::Fsdax | Self::P2pdma => !dax_page::HAS_FOLIOS,
+            Self::Private | Self::Coherent => false,
         }
     }
 

@@ -189,12 +189,17 @@ impl Bound {
     /// while this exists, since its unbind would wait for our reference.
     fn device(&self) -> Option<*mut bindings::device> {
         let release = attach::address(compat::DEVM_RELEASE).ok()?;
+        let of_actions = compat::DEVM_ACTION_RELEASE
+            .map_or(Ok(0), attach::address)
+            .ok()?;
         let pgmap = self.0.as_ptr().cast();
         // SAFETY: The lock keeps each device in the list, and so valid.
         unsafe {
             shim::pageinit_lock_devices();
             let mut device = shim::pageinit_device_after(core::ptr::null_mut());
-            while !device.is_null() && !shim::pageinit_device_has_action(device, release, pgmap) {
+            while !device.is_null()
+                && !shim::pageinit_device_has_action(device, of_actions, release, pgmap)
+            {
                 device = shim::pageinit_device_after(device);
             }
             shim::pageinit_unlock_devices();

@@ -7,7 +7,7 @@ use crate::{
     fill::Pfn,
     report::reason::Reason,
     sys::{
-        compat::{function::Original, InvalidateSva},
+        compat::{function::Original, InvalidateSva, INVALIDATES_SVA},
         context::MaySleep,
         query,
         redirect::attach,
@@ -40,7 +40,7 @@ impl Walkers {
         if cfg!(any(CONFIG_PTDUMP_DEBUGFS, not(MODULE))) {
             walkers.init_mm = Some(attach::address(c"init_mm")?);
         }
-        if cfg!(CONFIG_IOMMU_SVA) {
+        if INVALIDATES_SVA {
             walkers.invalidate_sva = Some(attach::original()?);
         }
         Ok(walkers)

@@ -37,10 +37,10 @@ mod ops {
         report::reason::Reason,
         sys::{
             compat::function::{Dispatch, Words},
-            constants, shim,
+            shim,
         },
     };
-    use kernel::{bindings, prelude::*, types::Opaque};
+    use kernel::{prelude::*, types::Opaque};
 
     /// # Safety
     ///
@@ -48,8 +48,8 @@ mod ops {
     unsafe extern "C" fn callback<D: Dispatch>(
         site: c_ulong,
         _: c_ulong,
-        _: *mut bindings::ftrace_ops,
-        regs: *mut bindings::ftrace_regs,
+        _: *mut shim::ftrace_ops,
+        regs: *mut shim::ftrace_regs,
     ) {
         let arguments = || {
             let mut words = Words::default();
@@ -73,7 +73,7 @@ mod ops {
     ///
     /// `ops` is registered exactly if `is_registered`. Its filter has `count` sites, and not none.
     pub(crate) struct Attachment {
-        ops: KBox<Opaque<bindings::ftrace_ops>>,
+        ops: KBox<Opaque<shim::ftrace_ops>>,
         is_registered: bool,
         count: usize,
     }
@@ -101,20 +101,18 @@ mod ops {
                 // An empty filter would stand for every function.
                 return Err(Reason::NotTraceable);
             }
-            let ops = Opaque::new(bindings::ftrace_ops {
-                func: Some(callback::<D>),
-                flags: (constants::FTRACE_PERMANENT | constants::FTRACE_IPMODIFY) as c_ulong,
-                ..Default::default()
-            });
+            let ops = KBox::new(Opaque::uninit(), GFP_KERNEL)?;
+            // SAFETY: It has room for one, and is ours.
+            unsafe { shim::pageinit_init_ftrace_ops(ops.get(), Some(callback::<D>)) };
             let mut this = Self {
-                ops: KBox::new(ops, GFP_KERNEL)?,
+                ops,
                 is_registered: false,
                 count: sites.len(),
             };
             this.filter(sites, false)?;
             for _ in 0..TRIES {
                 // SAFETY: It is filtered and idle, and is unregistered before it is freed.
-                let status = unsafe { bindings::register_ftrace_function(this.ops.get()) };
+                let status = unsafe { shim::pageinit_register_ftrace(this.ops.get()) };
                 // A BPF trampoline that is being changed cannot be told at that moment.
                 if status != EAGAIN.to_errno() {
                     check(status)?;
@@ -128,9 +126,7 @@ mod ops {
         fn filter(&mut self, sites: &mut [usize], removes: bool) -> Result<(), Reason> {
             let (ops, count) = (self.ops.get(), sites.len() as u32);
             // SAFETY: The `ftrace_ops` is ours, and ftrace checks the addresses.
-            check(unsafe {
-                bindings::ftrace_set_filter_ips(ops, sites.as_mut_ptr(), count, removes.into(), 0)
-            })
+            check(unsafe { shim::pageinit_filter_sites(ops, sites.as_mut_ptr(), count, removes) })
         }
 
         /// Stops catching `sites`, which are not all. After an error nothing has changed.
@@ -148,10 +144,10 @@ mod ops {
         fn drop(&mut self) {
             if self.is_registered {
                 // SAFETY: By the invariant.
-                unsafe { bindings::unregister_ftrace_function(self.ops.get()) };
+                unsafe { shim::pageinit_unregister_ftrace(self.ops.get()) };
             }
             // SAFETY: It is ours, and not registered.
-            unsafe { bindings::ftrace_free_filter(self.ops.get()) };
+            unsafe { shim::pageinit_free_filter(self.ops.get()) };
         }
     }
 }

@@ -10,6 +10,9 @@ pub(crate) mod direct;
 pub(crate) mod ftrace;
 #[cfg(MODULE)]
 mod kallsyms;
+mod loadable;
+
+pub(crate) use loadable::Loadable;
 
 // The two ways in which a call reaches its replacement.
 #[cfg(not(MODULE))]
@@ -142,7 +145,7 @@ impl<C: Table> Dispatch for Redirects<C> {
 impl<C: Table> Redirects<C> {
     /// With nothing redirected. There can be only one.
     pub(crate) fn new(context: Arc<C>) -> Result<Self> {
-        let pointer = Arc::as_ptr(&context) as u64;
+        let pointer = core::ptr::from_ref(&*context) as u64;
         CONTEXT.cmpxchg(0, pointer).map_err(|_| EBUSY)?;
         // INVARIANT: As set above.
         Ok(Self {

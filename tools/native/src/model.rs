@@ -41,6 +41,7 @@ pub const fn layout(words: usize, tail_mask: bool) -> PageOffsets {
         head: 1 << 6,
         tail_mapping: 0xdead_0000_0000_0400,
         tail_mask,
+        early_head: false,
         folio: Folio {
             order: tail,
             nr_pages: if words > 7 { Some(tail + 56) } else { None },

@@ -11,6 +11,7 @@
 . "$TOP/scripts/lib/toolchain.sh"
 . "$TOP/scripts/lib/debian.sh"
 . "$TOP/scripts/lib/kernel.sh"
+. "$TOP/scripts/lib/private-crate.sh"
 . "$TOP/scripts/lib/module.sh"
 . "$TOP/scripts/lib/userland.sh"
 . "$TOP/scripts/lib/series.sh"

@@ -55,8 +55,8 @@ apt_configure() {
 	url=$(mirror)
 	mkdir -p "$dir"/{lists/partial,archives/partial,empty}
 	touch "$dir/status"
-	printf 'deb [signed-by=%s] %s %s main\n' \
-		"$KEYRING" "$url" "$SUITE" "$KEYRING" "$url" "$SUITE-backports" >"$dir/sources.list"
+	printf "%s [signed-by=$KEYRING] %s %s main\\n" deb "$url" "$SUITE" deb "$url" "$SUITE-backports" \
+		deb-src "$url" "$SUITE-backports" >"$dir/sources.list"
 	{
 		# Proxies and the like carry over; the machine's hooks do not.
 		apt-config dump | grep -E '^Acquire::(https?|Check-)' || true
@@ -169,3 +169,6 @@ apt_extract_locked() {
 
 # apt_refresh ARCH: apt_update, for a caller that holds no lock.
 apt_refresh() { locked "apt-$1" apt_update "$1"; }
+
+# apt_versions ARCH PACKAGE...: the versions of these packages that can be downloaded.
+apt_versions() { apt_as "$1" apt-cache madison "${@:2}" 2>/dev/null | awk '/Packages$/ { print $3 }'; }

@@ -20,6 +20,16 @@ stock_releases() {
 		done
 }
 
+# Kernels that Debian has replaced keep only their image and their source package.
+leftover_releases() {
+	local release
+	apt_as "$ARCH" apt-cache pkgnames linux-image- |
+		sed -n "s/^linux-image-\\([0-9.]*+deb[0-9]*-$(debian_arch "$ARCH")$1\\)\$/\\1/p" | sort -rV |
+		while read -r release; do
+			[ -z "$(source_package "${release%%+*}")" ] || echo "$release"
+		done
+}
+
 stock_packages() {
 	case $1 in
 	6.*) printf '%s\n' "linux-headers-$1" "linux-image-$1-unsigned" ;;
@@ -27,7 +37,7 @@ stock_packages() {
 	esac
 }
 
-stock_version() { apt_as "$ARCH" apt-cache madison "linux-headers-$1" | awk 'NR == 1 { print $3 }'; }
+stock_version() { apt_versions "$ARCH" "linux-headers-$1" | sed -n 1p; }
 
 # stock_choose FILE VERSION[-16k]|16k|'': records the newest matching release, for good.
 stock_choose() {
@@ -35,6 +45,9 @@ stock_choose() {
 	[ "$version" = "$2" ] || version=${version%-} flavour=-16k
 	[ -z "$version" ] || pattern=${version//./\\.}
 	all=$(stock_releases "$flavour")
+	if ! grep -q "^$pattern[.+-]" <<<"$all"; then
+		all+=$'\n'$(leftover_releases "$flavour" | grep "^$pattern[.+-]" || true)
+	fi
 	mkdir -p "${1%/*}"
 	if ! grep -m1 "^$pattern\\([.+-]\\|\$\\)" <<<"$all" >"$1.new"; then
 		rm "$1.new"
@@ -46,10 +59,16 @@ stock_choose() {
 
 stock_unpack() {
 	local -a packages
-	mapfile -t packages < <(stock_packages "$RELEASE")
 	rm -rf "$1/packages"
+	if [ -n "$(stock_version "$RELEASE")" ]; then
+		mapfile -t packages < <(stock_packages "$RELEASE")
+		stock_version "$RELEASE" >"$1.version"
+	else
+		packages=("linux-image-$RELEASE")
+		source_package "${RELEASE%%+*}" >"$1.version"
+	fi
 	apt_extract "$ARCH" "$1/packages" "${packages[@]}"
-	stock_version "$RELEASE" >"$1/version"
+	mv "$1.version" "$1/version"
 }
 
 # stock_select [VERSION]
@@ -64,6 +83,7 @@ stock_select() {
 	step "$dir/packages.done" stock_unpack "$dir"
 	HEADERS=$dir/packages/usr/src/linux-headers-$RELEASE
 	CONFIG=$HEADERS/.config
+	[ -d "$HEADERS" ] || CONFIG=$dir/packages/boot/config-$RELEASE
 	MODULE_DIR=$dir/packages/usr/lib/modules/$RELEASE
 	IMAGE=$MODULE_DIR/vmlinuz.unsigned
 	[[ $RELEASE != 6.* ]] || IMAGE=$dir/packages/boot/vmlinuz-$RELEASE
@@ -71,8 +91,8 @@ stock_select() {
 	KDIR=$dir/build
 }
 
-# debian_prepare: makes $KDIR a tree that Rust modules build against, from
-# $HEADERS and the source of the same version.
+# debian_prepare: makes $KDIR a tree that modules build against, from $HEADERS and the
+# source of the same version. It has the Rust metadata, if our rustc is the kernel's.
 debian_prepare() {
 	source_fetch "${RELEASE%%[+-]*}"
 	rm -rf "$KDIR"
@@ -87,16 +107,24 @@ debian_prepare() {
 		make+=(CONFIG_OBJTOOL= CONFIG_DEBUG_INFO_BTF= CONFIG_MODULE_SIG_FORMAT=)
 		[ ! -d "$HEADERS/tools" ] || cp -RLT "$HEADERS/tools" "$KDIR/tools"
 	fi
-	logged "generating the Rust metadata of $RELEASE (about 3 minutes, once)" \
-		"${make[@]}" -j"$(nproc)" modules_prepare
-	cp "$HEADERS/Module.symvers" "$KDIR/"
+	has_our_rust || make+=(CONFIG_RUST=)
+	logged "preparing $RELEASE for modules (about 3 minutes, once)" "${make[@]}" -j"$(nproc)" modules_prepare
+	if [ -d "$HEADERS" ]; then cp "$HEADERS/Module.symvers" "$KDIR/"; else leftover_symbols >"$KDIR/Module.symvers"; fi
 }
 
-# The metadata fits the kernel only if the same rustc saw the same options.
+# The versions of the symbols that a kernel's own modules use, in place of its headers' list.
+leftover_symbols() {
+	find "$MODULE_DIR/kernel"/{fs,mm,drivers/{dax,nvdimm,md,virtio}} -name '*.ko*' -print0 2>/dev/null |
+		with_tools xargs -0n1 modprobe --show-modversions | sort -u |
+		awk '{ printf "%s\t%s\tvmlinux\tEXPORT_SYMBOL_GPL\t\n", $1, $2 }' || true
+}
+
+# The headers fit the kernel only if the compilers saw the same options.
 debian_check_config() {
 	local changed
 	# These follow the C tools' minor versions, or concern only the 32-bit vDSO.
 	local harmless='CONFIG_((CC|BINDGEN)_VERSION_TEXT|(GCC|AS|LD|PAHOLE)_VERSION|[A-Z0-9_]*COMPAT_VDSO|CC_CAN_LINK[A-Z_]*)='
+	has_our_rust || harmless+='|CONFIG_.*(RUST|BINDGEN)'
 	changed=$(comm -3 <(grep ^CONFIG_ "$CONFIG" | sort) <(grep ^CONFIG_ "$KDIR/.config" | sort) |
 		grep -Ev "$harmless" || true)
 	[ -z "$changed" ] ||

@@ -14,7 +14,7 @@
 HEADERS='' MODULE_DIR='' COMMIT='' IMAGE=''
 # What a build against installed headers needs. The DKMS package depends on these.
 MODULE_PACKAGES=(rustc rust-src bindgen bc bison flex pahole python3-minimal xz-utils)
-DEBUG_FRAGMENTS=(guest x86_64 module pmem devdax dax-mmap pr-debug hook small debug)
+DEBUG_FRAGMENTS=(guest x86_64 module rust pmem devdax dax-mmap pr-debug hook small debug)
 
 # kernel_select ARCH|any stock|stock:VERSION|debug|DIR
 kernel_select() {
@@ -113,14 +113,14 @@ kernel_identity() {
 	fi
 }
 
-# Makes $KDIR ready for a module build, and sets MAKE_VARIABLES for it.
+# Makes $KDIR ready for a module in C, and sets MAKE_VARIABLES for it.
 kernel_prepare() {
 	local missing
 	! is_awkward "$KDIR" || refuse "Kbuild cannot work in $KDIR: its path has a space or a special character"
 	missing=$(grep ^CONFIG_ "$TOP/qemu/config/module.config" | grep -vxFf "$CONFIG" || true)
 	[ -z "$missing" ] || refuse "$RELEASE lacks ${missing//$'\n'/ }; see qemu/config/module.config"
 	if [ -z "$HEADERS" ]; then
-		[ -e "$KDIR/rust/libkernel.rmeta" ] || refuse "$KDIR has no Rust metadata; run make there first"
+		[ -e "$KDIR/scripts/mod/modpost" ] || refuse "$KDIR is not ready for modules; run make there first"
 		toolchain_find "$KDIR"
 		return
 	elif [[ $HEADERS == "$CACHE"/* ]]; then
@@ -130,25 +130,21 @@ kernel_prepare() {
 	fi
 	toolchain_variables "$(config_value CC_VERSION_TEXT | cut -d' ' -f1)"
 	MAKE_VARIABLES+=("KERNELRELEASE=$RELEASE")
+	# Without its headers, not every symbol's version is known. The kernel loads such a module.
+	[ -d "$HEADERS" ] || MAKE_VARIABLES+=(KBUILD_MODPOST_WARN=1)
 	step "$KDIR.done" debian_prepare
 }
 
 # Installed headers are prepared with this machine's packages, if it has them all.
 debian_toolchain() {
-	local package rustc
+	local package
 	local -a missing=()
 	TOOLS=host
 	for package in "${MODULE_PACKAGES[@]}"; do
 		[ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
 	done
-	rustc=$(config_value RUSTC_VERSION_TEXT)
-	if [ "${#missing[@]}" != 0 ]; then
-		say "this machine lacks ${missing[*]}, so the build uses a toolchain in $CACHE"
-	elif [ -z "$(matching "$rustc" rustc)" ]; then
-		say "$RELEASE needs '$rustc', which is not this machine's, so the build uses a toolchain in $CACHE"
-	else
-		return 0
-	fi
+	[ "${#missing[@]}" != 0 ] || return 0
+	say "this machine lacks ${missing[*]}, so the build uses a toolchain in $CACHE"
 	TOOLS=tree
 	tree_target "$ARCH"
 }

@@ -18,14 +18,14 @@ module_make() {
 	local output=$1 source=$TOP
 	shift
 	mkdir -p "$output"
-	if is_awkward "$TOP"; then
-		source=$output.source
-		rm -rf "$source"
-		mkdir "$source"
+	# Older kernels have no MO=, and build among the sources.
+	if is_awkward "$TOP" || ! grep -qs KBUILD_EXTMOD_OUTPUT "$RUST_TREE"/{,source/}Makefile; then
+		source=$output
 		cp -a "$TOP"/{Kbuild,src} "$source/"
+	else
+		set -- MO="$output" "$@"
 	fi
-	kbuild "$KDIR" M="$source" MO="$output" -j"$(nproc)" \
-		"${MAKE_VARIABLES[@]}" "$@"
+	kbuild "$RUST_TREE" M="$source" -j"$(nproc)" "${MAKE_VARIABLES[@]}" "$@"
 }
 
 # module_build [VARIABLE=VALUE...]: sets MODULE to an up-to-date pageinit.ko.
@@ -41,7 +41,7 @@ module_build() {
 module_compile() {
 	local output=$1
 	shift
-	kernel_prepare
+	rust_prepare
 	logged "building pageinit.ko for $RELEASE" module_make "$output/objects" "$@" modules
 	cp "$output/objects/pageinit.ko" "$MODULE.new"
 	mv "$MODULE.new" "$MODULE"
@@ -70,7 +70,7 @@ module_build_custom() {
 
 module_compile_custom() {
 	local name=${2//[\"\\]/_}
-	kernel_prepare
+	rust_prepare
 	logged "building pageinit.ko for $RELEASE" module_make "$1" src/pageinit.o
 	# The copy has a path that Kbuild can take, and the compiler still names the original.
 	{ echo "#line 1 \"$name\"" && cat "$2"; } >"$1/method.c"

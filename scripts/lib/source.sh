@@ -13,22 +13,47 @@ source_unpack() {
 	if [ "${exact%%-*}" != "$version" ] || [ ! -e "/usr/src/$package.tar.xz" ]; then
 		apt_refresh "$(host_arch)"
 		exact=$(source_versions "$package" | awk -F- -v v="$version" '$1 == v && !seen++')
-		[ -n "$exact" ] || die "Debian's archive has no source for Linux $version"
+		if [ -z "$exact" ]; then
+			source_unpack_package "$version"
+			return
+		fi
 		root=$dir.deb
 		apt_extract "$(host_arch)" "$root" "$package=$exact"
 	fi
-	mkdir -p "$dir"
+	source_extract "$version" "$root/usr/src/$package.tar.xz"
+	rm -rf "$dir.deb"
+}
+
+# source_extract VERSION ARCHIVE
+source_extract() {
+	mkdir -p "$CACHE/sources/$1"
 	# A third of the source is GPU register definitions.
-	logged "unpacking the source of Linux $version" with_tools \
-		tar -x -I 'xz -T0' -f "$root/usr/src/$package.tar.xz" -C "$dir" \
+	logged "unpacking the source of Linux $1" with_tools tar -x -I 'xz -T0' -f "$2" -C "$CACHE/sources/$1" \
 		--strip-components=1 --no-same-owner --exclude='*/drivers/gpu/drm/amd/include'
+}
+
+# source_package VERSION: the version of Debian's source package of it, if there is one.
+source_package() {
+	apt_as "$(host_arch)" apt-cache madison linux | awk -v v="$1-" '/Sources$/ && index($3, v) == 1 && !seen++ { print $3 }'
+}
+
+# The source of a kernel that Debian has replaced: upstream's, and Debian's patches.
+source_unpack_package() {
+	local dir=$CACHE/sources/$1 exact patch
+	exact=$(source_package "$1")
+	[ -n "$exact" ] || die "Debian's archive has no source for Linux $1"
+	mkdir -p "$dir.deb"
+	(cd "$dir.deb" && logged "downloading linux=$exact" apt_as "$(host_arch)" apt-get source --download-only "linux=$exact")
+	source_extract "$1" "$dir.deb"/*.orig.tar.xz
+	with_tools tar -xf "$dir.deb"/*.debian.tar.xz -C "$dir.deb"
+	grep '^[^#]' "$dir.deb/debian/patches/series" | while read -r patch; do
+		with_tools patch -sp1 -d "$dir" --no-backup-if-mismatch -i "$dir.deb/debian/patches/$patch"
+	done
 	rm -rf "$dir.deb"
 }
 
 # source_versions PACKAGE...: their versions in the archive, newest first.
-source_versions() {
-	apt_as "$(host_arch)" apt-cache madison "$@" | awk '{ print $3 }' | sort -urV
-}
+source_versions() { apt_versions "$(host_arch)" "$@" | sort -urV; }
 
 # kernel_configure SOURCE OUTPUT FRAGMENT... [VARIABLE=VALUE...]: tinyconfig plus
 # fragments from qemu/config. Fails if Kconfig drops an option that they ask for.

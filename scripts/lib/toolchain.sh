@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 #
-# Finds the compilers that built a kernel. A Rust module must use the very same
-# rustc, since symbol names and metadata depend on it.
+# Finds the compilers that built a kernel. Only the very same rustc can use its
+# kernel crate, since symbol names and metadata depend on it.
 
 # Where the compilers are: "tree", or "host" for this machine's own.
 TOOLS=tree
@@ -28,25 +28,35 @@ recorded_program() {
 		'{ for (i = 3; i <= NF; i++) if ($i !~ /=/ && $i ~ "(^|[/-])" name "$") { print $i; exit } }' "$1"
 }
 
-# matching TEXT PROGRAM...: the first program whose version is TEXT.
+# matching TEXT PROGRAM...: the first program whose version is TEXT, or that runs if TEXT is empty.
 matching() {
 	local text=$1 program version
 	shift
 	for program; do
 		version=$(LC_ALL=C with_tools "$program" --version 2>/dev/null) || continue
-		if [ "${version%%$'\n'*}" = "$text" ]; then
+		if [ -z "$text" ] || [ "${version%%$'\n'*}" = "$text" ]; then
 			echo "$program"
 			return
 		fi
 	done
 }
 
-# toolchain_find DIR: sets TOOLS, and MAKE_VARIABLES to build as that tree was built.
+# toolchain_find DIR: sets TOOLS, and MAKE_VARIABLES to build as that tree was built. Without its
+# rustc any will do, and the module gets a private kernel crate.
 toolchain_find() {
-	local cc_text rustc_text cc rustc
+	if [ -n "$(config_value RUST)" ] && [ -e "$1/rust/libkernel.rmeta" ]; then
+		toolchain_try "$1" "$(config_value RUSTC_VERSION_TEXT)" && return
+	fi
+	toolchain_try "$1" '' ||
+		die "$1 was built with '$(config_value CC_VERSION_TEXT)';" \
+			"put that, rustc and bindgen on PATH, or rebuild it with scripts/in-tree make"
+}
+
+# toolchain_try DIR RUSTC_VERSION|'': looks on this machine, and then in the build tree.
+toolchain_try() {
+	local cc_text cc
 	local -a ccs rustcs
 	cc_text=$(config_value CC_VERSION_TEXT)
-	rustc_text=$(config_value RUSTC_VERSION_TEXT)
 	ccs=("$(recorded_program "$1/kernel/.bounds.s.cmd" '(gcc|clang|cc)(-[0-9]+)?')" "${cc_text%% *}" clang)
 	rustcs=("${RUSTC:-}" "$(recorded_program "$1/rust/.core.o.cmd" 'rustc(-[0-9.]+)?')" rustc
 		"${RUSTUP_HOME:-${HOME:-}/.rustup}"/toolchains/*/bin/rustc)
@@ -58,15 +68,14 @@ toolchain_find() {
 			continue
 		fi
 		cc=$(matching "$cc_text" "${ccs[@]}")
-		rustc=$(matching "$rustc_text" "${rustcs[@]}")
-		if [ -n "$cc" ] && [ -n "$rustc" ]; then
+		RUSTC_FOUND=$(matching "$2" "${rustcs[@]}")
+		if [ -n "$cc" ] && [ -n "$RUSTC_FOUND" ]; then
 			toolchain_variables "$cc"
-			MAKE_VARIABLES+=("RUSTC=$rustc" ${BINDGEN:+"BINDGEN=$BINDGEN"})
+			MAKE_VARIABLES+=("RUSTC=$RUSTC_FOUND" ${BINDGEN:+"BINDGEN=$BINDGEN"})
 			return
 		fi
 	done
-	die "$1 was built with '$cc_text' and '$rustc_text';" \
-		"put both, and bindgen, on PATH, or rebuild it with scripts/in-tree make"
+	return 1
 }
 
 # toolchain_variables CC: sets MAKE_VARIABLES for that C compiler.

@@ -13,7 +13,7 @@ pub enum Module {
     Loaded,
     /// It lies at `/pageinit.ko`, and `modprobe` finds it.
     Present,
-    /// It is not even built, so the kernel needs no Rust.
+    /// It is not even built, so the kernel need not load modules.
     Absent,
 }
 

@@ -169,8 +169,9 @@ mod tests {
     fn names_only_the_options_that_are_off() {
         let text = Need::Module.fragment().1;
         assert!(Config::parse(text).missing(Need::Module).is_empty());
-        let without = Config::parse(&text.replace("CONFIG_RUST=y", "# CONFIG_RUST is not set"));
-        assert_eq!(without.missing(Need::Module), ["CONFIG_RUST"]);
+        let without =
+            Config::parse(&text.replace("CONFIG_MODULES=y", "# CONFIG_MODULES is not set"));
+        assert_eq!(without.missing(Need::Module), ["CONFIG_MODULES"]);
     }
 
     #[test]

@@ -88,8 +88,8 @@ impl Kernel {
             return Ok(());
         }
         let mut instead = "";
-        if needs.contains(&Need::Module) && !self.config.enabled("CONFIG_RUST") {
-            instead = "\nWithout Rust it can have no module. These work on it as it is:\n  \
+        if needs.contains(&Need::Module) && !self.config.missing(Need::Module).is_empty() {
+            instead = "\nAs it is, it can have no module. These work on it:\n  \
                 pageinit rebind --method kernel\n  \
                 pageinit bench --mode hugetlb --method kernel\n  \
                 pageinit pin --rdma\n  \

@@ -8,13 +8,13 @@ MAKEFLAGS += --no-print-directory
 
 RELEASE_DIR := $(or $(CARGO_TARGET_DIR),build/cargo)/$(shell uname -m)-unknown-linux-gnu/release
 # Those of Kbuild's variables that were given on the command line.
-KBUILD_ARGS := $(foreach v,CC LLVM CROSS_COMPILE RUSTC BINDGEN KCFLAGS KRUSTFLAGS CLIPPY V W PAGEINIT_CUSTOM HOOK_ONLY PLANT_FAULTS,\
+KBUILD_ARGS := $(foreach v,CC LLVM CROSS_COMPILE RUSTC BINDGEN KCFLAGS KRUSTFLAGS CLIPPY V W PAGEINIT_CUSTOM HOOK_ONLY PLANT_FAULTS TRUST_KERNEL,\
 	$(if $(filter command,$(origin $v)),'$v=$($v)'))
-SHELL_SOURCES := $(filter-out scripts/lib,$(wildcard scripts/* scripts/lib/*)) qemu/init .ci/run tests/standin/build \
+SHELL_SOURCES := $(filter-out scripts/lib,$(wildcard scripts/* scripts/lib/*.sh)) qemu/init .ci/run tests/standin/build \
 	$(wildcard src/sys/compat/*.sh packaging/*.sh packaging/deb/p* benchmarks/*.sh tests/packaging/*.sh)
-LOOSE_RUST := $(wildcard src/*.rs) tools/pageinit/rdma/main.rs
+LOOSE_RUST := $(wildcard src/*.rs) src/sys/compat/backports/backports.rs tools/pageinit/rdma/main.rs
 
-.PHONY: all module command programs run native test test-debug test-install test-dkms lint \
+.PHONY: all module command programs run native test test-debug try-kernel test-install test-dkms lint \
 	rust-analyzer install uninstall modules_install add-to-kernel dist deb clean help runner
 .NOTPARALLEL:
 
@@ -46,6 +46,9 @@ test: runner ## all tests, on the stock kernel; ARGS= filters them
 
 test-debug: runner ## the guest tests and KUnit, on the sanitizer kernel
 	@$(RELEASE_DIR)/run-tests --debug $(ARGS)
+
+try-kernel: runner ## say which features are safe on the x86-64 kernel in KERNEL=
+	@$(RELEASE_DIR)/run-tests --kernel '$(KERNEL)' $(ARGS)
 
 test-install: ## install from a clone and from the tarball, and run each
 	@tests/packaging/install.sh

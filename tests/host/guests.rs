@@ -28,8 +28,8 @@ type Pending = (Sender<Outcome>, String);
 pub fn wanted() -> impl Iterator<Item = &'static Guest> {
     GUESTS.iter().filter(|guest| {
         (OPTIONS.debug || !guest.tests.is_empty())
-            && (guest.arch == X86.arch || OPTIONS.is_whole())
-            && (guest.kernel.is_none() || OPTIONS.full)
+            && (guest.arch == X86.arch && guest.kernel.is_none() || OPTIONS.is_whole())
+            && (!guest.needs_full || OPTIONS.full)
             && (!guest.runs_alone || OPTIONS.full && !OPTIONS.debug)
     })
 }

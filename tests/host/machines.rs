@@ -6,8 +6,10 @@
 pub struct Guest {
     pub name: &'static str,
     pub arch: &'static str,
-    /// A kernel that only this guest needs, so that it runs only with `--full`.
+    /// Its kernel, if that is not the one under test.
     pub kernel: Option<&'static str>,
+    /// Whether it runs only with `--full`.
+    pub needs_full: bool,
     /// Options of `pageinit vm`.
     pub machine: &'static str,
     /// Kernel arguments.
@@ -24,11 +26,38 @@ pub const X86: Guest = Guest {
     name: "",
     arch: "x86_64",
     kernel: None,
+    needs_full: false,
     machine: "--cpus 2 --memory 2G --pmem 4G",
     append: "",
     tests: "",
     debug_tests: "",
     runs_alone: false,
+};
+
+const LAZY: Guest = Guest {
+    name: "lazy",
+    machine: "--cpus 2 --memory 1G --pmem 70G",
+    tests: "lazy overcommit operating tracers devices",
+    ..X86
+};
+
+const RECLAIM: Guest = Guest {
+    name: "reclaim",
+    machine: "--cpus 2 --memory 512M --pmem 130G",
+    // Its tests fill RAM many times, and an emulator is slow to clear it.
+    append: "init_on_alloc=0",
+    tests: "adoption shortage reclaim cache kept race memory_errors",
+    ..X86
+};
+
+const OLDER_LAZY: Guest = Guest {
+    tests: "lazy overcommit",
+    ..LAZY
+};
+
+const OLDER_HOOK: Guest = Guest {
+    tests: "interface::info_describes_the_machine methods hook",
+    ..X86
 };
 
 pub const GUESTS: &[Guest] = &[
@@ -54,6 +83,7 @@ pub const GUESTS: &[Guest] = &[
         name: "arm64-16k",
         arch: "arm64",
         kernel: Some("stock:16k"),
+        needs_full: true,
         machine: "--cpus 2 --memory 4G --pmem 4G",
         append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=off",
         tests: "interface::info_describes_the_machine refusals::bad_runs methods \
@@ -62,19 +92,40 @@ pub const GUESTS: &[Guest] = &[
                 lazy::other_page_sizes_are_written_at_once threads::a_sweep_verifies",
         ..X86
     },
+    LAZY,
+    RECLAIM,
     Guest {
-        name: "lazy",
-        machine: "--cpus 2 --memory 1G --pmem 70G",
-        tests: "lazy overcommit operating tracers devices",
-        ..X86
+        name: "6.12-lazy",
+        kernel: Some("stock:6.12"),
+        ..OLDER_LAZY
     },
     Guest {
-        name: "reclaim",
-        machine: "--cpus 2 --memory 512M --pmem 130G",
-        // Its tests fill RAM many times, and an emulator is slow to clear it.
-        append: "init_on_alloc=0",
-        tests: "adoption shortage reclaim cache kept race memory_errors",
-        ..X86
+        name: "6.12-reclaim",
+        kernel: Some("stock:6.12"),
+        ..RECLAIM
+    },
+    Guest {
+        name: "6.12-hook",
+        kernel: Some("stock:6.12"),
+        ..OLDER_HOOK
+    },
+    Guest {
+        name: "6.18-lazy",
+        kernel: Some("stock:6.18"),
+        needs_full: true,
+        ..OLDER_LAZY
+    },
+    Guest {
+        name: "6.18-reclaim",
+        kernel: Some("stock:6.18"),
+        needs_full: true,
+        ..RECLAIM
+    },
+    Guest {
+        name: "6.18-hook",
+        kernel: Some("stock:6.18"),
+        needs_full: true,
+        ..OLDER_HOOK
     },
     Guest {
         name: "hook",

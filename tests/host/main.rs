@@ -8,6 +8,7 @@ mod machines;
 mod project;
 mod skips;
 mod suites;
+mod verdict;
 mod watched;
 
 use std::process::ExitCode;
@@ -87,6 +88,7 @@ fn main() -> ExitCode {
         let own_name = name.clone();
         let wait = move || {
             let outcome = receiver.recv().map_err(|_| "its guest stopped before it")?;
+            verdict::note(&own_name, &outcome);
             skips::check(&own_name, outcome)
         };
         trials.push(Trial::ignorable_test(name, wait));
@@ -122,6 +124,9 @@ fn main() -> ExitCode {
     };
     let end = libtest_mimic::run(&arguments, trials);
     println!("{} passed, {} failed", end.num_passed, end.num_failed);
+    if let Some(kernel) = &OPTIONS.kernel {
+        print!("\nOn {kernel}:\n{}", verdict::text());
+    }
     // A run in which nothing passed is no success.
     ExitCode::from(u8::from(end.has_failed() || end.num_passed == 0))
 }

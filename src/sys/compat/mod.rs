@@ -61,11 +61,11 @@ pub(crate) type AttributePointer = *mut bindings::bin_attribute;
 
 /// An address in user space, as `UserSlice` takes it.
 #[cfg(all(has_user_pointer, CONFIG_DEBUG_FS))]
-pub(crate) const fn user_pointer(address: usize) -> UserPtr {
+pub(crate) fn user_pointer(address: usize) -> UserPtr {
     UserPtr::from_addr(address)
 }
 #[cfg(all(not(has_user_pointer), CONFIG_DEBUG_FS))]
-pub(crate) const fn user_pointer(address: usize) -> usize {
+pub(crate) fn user_pointer(address: usize) -> usize {
     address
 }
 

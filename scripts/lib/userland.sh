@@ -21,7 +21,7 @@ USERLAND_FILES=(
 GUEST_MODULES=(
 	virtio_pci virtio_console nfit nd_pmem nd_e820 dax_pmem dax_hmem device_dax fsdev_dax kmem
 	virtio_pmem virtio_balloon virtio_mem ext4 xfs erofs dm_mod raid0 loop rdma_rxe ib_uverbs dummy
-	hwpoison_inject dm_writecache nvme cxl_acpi cxl_pci cxl_mem dax_cxl
+	hwpoison_inject dm_writecache nvme cxl_acpi cxl_pci cxl_mem dax_cxl crc32c_generic crc32_generic
 )
 
 # pack DIR ARCHIVE: packs DIR and removes it. Uncompressed, it costs an emulated guest least.

@@ -35,6 +35,8 @@ pub(crate) mod shim {
     #[repr(C)]
     pub struct ftrace_regs([u64; 0]);
     #[repr(C)]
+    pub struct page_vma_mapped_walk([u64; super::constants::VMA_WALK_SIZE.div_ceil(8) as usize]);
+    #[repr(C)]
     pub struct irq_work([u64; super::constants::IRQ_WORK_SIZE.div_ceil(8) as usize]);
 
     include!(concat!(env!("PAGEINIT_GENERATED"), "/shim_generated.rs"));

@@ -19,6 +19,7 @@ use crate::{
         mm::{
             dax_file::{DaxFile, DaxFolio, Link, LockedFile},
             layout::{PFNS_IN_PAGE, TABLE_ENTRIES},
+            rmap,
         },
     },
 };
@@ -177,7 +178,7 @@ impl Eviction<'_> {
 }
 
 impl Dax {
-    /// How much `group` is in use. Where a page counts no mapping, any VMA over it stands for one.
+    /// How much `group` is in use. Where a page counts no mapping, those who may have one are asked.
     pub(crate) fn usage(
         &self,
         context: MaySleep<'_>,
@@ -197,10 +198,11 @@ impl Dax {
         };
         let mut usage = Usage::Unmapped;
         eviction.each_file(|file, link, pfns| {
-            let has_vma = |pfns| file.has_vma(context, &link.indices(&pfns));
+            // SAFETY: It is called for a file.
+            let is_mapped = |run| unsafe { rmap::is_mapped(context, file, link, run) };
             let is_mapped = match range.users() {
-                Users::Files => runs(file, link, pfns).any(has_vma),
-                _ => has_vma(pfns),
+                Users::Files => runs(file, link, pfns).any(is_mapped),
+                _ => rmap::has_vma(context, file, link, pfns),
             };
             if is_mapped {
                 usage = Usage::Mapped;

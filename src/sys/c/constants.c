@@ -12,6 +12,7 @@
 #include <linux/kbuild.h>
 #include <linux/memremap.h>
 #include <linux/mm.h>
+#include <linux/rmap.h>
 #include <linux/suspend.h>
 #include <linux/version.h>
 #ifdef CONFIG_X86_64
@@ -111,6 +112,7 @@ static void __used constants(void)
 	DEFINE(BLOCK_ORDER, pageblock_order);
 	DEFINE(BLOCK_BITS, NR_PAGEBLOCK_BITS);
 	DEFINE(BLOCK_TYPE_MASK, PAGEBLOCK_MIGRATETYPE_MASK | PAGEBLOCK_ISO_MASK);
+	DEFINE(VMA_WALK_SIZE, sizeof(struct page_vma_mapped_walk));
 	DEFINE(IRQ_WORK_SIZE, sizeof(struct irq_work));
 	DEFINE(BEFORE_HIBERNATION, PM_HIBERNATION_PREPARE);
 	DEFINE(BEFORE_RESTORE, PM_RESTORE_PREPARE);

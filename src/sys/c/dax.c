@@ -75,6 +75,26 @@ void pageinit_unlock_vmas(struct address_space *mapping)
 	i_mmap_unlock_read(mapping);
 }
 
+/* The VMA covers some of these pages. */
+void pageinit_begin_walk(struct page_vma_mapped_walk *walk, struct vm_area_struct *vma,
+			 unsigned long index, unsigned long pfn, unsigned long pages)
+{
+	unsigned long within = max(index, vma->vm_pgoff) - vma->vm_pgoff;
+
+	*walk = (struct page_vma_mapped_walk){
+		.vma = vma,
+		.address = vma->vm_start + within * PAGE_SIZE,
+		.pgoff = index,
+		.pfn = pfn,
+		.nr_pages = pages,
+	};
+}
+
+void pageinit_end_walk(struct page_vma_mapped_walk *walk)
+{
+	page_vma_mapped_walk_done(walk);
+}
+
 int pageinit_wait_for_write_faults(struct address_space *mapping)
 {
 	if (!mapping_writably_mapped(mapping))

@@ -28,6 +28,7 @@
 #include <linux/pgtable.h>
 #include <linux/pid_namespace.h>
 #include <linux/platform_device.h>
+#include <linux/rmap.h>
 #include <linux/sched/isolation.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>

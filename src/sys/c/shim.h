@@ -26,6 +26,7 @@ struct mm_struct;
 struct notifier_block;
 struct oom_control;
 struct page;
+struct page_vma_mapped_walk;
 struct pt_regs;
 struct rb_root_cached;
 struct shrinker;

@@ -18,6 +18,7 @@
 #include <linux/mm.h>
 #include <linux/oom.h>
 #include <linux/page-isolation.h>
+#include <linux/rmap.h>
 
 #define HAS(feature, expression) _Static_assert(!sizeof(typeof(expression) *), "has:" #feature ":");
 #define MEMBER(type, member) (((struct type *)0)->member)

@@ -61,3 +61,6 @@ FUNCTION(DrainAllPages, drain_all_pages, void, struct zone *)
 FUNCTION(ChargePage, __memcg_kmem_charge_page, int, struct page *, unsigned int, int)
 FUNCTION(FirstVma, vma_interval_tree_iter_first, struct vm_area_struct *,
 	 struct rb_root_cached *, unsigned long, unsigned long)
+FUNCTION(NextVma, vma_interval_tree_iter_next, struct vm_area_struct *,
+	 struct vm_area_struct *, unsigned long, unsigned long)
+FUNCTION(WalkVma, page_vma_mapped_walk, _Bool, struct page_vma_mapped_walk *)

@@ -6,13 +6,11 @@ use super::layout::{RawPage, OFFSETS, PAGE_SIZE};
 use crate::{
     fill::{Pfn, Pfns},
     sys::{
-        compat::{dax_entry::DaxEntry, dax_page, FirstVma},
+        compat::{dax_entry::DaxEntry, dax_page},
         constants::INDEX,
         context::MaySleep,
         live::Live,
-        query,
-        redirect::attach,
-        shim,
+        query, shim,
     },
 };
 use core::{ops::Range, ptr::NonNull};
@@ -175,22 +173,6 @@ impl<'a> DaxFile<'a> {
         let (first, pages) = (indices.start as c_ulong, indices.clone().count());
         // SAFETY: The mapping is live, and any part of it may be unmapped at any time.
         unsafe { bindings::unmap_mapping_pages(self.0.as_ptr(), first, pages, false) };
-    }
-
-    /// Whether a VMA may cover any of `indices`.
-    pub(crate) fn has_vma(self, _: MaySleep<'_>, indices: &Range<u64>) -> bool {
-        let (first, last) = (indices.start as c_ulong, indices.end as c_ulong - 1);
-        let (mapping, search) = (self.0.as_ptr(), attach::original::<FirstVma>());
-        // SAFETY: The mapping is live, and its tree is searched under its lock.
-        unsafe {
-            let mut has_one = shim::pageinit_lock_vmas(mapping);
-            if let (true, Ok(search)) = (has_one, search) {
-                let tree = &raw mut (*mapping).i_mmap;
-                has_one = !search.call((tree, first, last)).is_null();
-            }
-            shim::pageinit_unlock_vmas(mapping);
-            has_one
-        }
     }
 
     /// Waits for the write faults in progress. Returns `false` if the caller is killed.

@@ -13,6 +13,7 @@ pub(crate) mod owner;
 pub(crate) mod pageblock;
 pub(crate) mod pagemaps;
 pub(crate) mod present;
+pub(crate) mod rmap;
 pub(crate) mod shrinker;
 pub(crate) mod tables;
 pub(crate) mod walkers;

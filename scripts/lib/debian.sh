@@ -125,6 +125,8 @@ debian_check_config() {
 	# These follow the C tools' minor versions, or concern only the 32-bit vDSO.
 	local harmless='CONFIG_((CC|BINDGEN)_VERSION_TEXT|(GCC|AS|LD|PAHOLE)_VERSION|[A-Z0-9_]*COMPAT_VDSO|CC_CAN_LINK[A-Z_]*)='
 	has_our_rust || harmless+='|CONFIG_.*(RUST|BINDGEN)'
+	# Debian leaves these out of an image's configuration.
+	harmless+='|CONFIG_(BUILD_SALT|MODULE_SIG_ALL|MODULE_SIG_KEY|SYSTEM_TRUSTED_KEYS)='
 	changed=$(comm -3 <(grep ^CONFIG_ "$CONFIG" | sort) <(grep ^CONFIG_ "$KDIR/.config" | sort) |
 		grep -Ev "$harmless" || true)
 	[ -z "$changed" ] ||

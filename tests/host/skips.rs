@@ -11,6 +11,7 @@ use crate::OPTIONS;
 const ALWAYS: &[(&str, &str)] = &[
     ("command/", "needs --full"),
     ("command/set_up::", "mirror cannot be reached"),
+    ("6.12-hook/methods::", "private is unavailable"),
     ("lazy::other_page_sizes_", "pages are 4K"),
     ("lazy::cpus_race_for_a_section", "never ran two at once"),
 ];

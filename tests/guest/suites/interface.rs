@@ -97,7 +97,12 @@ fn info_describes_the_machine() {
         );
     }
     // Other tests skip what is unavailable, so what every test kernel can do is demanded here.
-    assert!(debugfs::has_feature("hook") && debugfs::has_feature("private"));
+    assert!(debugfs::has_feature("hook"));
+    // Only CONFIG_DEVICE_PRIVATE has that function. Debian's 6.12 lacks it.
+    assert_eq!(
+        debugfs::has_feature("private"),
+        system::has_function("make_device_exclusive")
+    );
     assert_eq!(
         debugfs::has_feature("shared-layout"),
         cfg!(target_arch = "x86_64") && info.has("tails=mask")

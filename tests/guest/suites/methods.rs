@@ -40,6 +40,12 @@ const KINDS: [&str; 5] = [
     "mode=ordinary size=16M",
 ];
 
+/// Those that this kernel has.
+fn kinds() -> impl Iterator<Item = &'static str> {
+    let has_private = debugfs::has_feature("private");
+    (KINDS.into_iter()).filter(move |kind| has_private || !kind.contains("private"))
+}
+
 /// Verifies everything over `size` bytes, of which `descriptors` are distinct.
 #[track_caller]
 fn check(geometry: &str, size: u64, descriptors: u64) {
@@ -79,6 +85,7 @@ fn fsdax() {
 }
 
 fn private() {
+    debugfs::need_feature("private");
     check_base_pages("mode=private");
 }
 
@@ -99,7 +106,12 @@ fn devdax_1g() {
 
 fn ordinary() {
     check_base_pages("mode=ordinary");
-    debugfs::record("namespace").assert("reference=kernel-image linear=no");
+    let linear = if debugfs::has_feature("private") {
+        "no"
+    } else {
+        "yes"
+    };
+    debugfs::record("namespace").assert(&format!("reference=kernel-image linear={linear}"));
 }
 
 fn ranges_that_end_inside_a_section() {
@@ -149,7 +161,7 @@ fn assert_corruption_found(method: &str, offset: u64) {
 
 fn corruption_is_seen_and_named() {
     let size = debugfs::descriptor_size();
-    for kind in KINDS {
+    for kind in kinds() {
         let namespace = map(kind);
         for method in bench::own_methods().split(',') {
             assert_corruption_found(method, 70 * size + 9);
@@ -173,7 +185,7 @@ fn every_byte_of_a_descriptor_is_compared() {
 }
 
 fn guards_stay_untouched() {
-    for kind in KINDS {
+    for kind in kinds() {
         map(&format!("{kind} guard=yes"));
         verify_everything();
         run(&format!("method=floor rounds=1 {}", force()));
@@ -214,7 +226,7 @@ fn starting_states() {
 }
 
 fn floor_claims_no_verification() {
-    for kind in KINDS {
+    for kind in kinds() {
         map(kind);
         for sample in run(&format!("method=floor rounds=2 {}", force())) {
             sample.assert("method=floor verify=skipped reason=floor");
@@ -223,7 +235,7 @@ fn floor_claims_no_verification() {
 }
 
 fn auto_shows_its_choice() {
-    for kind in KINDS.iter().chain(&["size=2M", "size=1G"]) {
+    for kind in kinds().chain(["size=2M", "size=1G"]) {
         map(kind);
         let sample = verified("method=auto rounds=1").remove(0);
         let choice = format!(
@@ -243,16 +255,17 @@ fn a_reader_on_another_cpu_finds_no_fault() {
     if debugfs::info().number("cpus") < 2 {
         skip("the guest has one CPU");
     }
-    for kind in KINDS {
+    for kind in kinds() {
         map(kind);
         verified("rounds=3 reader=yes");
     }
 }
 
 fn bare_metal_has_no_linear_mapping() {
+    debugfs::need_feature("private");
     module::reload("bare_metal=1");
     debugfs::info().assert("bare_metal=yes");
-    for kind in KINDS.iter().chain(&["mode=devdax size=1G align=1G"]) {
+    for kind in kinds().chain(["mode=devdax size=1G align=1G"]) {
         map(kind).assert("linear=no");
         verified("rounds=1");
     }

@@ -33,6 +33,7 @@ suite![
     reflinked_files,
     a_reflinked_page_that_is_pinned,
     device_dax_once_it_is_unmapped,
+    device_dax_after_its_driver_is_reloaded,
     a_fault_thaws_what_is_frozen,
 ];
 
@@ -328,6 +329,23 @@ fn device_dax_once_it_is_unmapped() {
             assert_gives_back(&device, idle);
             check(&device.view());
         }
+    }
+}
+
+/// In older kernels the function that is hooked goes with the driver.
+fn device_dax_after_its_driver_is_reloaded() {
+    arm("overcommit=yes");
+    let device = Region::nvdimm().create_large("mem", 2 * MIB, GIB);
+    for round in 0..3 {
+        let (idle, view) = (ram(&device), device.view());
+        (0..64).for_each(|index| view.store(index * 8 * MIB, round));
+        assert!(ram(&device) > idle + SLACK);
+        assert_eq!(count(&device, "faults"), 0, "{}", read("lazy"));
+        drop(view);
+        assert_gives_back(&device, idle);
+        sh("rmmod device_dax; modprobe device_dax");
+        wait_until("it is bound again", || device.is_bound());
+        wait_until("it has its file", || system::exists(&device.node));
     }
 }
 

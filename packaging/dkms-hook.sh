@@ -3,7 +3,7 @@
 #
 # What DKMS runs.
 #
-#   dkms-hook.sh build RELEASE HEADERS   builds the module, and first the Rust metadata
+#   dkms-hook.sh build RELEASE HEADERS   builds the module, and first the kernel crate
 #   dkms-hook.sh installed RELEASE       puts it in that kernel's initramfs
 
 set -eu
@@ -11,19 +11,37 @@ export PAGEINIT_CACHE=/var/cache/pageinit
 # A log stays only if its build failed, which is how kernel-hook.sh knows.
 LOGS=/var/log/pageinit-dkms
 
-# A kernel's source and metadata take over a gigabyte, so they go when it does.
+# What is kept for a kernel goes when it does.
 # So does what a failed build left half made: the initramfs needs room too.
 prune() {
 	for path in "$PAGEINIT_CACHE"/kernels/*; do
 		{ [ -e "/lib/modules/${path##*/}/build" ] && [ -e "$path/build.done" ]; } || rm -rf "$path"
 	done
 	for path in "$PAGEINIT_CACHE"/sources/*; do
-		set -- "/lib/modules/$(basename "$path" .done)"[+-]*/build
-		{ [ -e "$1" ] && [ -e "${path%.done}.done" ]; } || rm -rf "$path"
+		set -- "/lib/modules/${path##*/}"[+-]*/build
+		{ [ -e "$1" ] && [ -e "$path/.trimmed" ]; } || rm -rf "$path"
 	done
 	for path in "$LOGS"/*.log; do
 		[ -e "/lib/modules/$(basename "$path" .log)/build" ] || rm -f "$path"
 	done
+}
+
+# trim RELEASE: keeps only what a later build of the module reads. Without its stamp, the source is
+# unpacked anew for another kernel of the same version.
+trim() {
+	source=$PAGEINIT_CACHE/sources/${1%%[+-]*}
+	[ -e "$source.done" ] || return 0
+	rm "$source.done"
+	(
+		cd "$source"
+		find . -mindepth 1 -maxdepth 1 -type d ! -name arch ! -name drivers ! -name include \
+			! -name mm ! -name rust ! -name scripts -exec rm -r {} +
+		find arch -mindepth 1 -maxdepth 1 ! -name x86 ! -name arm64 -exec rm -r {} +
+		find arch -mindepth 2 -maxdepth 2 -type d ! -name include ! -name mm -exec rm -r {} +
+		find drivers -mindepth 1 -maxdepth 1 ! -name android ! -name base ! -name dax -exec rm -r {} +
+		touch .trimmed
+	)
+	rm -rf "$PAGEINIT_CACHE/kernels/$1"/build/rust/*.o "$PAGEINIT_CACHE/kernels/$1/build/rust/host"
 }
 
 case $1 in
@@ -38,6 +56,7 @@ build)
 		exit 1
 	fi
 	rm "$LOGS/$2.log"
+	trim "$2"
 	;;
 installed)
 	# The pmem drivers may load from there, and would then bind without the hook.

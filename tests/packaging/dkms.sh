@@ -4,9 +4,9 @@
 # Proves the DKMS package on a real Debian 13. It needs root and mmdebstrap.
 #
 # In a fresh chroot, at this machine's speed: runs the steps of docs/install.md as they
-# are written. Then it adds a second kernel: offline, with a source that does not
+# are written, on Debian's own kernel. Then it adds a backported kernel: offline, with a source that does not
 # compile, and with all in order. It changes to dracut and back, and removes the package.
-# That leaves the Rust metadata in the package's cache; generating it under emulation
+# That leaves the kernel crate in the package's cache; generating it under emulation
 # would take most of an hour.
 #
 # In a guest on that root, with no network: boots without the module, then from dracut's
@@ -70,8 +70,7 @@ bootstrap() {
 	url=$(mirror)
 	logged "bootstrapping Debian 13" mmdebstrap --variant=apt \
 		--aptopt="$(apt-config dump | grep -E '^Acquire::(https?|Check-)' || echo '//')" \
-		--include=systemd-sysv,udev,kmod,ndctl,e2fsprogs,initramfs-tools,zstd "$SUITE" "$ROOT" \
-		"deb $url $SUITE main" "deb $url $SUITE-backports main"
+		--include=systemd-sysv,udev,kmod,ndctl,e2fsprogs,initramfs-tools,zstd "$SUITE" "$ROOT" "deb $url $SUITE main"
 	printf '#!/bin/sh\nexit 101\n' | install -m755 /dev/stdin "$ROOT/usr/sbin/policy-rc.d"
 	# A small initramfs that holds the pmem drivers, which is the harder case.
 	echo MODULES=list >"$ROOT/etc/initramfs-tools/conf.d/small"
@@ -134,6 +133,7 @@ logged "following docs/install.md" inside sh -ex /steps
 new=$(ls "$ROOT/lib/modules")
 check "the documented steps build the module for $new" has_module "$new"
 check "with no second toolchain" test ! -e "$ROOT/var/cache/pageinit/tree"
+check "it keeps at most 300 MiB" test "$(du -sm "$ROOT/var/cache/pageinit"/{kernels,sources} -c | awk 'END { print $1 }')" -le 300
 check "it is in the initramfs" test "$(copies lsinitramfs)" = 2
 check "the command is there" inside pageinit --version
 check "and its man page" zgrep -q '^\.TH' "$ROOT/usr/share/man/man1/pageinit.1.gz"
@@ -143,6 +143,8 @@ check "the build tree runs in a chroot" enters_tree
 # Another version, whose source is not in the cache. Its image can reach the archive late.
 other=$(stock_releases '' | grep "^$SUPPORTED" | grep -vxF "$new" |
 	grep -xFf <(apt_as "$ARCH" apt-cache pkgnames linux-image- | sed s/^linux-image-//) | sed -n 1p)
+echo "deb $(mirror) $SUITE-backports main" >"$ROOT/etc/apt/sources.list.d/backports.list"
+apt_inside update
 install_kernel "$other" --download-only
 OFFLINE=1 upgrade_without_us offline "failed: (fetching|downloading)"
 

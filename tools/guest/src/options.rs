@@ -84,7 +84,7 @@ pub struct Options {
     /// Copy a file or directory into the guest, by default to /NAME; repeatable
     #[arg(long, value_name = "HOST[:GUEST]", value_parser = copy)]
     pub copy: Vec<FileCopy>,
-    /// Parameters for the module, such as hook=1
+    /// Parameters for the module, such as hook=auto
     #[arg(long, value_name = "ARGS")]
     pub module_args: Vec<String>,
     /// Put the module at /pageinit.ko, but do not load it

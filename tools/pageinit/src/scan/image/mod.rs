@@ -163,7 +163,7 @@ impl Guests<'_> {
         let boot = Boot {
             command: [&words, self.command].concat(),
             // The device is first bound at boot, where its struct pages might not fit.
-            append: vec!["pageinit.hook=5".into()],
+            append: vec!["pageinit.hook=overcommit".into()],
             qemu: host.qemu_arguments(),
             module: if self.built_in {
                 Module::Absent

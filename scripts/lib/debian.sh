@@ -109,14 +109,7 @@ debian_prepare() {
 	fi
 	has_our_rust || make+=(CONFIG_RUST=)
 	logged "preparing $RELEASE for modules (about 3 minutes, once)" "${make[@]}" -j"$(nproc)" modules_prepare
-	if [ -d "$HEADERS" ]; then cp "$HEADERS/Module.symvers" "$KDIR/"; else leftover_symbols >"$KDIR/Module.symvers"; fi
-}
-
-# The versions of the symbols that a kernel's own modules use, in place of its headers' list.
-leftover_symbols() {
-	find "$MODULE_DIR/kernel"/{fs,mm,drivers/{dax,nvdimm,md,virtio}} -name '*.ko*' -print0 2>/dev/null |
-		with_tools xargs -0n1 modprobe --show-modversions | sort -u |
-		awk '{ printf "%s\t%s\tvmlinux\tEXPORT_SYMBOL_GPL\t\n", $1, $2 }' || true
+	if [ -d "$HEADERS" ]; then cp "$HEADERS/Module.symvers" "$KDIR/"; else touch "$KDIR/Module.symvers"; fi
 }
 
 # The headers fit the kernel only if the compilers saw the same options.

@@ -130,7 +130,7 @@ kernel_prepare() {
 	fi
 	toolchain_variables "$(config_value CC_VERSION_TEXT | cut -d' ' -f1)"
 	MAKE_VARIABLES+=("KERNELRELEASE=$RELEASE")
-	# Without its headers, not every symbol's version is known. The kernel loads such a module.
+	# Without its headers, no symbol's version is known. The kernel loads such a module.
 	[ -d "$HEADERS" ] || MAKE_VARIABLES+=(KBUILD_MODPOST_WARN=1)
 	step "$KDIR.done" debian_prepare
 }

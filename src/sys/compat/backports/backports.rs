@@ -65,9 +65,8 @@ pub mod bindings {
 
 /// Strings.
 pub mod str {
-    use core::ffi::CStr;
     use kernel::ffi::c_char;
-    pub use kernel::str::BStr;
+    pub use kernel::str::*;
 
     /// Converts between core's C strings and the kernel's `char`, which is unsigned.
     pub trait CStrExt {
@@ -82,7 +81,7 @@ pub mod str {
         fn as_char_ptr(&self) -> *const c_char;
     }
 
-    impl CStrExt for CStr {
+    impl CStrExt for core::ffi::CStr {
         unsafe fn from_char_ptr<'a>(text: *const c_char) -> &'a Self {
             // SAFETY: As the caller promises.
             unsafe { Self::from_ptr(text.cast()) }

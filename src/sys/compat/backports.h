@@ -39,6 +39,12 @@
 	region_intersects(start, size, IORESOURCE_MEM, IORES_DESC_SOFT_RESERVED)
 #endif
 
+/* This is only a guess. A bind compares it with the page tables before it relies on it. */
+#ifndef HAS_VMEMMAP_CAN_OPTIMIZE
+#define vmemmap_can_optimize(altmap, pgmap) \
+	(!(altmap) && pgmap_vmemmap_nr(pgmap) * sizeof(struct page) > 2 * PAGE_SIZE)
+#endif
+
 #ifndef HAS_WQ_PERCPU
 #define WQ_PERCPU 0
 #endif

@@ -38,6 +38,7 @@ HAS(regs_irqs_disabled, regs_irqs_disabled)
 HAS(soft_reserve_tree, region_intersects_soft_reserve)
 HAS(sva_invalidation, iommu_sva_invalidate_kva_range)
 HAS(tail_masks, compound_info_has_mask)
+HAS(vmemmap_can_optimize, vmemmap_can_optimize)
 HAS(wq_percpu, WQ_PERCPU)
 HAS_TYPE(constant_attributes, *MEMBER(bin_attribute, read),
 	 ssize_t(struct file *, struct kobject *, const struct bin_attribute *, char *, loff_t, size_t))

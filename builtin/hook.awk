@@ -24,9 +24,10 @@ head && $0 == "{" {
 	count = split(parameters, each, ",")
 	names = words = ""
 	for (i = 1; i <= count; i++) {
+		member = each[i] ~ /pfn_t [^*]/ ? ".val" : ""
 		sub(/.*[ *]/, "", each[i])
 		names = names (i > 1 ? ", " : "") each[i]
-		words = words (i > 1 ? ", " : "") "(unsigned long)" each[i]
+		words = words (i > 1 ? ", " : "") "(unsigned long)" each[i] member
 	}
 	body = "pageinit_original_" ours
 	print "#ifdef CONFIG_PAGEINIT"

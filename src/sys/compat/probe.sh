@@ -36,7 +36,8 @@ in_crate() { [ -e "$srctree/rust/kernel/lib.rs" ] && ! grep -qsE "$3" "$srctree/
 features=$(
 	echo "$errors" | grep -oP 'has:\K\w+(?=:)' | sort -u
 	says early_head mm/mm_init.c 'pfn == head_pfn \+ 1'
-	says loadable_device_dax drivers/dax/device.c '^\w.* dax_pgoff_to_phys\('
+	grep -q 'CONFIG_DEV_DAX 1' "$objtree/include/generated/autoconf.h" ||
+		says loadable_device_dax drivers/dax/device.c '^\w.* dax_pgoff_to_phys\('
 	in_crate kunit_tests kernel/prelude.rs kunit_tests
 	in_crate pin_init_crate Makefile pin_init
 	in_crate transmute kernel/lib.rs 'mod transmute'

@@ -10,7 +10,7 @@ use crate::{
         constants::INDEX,
         mm::{
             frames::Reference,
-            layout::{pfn_to_page, RawPage, Recipe, OFFSETS, PFNS_IN_PAGE},
+            layout::{pfn_to_page, RawPage, Recipe, OFFSETS, PAGE_SIZE, PFNS_IN_PAGE},
         },
         query,
     },
@@ -42,15 +42,17 @@ pub(super) struct Pages<'a>(*const RawPage, PhantomData<&'a ()>);
 impl Pages<'_> {
     #[inline(always)]
     fn read<T>(self, position: u64, offset: usize) -> T {
-        let index = offset % size_of::<RawPage>() / size_of::<T>();
+        let byte = (position as usize * size_of::<RawPage>() + offset) % PAGE_SIZE as usize;
         // SAFETY: It is aligned, and within a frame that is held. Both callers read integers.
         unsafe {
-            let page = self.0.add((position % PFNS_IN_PAGE) as usize);
-            page.cast::<T>().add(index).read_volatile()
+            self.0
+                .cast::<T>()
+                .add(byte / size_of::<T>())
+                .read_volatile()
         }
     }
 
-    /// The word at `offset` from the start of one of them.
+    /// The word at `offset` from the start of one of them. A field of a large folio lies in a later one.
     #[inline(always)]
     pub(super) fn word(self, position: u64, offset: usize) -> u64 {
         self.read(position, offset)

@@ -32,6 +32,7 @@ suite![
     xfs_loses_no_dirty_page,
     reflinked_files,
     a_reflinked_page_that_is_pinned,
+    huge_pages_that_are_mapped_twice,
     device_dax_once_it_is_unmapped,
     device_dax_after_its_driver_is_reloaded,
     a_fault_thaws_what_is_frozen,
@@ -306,6 +307,17 @@ fn a_reflinked_page_that_is_pinned() {
         }
         assert_eq!(pins.release(1), [salt]);
         assert_gives_back(&device, idle);
+    }
+}
+
+/// Their second reference is no pin.
+fn huge_pages_that_are_mapped_twice() {
+    arm("overcommit=yes");
+    let image = Image::new(&Region::nvdimm(), GIB / 4);
+    let (idle, views) = (ram(&image.device), [image.map(), image.map()]);
+    for _ in 0..2 {
+        (views.iter()).for_each(|view| image.read(view, 0..image.size));
+        assert_gives_back(&image.device, idle);
     }
 }
 

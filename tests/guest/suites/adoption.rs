@@ -10,7 +10,7 @@ use pageinit_tests::{suite, GIB, MIB};
 
 use crate::fixtures::debugfs::{read, record, records, request, total};
 use crate::fixtures::image::Image;
-use crate::fixtures::lazy::{arm, line_of, reclaim};
+use crate::fixtures::lazy::{arm, line_of, reclaim, SLACK};
 use crate::fixtures::memory::{self, memmap_pages, random, target, Baseline};
 use crate::fixtures::module;
 use crate::fixtures::nvdimm::{open, Region};
@@ -79,7 +79,14 @@ fn mapped_device_dax() {
         places.iter().for_each(|&at| view.store(at, salt));
         let pins = view.pin(&places);
         arm("overcommit=yes adopt=yes");
-        assert!(reclaim(&device) < 2 * MIB, "{}", read("lazy"));
+        // Each pin keeps the vmemmap of its page. Only x86-64 shares the tails of a huge one.
+        let frames = match (align == page_size(), cfg!(target_arch = "x86_64")) {
+            (true, _) => 1,
+            (false, true) => 2,
+            (false, false) => 8,
+        };
+        let kept = places.len() as u64 * frames * page_size();
+        assert!(reclaim(&device) <= kept + SLACK, "{}", read("lazy"));
         assert_eq!(pins.release(places.len()), vec![salt; places.len()]);
         view.store(GIB / 4 * 3, salt);
         places

@@ -61,9 +61,9 @@ fn settings_read_back_or_name_their_fault() {
         "observe device=pfn0.0"
     );
     for (text, cause) in [
-        ("method=lazy max_ram=1M", "overcommit=yes"),
-        ("method=lazy adopt=yes", "overcommit=yes"),
-        ("method=auto driver=xe", "method=lazy"),
+        ("method=lazy max_ram=1M", "need overcommit"),
+        ("method=lazy adopt=yes", "need overcommit"),
+        ("method=auto driver=xe", "options of lazy"),
         ("method=lazy device=a,", "empty item"),
         ("method=lazy device=/dev/dax0.0", "no path"),
         ("observe threads=2", "use device"),

@@ -8,15 +8,22 @@ use crate::{
     report::reason::Reason,
     sys::{compat::function::Function, shim},
 };
+use core::cell::Cell;
 use kernel::{bindings, prelude::*, types::Opaque};
 
-/// What learns that the driver goes. ftrace forgets its site then.
+/// Ends the attachment when the driver goes. ftrace would keep the site's address, and warn about the
+/// next module that lies there.
+///
+/// # Invariants
+///
+/// While it is on the chain, only the call that sets `is_gone` uses `attachment`.
 #[repr(C)]
 struct Watcher {
     /// First, so that its address is ours.
     raw: Opaque<bindings::notifier_block>,
     site: usize,
     is_gone: AtomicWord,
+    attachment: Cell<Option<Attachment>>,
 }
 
 /// # Safety
@@ -30,8 +37,9 @@ unsafe extern "C" fn notify(
     // SAFETY: It is the first field of a `Watcher`, which outlives its place on the chain.
     let watcher = unsafe { &*raw.cast::<Watcher>() };
     // SAFETY: The chain passes a module.
-    if unsafe { shim::pageinit_module_takes_away(module, state, watcher.site) } {
-        watcher.is_gone.store(1);
+    let goes = unsafe { shim::pageinit_module_takes_away(module, state, watcher.site) };
+    if goes && watcher.is_gone.cmpxchg(0, 1).is_ok() {
+        watcher.attachment.set(None);
     }
     0
 }
@@ -43,11 +51,10 @@ unsafe extern "C" fn notify(
 /// `watcher` is on the chain of modules.
 pub(crate) struct Loadable {
     function: fn() -> &'static Function,
-    attachment: Option<Attachment>,
     watcher: KBox<Watcher>,
 }
 
-// SAFETY: Only the chain uses the raw block, under its own lock.
+// SAFETY: Only the chain uses the raw block, under its own lock, and an attachment is `Send`.
 unsafe impl Send for Loadable {}
 
 impl Loadable {
@@ -69,16 +76,18 @@ impl Loadable {
             notifier_call: Some(notify),
             ..Default::default()
         });
-        let is_gone = AtomicWord::new();
-        let watcher = KBox::new(Watcher { raw, site, is_gone }, GFP_KERNEL)?;
-        let attachment = Some(Attachment::new::<Redirects<C>>(&mut [site])?);
+        let watcher = Watcher {
+            raw,
+            site,
+            is_gone: AtomicWord::new(),
+            attachment: Cell::new(None),
+        };
+        let watcher = KBox::new(watcher, GFP_KERNEL)?;
+        let attachment = Attachment::new::<Redirects<C>>(&mut [site])?;
+        watcher.attachment.set(Some(attachment));
         // SAFETY: The block does not move out of its box, and is unregistered in `drop`.
         unsafe { shim::pageinit_register_module_notifier(watcher.raw.get()) };
-        Ok(Self {
-            function,
-            attachment,
-            watcher,
-        })
+        Ok(Self { function, watcher })
     }
 
     /// Whether its driver has been unloaded since. One that is loaded again is not redirected.
@@ -91,7 +100,7 @@ impl Drop for Loadable {
     fn drop(&mut self) {
         // SAFETY: By the invariant.
         unsafe { shim::pageinit_unregister_module_notifier(self.watcher.raw.get()) };
-        self.attachment = None;
+        self.watcher.attachment.set(None);
         wait_for(&[self.function], false);
     }
 }

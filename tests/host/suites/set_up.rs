@@ -46,7 +46,7 @@ fn an_interrupted_unpacking_resumes() {
 fn the_example_of_a_new_method_compiles() {
     let copy = scratch("example");
     let script = format!(
-        "cp -r Cargo.toml Cargo.lock src tests tools {copy}
+        "cp -r Cargo.toml Cargo.lock benchmarks src tests tools {copy}
          scripts/in-tree patch -p1 -d {copy} <examples/template-prefetch.patch
          scripts/cargo check --release -p pageinit-memmap --manifest-path {copy}/Cargo.toml"
     );

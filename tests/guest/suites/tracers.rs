@@ -83,11 +83,20 @@ fn graphs_and_probes_before_and_after_each_change() {
     );
     system::afterwards(STOP);
     let image = Image::new(&Region::nvdimm(), 256 * MIB);
-    let functions = hooked();
+    // For each name, ftrace would look up every function again. A line's number needs no search.
+    let (functions, all) = (
+        hooked(),
+        system::read(&format!("{TRACING}/available_filter_functions")),
+    );
+    let line = |name: &String| all.lines().position(|it| it == name).unwrap() + 1;
+    let lines = Vec::from_iter(functions.iter().map(|name| line(name).to_string()));
     around_each_change(&image, || {
-        write(
-            &format!("{TRACING}/set_ftrace_filter"),
-            &functions.join(" "),
+        let filter = format!("{TRACING}/set_ftrace_filter");
+        write(&filter, &lines.join(" "));
+        let traced = system::read(&filter);
+        assert!(
+            functions.iter().all(|name| traced.contains(name)),
+            "{traced}"
         );
         write(&format!("{TRACING}/current_tracer"), "function_graph");
         let probes = "p dax_iomap_fault\nr dax_direct_access\nr memremap_pages\n";

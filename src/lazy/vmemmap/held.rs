@@ -181,8 +181,8 @@ impl<'a> Held<'a> {
         let later = (pfns.end - pfns.start.align_down(PFNS_IN_PAGE)).div_ceil(PFNS_IN_PAGE);
         let is_mapped = |index: u64| ptes.at(address.wrapping_add(index * PAGE_SIZE)).is_mapped();
         match ptes.at(address).get() {
-            // SAFETY: This PTE has it.
             Entry::Mapped(frame) if (1..later).all(is_mapped) => {
+                // SAFETY: This PTE has it.
                 Some(unsafe { self.held_frame(frame) })
             }
             _ => None,

@@ -185,10 +185,10 @@ impl<F: Files> Open<F> {
         // SAFETY: The file is being opened, and the operations are static.
         let status = unsafe { bindings::seq_open(raw, const { &Self::SEQUENCE }) };
         if status == 0 {
+            let private: *const c_void = open.into_foreign();
             // SAFETY: `seq_open` has put a `seq_file` there, which nobody else has yet.
             unsafe {
-                (*(*raw).private_data.cast::<bindings::seq_file>()).private =
-                    open.into_foreign() as *mut c_void
+                (*(*raw).private_data.cast::<bindings::seq_file>()).private = private.cast_mut()
             };
         }
         status

@@ -57,6 +57,6 @@ fn the_example_of_a_new_method_compiles() {
         .args(["-ec", &script])
         .env("CARGO_TARGET_DIR", output);
     let end = finish(&mut command).exits(0);
-    assert_mentions(&end.stderr, "Checking pageinit-memmap");
+    assert_mentions(&end.stderr, &format!("{copy}/tools/memmap)"));
     assert!(!end.stderr.contains("warning"), "{}", end.stderr);
 }

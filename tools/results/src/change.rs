@@ -7,15 +7,9 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::quantity::quotient;
-use crate::series::Case;
+use crate::series::{Case, ICOUNT_NOISE};
 use crate::statistics::{Sample, Summary, Test, ALPHA};
 use crate::{Clock, Measure, Verify};
-
-/// The percentage within which `icount` figures count as equal: twice their repeatability.
-///
-/// Their rounds are nearly identical, so the test alone would report the few instructions by
-/// which two boots of one kernel differ.
-pub const ICOUNT_NOISE: f64 = 0.2;
 
 /// The bytes within which two figures of RAM count as equal, since other work moves free memory too.
 pub const RAM_NOISE: f64 = (1 << 20) as f64;

@@ -9,11 +9,16 @@ use indexmap::{IndexMap, IndexSet};
 use pageinit_memmap::{Method, Mode};
 use serde_json::{json, Value};
 
-use crate::change::ICOUNT_NOISE;
 use crate::key::Key;
 use crate::quantity::{counted, listed, when};
 use crate::statistics::{Sample, Summary};
 use crate::{Clock, Measure, Row, RowMethod, Run, Unit, Verify};
+
+/// The percentage within which `icount` figures count as equal: twice their repeatability.
+///
+/// Their rounds are nearly identical, so the test alone would report the few instructions by
+/// which two boots of one kernel differ.
+pub const ICOUNT_NOISE: f64 = 0.2;
 
 /// The figures of one measure of one case.
 #[derive(Clone, Debug)]

@@ -7,10 +7,11 @@ use std::hash::Hash;
 use pageinit_memmap::{Method, Mode};
 
 use super::Comparison;
-use crate::change::{Change, Outcome, ICOUNT_NOISE};
+use crate::change::{Change, Outcome};
 use crate::output::plain::{room_beside, Medium};
 use crate::page::{Axis, Bar, Column, Page, Plot, Role};
 use crate::quantity::{listed, when, Scale};
+use crate::series::ICOUNT_NOISE;
 use crate::series::{Case, Series};
 use crate::statistics::ALPHA;
 use crate::view::View;

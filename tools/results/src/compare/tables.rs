@@ -5,11 +5,12 @@
 use serde_json::{json, Value};
 
 use super::{Comparison, Line, MAX_LABEL};
-use crate::change::{Outcome, ICOUNT_NOISE, LARGE, RAM_NOISE};
+use crate::change::{Outcome, LARGE, RAM_NOISE};
 use crate::environment::{add_set_ups, set_up};
 use crate::output::{csv, escape, escape::clipped};
 use crate::page::{Axis, Bar, Page, Plot, Role};
 use crate::quantity::{bytes, listed, spread, when, Scale, RANGE_NOTE};
+use crate::series::ICOUNT_NOISE;
 use crate::series::{grouped, merged};
 use crate::statistics::{Summary, ALPHA};
 use crate::{Clock, Format, Measure};

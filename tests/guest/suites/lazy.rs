@@ -132,6 +132,12 @@ fn rmmod_works_once_a_range_is_seen_finished() {
     }
 }
 
+/// Linux 6.18 sets the type of only one pageblock in a gigantic page whose tails are shared. The
+/// module leaves such a bind to it.
+fn is_served(map: &str, align: u64) -> bool {
+    (map, align) != ("mem", GIB) || !system::is_6_18()
+}
+
 fn every_layout_verifies() {
     let region = Region::nvdimm();
     let check = |options: &str| {
@@ -144,7 +150,7 @@ fn every_layout_verifies() {
     arm("verify=yes overcommit=yes");
     for map in ["dev", "mem"]
         .into_iter()
-        .filter(|_| cfg!(target_arch = "x86_64"))
+        .filter(|map| cfg!(target_arch = "x86_64") && is_served(map, GIB))
     {
         check(&format!("-m devdax -M {map} -a 1G -s 3G"));
     }
@@ -261,7 +267,7 @@ fn device_dax_and_pins() {
     ];
     for ((map, options), layouts) in WAYS.into_iter().zip(layouts) {
         arm(options);
-        for (align, size) in layouts {
+        for (align, size) in layouts.into_iter().filter(|it| is_served(map, it.0)) {
             let device = create(&region, &format!("-m devdax -M {map} -a {align} -s {size}"));
             device.assert_keeps_data();
             device.rebind();

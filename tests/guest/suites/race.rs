@@ -16,7 +16,7 @@ use crate::fixtures::image::{Image, STEP};
 use crate::fixtures::lazy::{arm, count};
 use crate::fixtures::memory::random;
 use crate::fixtures::nvdimm::{open, Device, Region};
-use crate::fixtures::system::{alongside, sh};
+use crate::fixtures::system::{alongside, is_6_18, sh};
 use crate::fixtures::view::{holds_in_a_child, reflink, View};
 use crate::OPTIONS;
 
@@ -39,6 +39,10 @@ fn write_files(directory: &str, disk: &File, offset: u64) {
     let load = |view: &View| Vec::from_iter(places.iter().map(|&at| view.load(at)));
     assert_eq!(load(&source), vec![0; places.len()], "after the truncation");
     places.iter().for_each(|&at| source.store(at, salt ^ at));
+    if is_6_18() {
+        // It warns about a direct write whose buffer has both holes and pages of DAX.
+        (8..FILE).step_by(4096).for_each(|at| source.store(at, 0));
+    }
     files[0].sync_data().unwrap();
     let pins = source.pin(&places);
     source.write_to(disk, offset);

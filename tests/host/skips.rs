@@ -12,6 +12,7 @@ const ALWAYS: &[(&str, &str)] = &[
     ("command/", "needs --full"),
     ("command/set_up::", "mirror cannot be reached"),
     ("6.12-hook/methods::", "private is unavailable"),
+    ("6.18-hook/methods::release_", "frees only one page"),
     ("drivers/drivers::cxl_", "the guest has no CXL"),
     ("lazy::other_page_sizes_", "pages are 4K"),
     ("lazy::cpus_race_for_a_section", "never ran two at once"),

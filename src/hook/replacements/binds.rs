@@ -136,7 +136,7 @@ unsafe impl Target<Handler> for RemoveSection {
 unsafe impl Target<Handler> for crate::sys::compat::InitPoison {
     fn wants(
         handler: &Handler,
-        arguments: impl FnOnce() -> crate::sys::redirect::function::Arguments<Self>,
+        arguments: impl FnOnce() -> crate::sys::compat::function::Arguments<Self>,
     ) -> bool {
         let pfn = crate::sys::mm::layout::page_to_pfn(arguments().0 as usize);
         handler.lazy.ranges.with(pfn, |range| range.is_unfinished()) == Some(true)

@@ -45,8 +45,8 @@ stock_choose() {
 	[ "$version" = "$2" ] || version=${version%-} flavour=-16k
 	[ -z "$version" ] || pattern=${version//./\\.}
 	all=$(stock_releases "$flavour")
-	if ! grep -q "^$pattern[.+-]" <<<"$all"; then
-		all+=$'\n'$(leftover_releases "$flavour" | grep "^$pattern[.+-]" || true)
+	if ! grep -q "^${pattern}[.+-]" <<<"$all"; then
+		all+=$'\n'$(leftover_releases "$flavour" | grep "^${pattern}[.+-]" || true)
 	fi
 	mkdir -p "${1%/*}"
 	if ! grep -m1 "^$pattern\\([.+-]\\|\$\\)" <<<"$all" >"$1.new"; then

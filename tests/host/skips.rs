@@ -29,6 +29,7 @@ const ON_STOCK: &[(&str, &str)] = &[
 const ON_THE_SANITIZER_KERNEL: &[(&str, &str)] = &[
     ("shortage::beside_dentries", "KASAN's quarantine"),
     ("tracers::bpf_", "no BTF"),
+    ("tracers::graphs_", "no kprobe events"),
 ];
 
 /// Fails the test `name` if it has skipped unexpectedly. A kernel of the user's own may lack anything.

@@ -117,7 +117,7 @@ pub struct Span<'a, P> {
 // `unsafe` and left to callers that keep to disjoint runs.
 unsafe impl<P: RawPage> Sync for Span<'_, P> {}
 
-impl<'a, P: RawPage> Span<'a, P> {
+impl<P: RawPage> Span<'_, P> {
     /// Returns `None` unless `pfns` are whole, aligned units of a sound `shape`.
     ///
     /// # Safety

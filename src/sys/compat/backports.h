@@ -79,7 +79,7 @@
 /* A pfn_t has flags in the bits that no address reaches. */
 #define PFN_BITS_MASK (~0UL >> PAGE_SHIFT)
 
-/* Without DAX folios, `pgmap` is a member of every page, and the kernel deletes no range of entries. */
+/* Without DAX folios, `pgmap` is in every page, and no range of entries can be deleted. */
 #ifdef HAS_DAX_FOLIOS
 #define PGMAP_OWNER folio
 #else

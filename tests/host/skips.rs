@@ -29,7 +29,7 @@ const ON_STOCK: &[(&str, &str)] = &[
 const ON_THE_SANITIZER_KERNEL: &[(&str, &str)] = &[
     ("shortage::beside_dentries", "KASAN's quarantine"),
     ("tracers::bpf_", "no BTF"),
-    ("drivers::cxl_", "the guest has no CXL"),
+    ("small/drivers::cxl_", "the kernel has no CXL"),
     ("tracers::graphs_", "no kprobe events"),
 ];
 

@@ -14,9 +14,9 @@
 HEADERS='' MODULE_DIR='' COMMIT='' IMAGE=''
 # What a build against installed headers needs. The DKMS package depends on these.
 MODULE_PACKAGES=(rustc rust-src bindgen bc bison flex pahole python3-minimal xz-utils)
-DEBUG_FRAGMENTS=(guest x86_64 module rust pmem devdax dax-mmap pr-debug hook small debug)
+DEBUG_FRAGMENTS=(guest x86_64 module pmem devdax dax-mmap pr-debug hook small debug)
 
-# kernel_select ARCH|any stock|stock:VERSION|debug|DIR
+# kernel_select ARCH|any stock|stock:VERSION|debug|debug:VERSION|DIR
 kernel_select() {
 	ARCH=${1/any/$(host_arch)}
 	case $2 in
@@ -24,6 +24,7 @@ kernel_select() {
 	stock:*16k) [ "$1" != any ] || ARCH=arm64 ;;&
 	stock:?*) stock_select "${2#stock:}" ;;
 	debug) debug_select ;;
+	debug:?*) debug_select "${2#debug:}" ;;
 	*)
 		directory_select "$2"
 		[ "$1" = any ] || [ "$1" = "$ARCH" ] || refuse "$2 is a kernel for $ARCH, not for $1"
@@ -31,35 +32,40 @@ kernel_select() {
 	esac
 }
 
-# The sanitizer kernel is built from the stock kernel's source, with one patch for tests.
+# debug_select [VERSION]: the sanitizer kernel is built from that stock kernel's source. The older
+# ones are smaller, and without Rust as their users have them. The others get a patch for tests.
 debug_select() {
 	[ "$ARCH" = x86_64 ] || refuse "the debug kernel is for x86_64; give an arm64 one as --kernel DIR"
-	stock_select
-	local version=${RELEASE%%+*} commit=$COMMIT key
+	stock_select "${1:-}"
+	local version=${RELEASE%%+*} commit=$COMMIT key patch=$TOP/qemu/node-tails.patch
 	local dir=$CACHE/kernels/debug-$version
-	key=$(cd "$TOP/qemu/config" && grep -h CONFIG_ "${DEBUG_FRAGMENTS[@]/%/.config}" | LC_ALL=C sort -u | digest)
-	key+=$(digest <"$TOP/qemu/node-tails.patch")
-	refresh "$dir.done" "$key" debug_build "$version" "$dir"
+	local -a fragments=("${DEBUG_FRAGMENTS[@]}")
+	case $version in
+	6.*) fragments+=(older) patch=/dev/null ;;
+	7.2.*) fragments+=(rust debug-suite older) ;;
+	*) fragments+=(rust debug-suite) ;;
+	esac
+	key=$(cd "$TOP/qemu/config" && grep -h CONFIG_ "${fragments[@]/%/.config}" | LC_ALL=C sort -u | digest)
+	refresh "$dir.done" "$key$(digest <"$patch")" debug_build "$version" "$dir" "$patch" "${fragments[@]}"
 	directory_select "$dir"
 	COMMIT=$commit
 }
 
+# debug_build VERSION DIR PATCH FRAGMENT...
 debug_build() {
-	local -a fragments=("${DEBUG_FRAGMENTS[@]}")
-	[[ $1 != 7.2.* ]] || fragments+=(linux-7.2)
 	say "the debug kernel takes about 20 minutes on two cores, once"
 	tree_add llvm clang lld llvm
 	source_fetch "$1"
 	# Hard links are safe, since patch replaces the files that it changes.
 	rm -rf "$2.source"
 	cp -al "$CACHE/sources/$1" "$2.source"
-	logged "patching its source" in_tree patch -d "$2.source" -p1 -i "$TOP/qemu/node-tails.patch"
-	kernel_configure "$2.source" "$2" "${fragments[@]}" LLVM=1
+	logged "patching its source" in_tree patch -d "$2.source" -p1 -i "$3"
+	kernel_configure "$2.source" "$2" "${@:4}" LLVM=1
 	kernel_build "$2.source" "$2" LLVM=1
 }
 
 directory_select() {
-	[ -d "$1" ] || refuse "'$1' is no directory, nor one of stock, stock:VERSION and debug"
+	[ -d "$1" ] || refuse "'$1' is no directory, nor one of stock, stock:VERSION, debug and debug:VERSION"
 	KDIR=$(cd "$1" && pwd -P)
 	CONFIG=$KDIR/.config HEADERS='' MODULE_DIR=''
 	[ -e "$CONFIG" ] || refuse "$1 has no .config; name the directory that the kernel was built in (O=)"

@@ -28,7 +28,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Finds `stock`, `stock:VERSION`, `debug` or a directory, and sets it up if need be.
+    /// Finds `stock`, `stock:VERSION`, `debug`, `debug:VERSION` or a directory, and sets it up if need be.
     pub fn resolve(name: &str, arch: Option<Arch>) -> Result<Self> {
         let answer = project::set_up(&["kernel", arch.map_or("any", Arch::name), name])?;
         let path: PathBuf = answer.get("config")?;

@@ -45,7 +45,7 @@ pub struct Options {
     /// The guest's architecture [default: the kernel's, or this machine's]
     #[arg(long, value_enum, ignore_case = true)]
     pub arch: Option<Arch>,
-    /// stock, stock:VERSION, debug, or a built kernel tree; several, to compare them
+    /// stock, stock:VERSION, debug, debug:VERSION, or a built kernel tree; several, to compare them
     #[arg(long, value_name = "KERNEL")]
     pub kernel: Vec<String>,
     /// The guest's CPUs [default: what the job needs]

@@ -255,7 +255,7 @@ impl Qemu<'_> {
             // virtio device uses. And the root file system would be limited to half of the rest.
             words.push("swiotlb=noforce initramfs_options=size=90%".into());
         }
-        if self.kernel.label == "debug" {
+        if self.kernel.label.split(':').next() == Some("debug") {
             words.push("kunit.enable=1".into());
         }
         words.extend_from_slice(&self.append);

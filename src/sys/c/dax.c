@@ -202,16 +202,6 @@ struct mm_struct *pageinit_next_mm(unsigned long *number)
 	return task ? get_task_mm(task) : NULL;
 }
 
-void pageinit_mmap_read_lock(struct mm_struct *mm)
-{
-	mmap_read_lock(mm);
-}
-
-void pageinit_mmap_read_unlock(struct mm_struct *mm)
-{
-	mmap_read_unlock(mm);
-}
-
 struct vm_area_struct *pageinit_vma_after(struct mm_struct *mm, struct vm_area_struct *vma)
 {
 	return find_vma(mm, vma ? vma->vm_end : 0);

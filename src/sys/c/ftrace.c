@@ -49,22 +49,3 @@ void pageinit_unregister_ftrace(struct ftrace_ops *ops)
 	unregister_ftrace_function(ops);
 }
 #endif
-
-void pageinit_register_module_notifier(struct notifier_block *block)
-{
-	register_module_notifier(block);
-}
-
-void pageinit_unregister_module_notifier(struct notifier_block *block)
-{
-	unregister_module_notifier(block);
-}
-
-bool pageinit_module_takes_away(void *module, unsigned long state, unsigned long address)
-{
-#ifdef CONFIG_MODULES
-	return state == MODULE_STATE_GOING && within_module(address, module);
-#else
-	return false;
-#endif
-}

@@ -7,11 +7,6 @@ unsigned long pageinit_total_pages(void)
 	return totalram_pages();
 }
 
-long pageinit_available_pages(void)
-{
-	return si_mem_available();
-}
-
 unsigned int pageinit_nr_node_ids(void)
 {
 	return nr_node_ids;
@@ -34,11 +29,6 @@ bool pageinit_has_section_root(unsigned long pfn)
 	return __pfn_to_section(pfn);
 }
 
-bool pageinit_pfn_is_online(unsigned long pfn)
-{
-	return pfn_to_online_page(pfn);
-}
-
 struct page *pageinit_pfn_to_page(unsigned long pfn)
 {
 	return pfn_to_page(pfn);
@@ -47,32 +37,6 @@ struct page *pageinit_pfn_to_page(unsigned long pfn)
 void *pageinit_pfn_to_virt(unsigned long pfn)
 {
 	return __va(PFN_PHYS(pfn));
-}
-
-unsigned long pageinit_init_task_pfn(void)
-{
-	return PHYS_PFN(__pa_symbol(&init_task));
-}
-
-int pageinit_region_intersects(unsigned long long start, unsigned long size, unsigned long flags,
-			       unsigned long kind)
-{
-	return region_intersects(start, size, flags, kind);
-}
-
-int pageinit_region_is_soft_reserved(unsigned long long start, unsigned long size)
-{
-	return region_intersects_soft_reserve(start, size);
-}
-
-unsigned long long pageinit_pluggable_start(void)
-{
-	return mhp_get_pluggable_range(true).start;
-}
-
-unsigned long long pageinit_pluggable_last(void)
-{
-	return min(mhp_get_pluggable_range(true).end, iomem_resource.end);
 }
 
 int pageinit_plain_page_count(unsigned long pfn)
@@ -104,21 +68,6 @@ unsigned long pageinit_zone_end(struct zone *zone)
 	return zone_end_pfn(zone);
 }
 
-unsigned long pageinit_zone_page_state(struct zone *zone, unsigned int item)
-{
-	return item < NR_VM_ZONE_STAT_ITEMS ? zone_page_state(zone, item) : 0;
-}
-
-unsigned long pageinit_zone_cma_pages(struct zone *zone)
-{
-	return zone_cma_pages(zone);
-}
-
-unsigned long pageinit_zone_reserve(struct zone *zone)
-{
-	return high_wmark_pages(zone) + zone->lowmem_reserve[ZONE_NORMAL];
-}
-
 bool pageinit_vmemmap_can_optimize(struct dev_pagemap *pgmap)
 {
 	return vmemmap_can_optimize(pgmap_altmap(pgmap), pgmap);
@@ -145,11 +94,6 @@ struct page *pageinit_alloc_page_nolock(int node)
 struct workqueue_struct *pageinit_alloc_workqueue(void)
 {
 	return alloc_workqueue("pageinit", WQ_PERCPU | WQ_CPU_INTENSIVE, 0);
-}
-
-struct shrinker *pageinit_alloc_shrinker(void)
-{
-	return shrinker_alloc(SHRINKER_NUMA_AWARE, "pageinit");
 }
 
 struct dev_pagemap *pageinit_get_dev_pagemap(unsigned long pfn)
@@ -204,11 +148,6 @@ void pageinit_page_ref_add(struct page *page, int count)
 	page_ref_add(page, count);
 }
 
-bool pageinit_is_hugetlb_of_order(struct folio *folio, unsigned int order)
-{
-	return folio_test_hugetlb(folio) && folio_order(folio) == order;
-}
-
 unsigned long *pageinit_pageblock_flags(unsigned long pfn)
 {
 	return __pfn_to_section(pfn)->usage->pageblock_flags;
@@ -229,18 +168,6 @@ void pageinit_memcpy_flushcache(void *to, const void *from, unsigned long bytes)
 	memcpy_flushcache(to, from, bytes);
 }
 
-#ifdef CONFIG_HUGETLB_PAGE
-bool pageinit_folio_has_hvo(struct folio *folio)
-{
-	return folio_test_hugetlb_vmemmap_optimized(folio);
-}
-#else
-bool pageinit_folio_has_hvo(struct folio *folio)
-{
-	return false;
-}
-#endif
-
 int pageinit_page_to_nid(struct page *page)
 {
 	return page_to_nid(page);
@@ -249,31 +176,6 @@ int pageinit_page_to_nid(struct page *page)
 int pageinit_page_ref_count(struct page *page)
 {
 	return page_ref_count(page);
-}
-
-void pageinit_set_page_hwpoison(unsigned long pfn)
-{
-#ifdef CONFIG_MEMORY_FAILURE
-	SetPageHWPoison(&pfn_folio(pfn)->page);
-#endif
-}
-
-void pageinit_count_reclaimable(unsigned int node, long pages)
-{
-	if (node < nr_node_ids)
-		mod_node_page_state(NODE_DATA(node), NR_KERNEL_MISC_RECLAIMABLE, pages);
-}
-
-long pageinit_node_page_state(unsigned int node, unsigned int item)
-{
-	if (node >= nr_node_ids || item >= NR_VM_NODE_STAT_ITEMS)
-		return 0;
-	return atomic_long_read(&NODE_DATA(node)->vm_stat[item]);
-}
-
-unsigned long pageinit_zone_high_watermark(struct zone *zone)
-{
-	return high_wmark_pages(zone);
 }
 
 /* File systems give holder operations when they claim a disk, and device-mapper gives none. */

@@ -104,16 +104,6 @@ bool pageinit_is_killed(void)
 	return fatal_signal_pending(current);
 }
 
-bool pageinit_is_reclaiming(void)
-{
-	return current->reclaim_state;
-}
-
-void pageinit_account_reclaimed(unsigned long pages)
-{
-	mm_account_reclaimed_pages(pages);
-}
-
 bool pageinit_is_atomic(void)
 {
 	if (!IS_ENABLED(CONFIG_PREEMPT_COUNT) || preempt_count() || rcu_preempt_depth())
@@ -339,11 +329,6 @@ int pageinit_unregister_pm_notifier(struct notifier_block *block)
 	return unregister_pm_notifier(block);
 }
 
-bool pageinit_is_kswapd(void)
-{
-	return current_is_kswapd();
-}
-
 /* The same as pageinit_task_id(), but 0 in an interrupt. */
 unsigned long pageinit_running_task_id(void)
 {
@@ -364,4 +349,33 @@ void pageinit_debugfs_file(const char *name, unsigned short mode, struct dentry 
 			   const struct file_operations *operations)
 {
 	debugfs_create_file(name, mode, parent, data, operations);
+}
+
+void pageinit_register_module_notifier(struct notifier_block *block)
+{
+	register_module_notifier(block);
+}
+
+void pageinit_unregister_module_notifier(struct notifier_block *block)
+{
+	unregister_module_notifier(block);
+}
+
+bool pageinit_module_takes_away(void *module, unsigned long state, unsigned long address)
+{
+#ifdef CONFIG_MODULES
+	return state == MODULE_STATE_GOING && within_module(address, module);
+#else
+	return false;
+#endif
+}
+
+void pageinit_mmap_read_lock(struct mm_struct *mm)
+{
+	mmap_read_lock(mm);
+}
+
+void pageinit_mmap_read_unlock(struct mm_struct *mm)
+{
+	mmap_read_unlock(mm);
 }

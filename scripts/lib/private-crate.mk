@@ -8,7 +8,7 @@
 private_flags = CONFIG_OBJTOOL= \
 	RUSTFLAGS_KERNEL='-Zfunction-sections=y -Cdebuginfo=0' \
 	KBUILD_CFLAGS_KERNEL='$(KBUILD_CFLAGS_MODULE) -ffunction-sections -fdata-sections -g0' \
-	KBUILD_CFLAGS='$(filter-out $(CC_FLAGS_FTRACE),$(KBUILD_CFLAGS))'
+	KBUILD_CFLAGS='$(call escsq,$(filter-out $(CC_FLAGS_FTRACE),$(KBUILD_CFLAGS)))'
 
 # The top Makefile may first only start itself again. $(build) is empty there.
 .private-crate:

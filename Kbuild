@@ -9,9 +9,7 @@ pageinit-y += $(if $(KBUILD_EXTMOD),,src/sys/redirect/originals.o)
 include $(src)/src/sys/compat/Makefile
 
 # All that only measures is left out by HOOK_ONLY=1, without debugfs, and in a kernel's tree.
-ifeq ($(filter 1,$(HOOK_ONLY))$(CONFIG_DEBUG_FS)$(if $(KBUILD_EXTMOD),m),ym)
-rustflags-y += --cfg pageinit_bench
-endif
+wants-bench := $(filter ym,$(filter 1,$(HOOK_ONLY))$(CONFIG_DEBUG_FS)$(if $(KBUILD_EXTMOD),m))
 
 # Only tests ask for the `fault` parameter, which breaks the kernel on purpose.
 ifeq ($(PLANT_FAULTS),1)

@@ -23,7 +23,7 @@ use crate::{
         reason::{Reason, ReasonSuffix},
     },
     request::setting::{HookRequest, Setting},
-    sys::{context::MaySleep, machine},
+    sys::{compat, context::MaySleep, machine},
     text::refusal::{ensure, refusal, Cause, Refusal},
 };
 use handler::{Current, Handler};
@@ -109,7 +109,13 @@ impl Hook {
         } else {
             None
         };
-        let result = lazy.start(context, level).and_then(|()| {
+        // What serves a level uses its helpers.
+        let served = if compat::CAN_RECLAIM {
+            level
+        } else {
+            level.min(Level::Entries)
+        };
+        let result = lazy.start(context, served).and_then(|()| {
             hooks
                 .set(context, level)
                 .map_err(|why| methods::needs_ftrace("the hook", why))

@@ -28,6 +28,7 @@ named! {
         Busy = "busy",
         UntriedKernel = "untried-kernel",
         Signature = "signature",
+        Helper = "helper",
         Lto = "lto",
         XenPv = "xen-pv",
         NoFtrace = "no-ftrace",

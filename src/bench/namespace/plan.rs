@@ -15,7 +15,7 @@ use crate::{
         NamespaceRequest,
     },
     sys::{
-        machine,
+        compat, machine,
         mm::{
             layout::{
                 MAX_FOLIO_ORDER, OFFSETS, PAGE_SIZE, SECTIONS, SHARES_TAILS, STRUCT_PAGE_SIZE,
@@ -58,6 +58,11 @@ pub(crate) const fn no_shared_layout() -> Option<Obstacle> {
         Some(Obstacle {
             token: "architecture",
             words: "it needs an x86-64 kernel that shares tails",
+        })
+    } else if !compat::CAN_WRITE_TABLES {
+        Some(Obstacle {
+            token: "helper",
+            words: "the module cannot write this kernel's page tables",
         })
     } else {
         None

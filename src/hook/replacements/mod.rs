@@ -130,6 +130,10 @@ pub(crate) fn obstacle(level: Level) -> Option<Reason> {
         Some(Reason::Lto)
     } else if level >= Level::Lazy && (query::pageinit_is_xen_pv() || Planted::XenPv.is_on()) {
         Some(Reason::XenPv)
+    } else if (level >= Level::Lazy && !compat::CAN_WRITE_TABLES)
+        || (level >= Level::Cache && !compat::CAN_RECLAIM)
+    {
+        Some(Reason::Helper)
     } else if level >= Level::Entries && !cfg!(CONFIG_DAX = "y") {
         Some(Reason::NotTraceable)
     } else {

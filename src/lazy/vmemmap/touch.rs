@@ -11,6 +11,7 @@ use crate::{
     fill::{Pfn, Pfns},
     lazy::states::section::MapError,
     sys::{
+        compat,
         compat::dax_page,
         context::MaySleep,
         machine,
@@ -110,7 +111,11 @@ impl Vmemmap {
         pfns: Range<Pfn>,
         is_old: bool,
     ) -> Result<Option<Hold>, Missing> {
-        let cgroup = query::pageinit_memory_cgroup();
+        let cgroup = if compat::CAN_RECLAIM {
+            query::pageinit_memory_cgroup()
+        } else {
+            0
+        };
         let result = self.hold(pfns.start, |held| {
             let Some(frame) = held.first_if_mapped(&pfns) else {
                 return self.missing(held, pfns).map_or(Ok(None), Err);

@@ -50,9 +50,24 @@
 #include "cpu.c"
 #include "memory.c"
 #include "tables.c"
+
+/* parts.sh leaves out each of these that does not fit the kernel, and its feature is refused. */
+#ifndef LACKS_FTRACE
 #include "ftrace.c"
+#endif
+#ifndef LACKS_ENTRIES
 #include "entries.c"
+#endif
+#ifndef LACKS_RECLAIM
 #include "reclaim.c"
+#endif
+#ifndef LACKS_CGROUPS
 #include "cgroups.c"
+#endif
+#ifndef LACKS_DAX
 #include "dax.c"
+#endif
+#ifndef LACKS_BENCH
 #include "bench.c"
+#endif
+#include "lacking_generated.h"

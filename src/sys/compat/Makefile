@@ -5,16 +5,19 @@
 compat := src/sys/compat
 autoconf := $(objtree)/include/generated/autoconf.h
 features := $(obj)/src/sys/features_generated.h
+cfg := $(obj)/src/sys/features_generated.cfg
 
 ccflags-y += -I$(obj)/src/sys
-rustflags-y += @$(obj)/src/sys/features_generated.cfg
+rustflags-y += @$(cfg)
 targets += src/sys/features_generated.h
 
 quiet_cmd_probe = PROBE   $@
-      cmd_probe = mkdir -p $(@D); $(CONFIG_SHELL) $< $(abspath $(@D)) $(CC) $(filter-out -Wp%,$(c_flags)) \
-	$(if $(CONFIG_CC_IS_CLANG),-ferror-limit=0)
+      cmd_probe = mkdir -p $(@D); $(call run,probe.sh) $(if $(CONFIG_CC_IS_CLANG),-ferror-limit=0); \
+	$(call run,parts.sh); $(if $(wants-bench),grep -q lacks_bench $(cfg) || echo --cfg=pageinit_bench >>$(cfg),:)
+run = $(CONFIG_SHELL) $(src)/$(compat)/$1 $(abspath $(@D)) $(CC) $(filter-out -Wp%,$(c_flags))
 
-$(features): $(addprefix $(src)/$(compat)/,probe.sh features.c functions.h) $(autoconf) FORCE
+$(features): $(addprefix $(src)/$(compat)/,probe.sh parts.sh features.c functions.h backports.h) \
+		$(wildcard $(src)/src/sys/c/*.c) $(autoconf) FORCE
 	$(call if_changed,probe)
 
 $(addprefix $(obj)/,$(pageinit-y)): $(features)

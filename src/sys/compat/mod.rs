@@ -26,6 +26,17 @@ pub(crate) fn is_tried() -> bool {
     cfg!(pageinit_trusts_kernel) || TRIED.contains(&(VERSION_MAJOR, VERSION_PATCHLEVEL))
 }
 
+/// Whether the helpers that redirect through ftrace fit this kernel. `parts.sh` finds that out.
+#[cfg(MODULE)]
+pub(crate) const CAN_REDIRECT: bool = !cfg!(lacks_ftrace);
+
+/// The same for those that write page tables.
+pub(crate) const CAN_WRITE_TABLES: bool = !cfg!(lacks_entries);
+
+/// The same for those of reclaim.
+pub(crate) const CAN_RECLAIM: bool =
+    CAN_WRITE_TABLES && !cfg!(any(lacks_reclaim, lacks_cgroups, lacks_dax));
+
 /// `EOPNOTSUPP`, for which Linux 7.2's kernel crate has no name.
 pub(crate) fn not_supported() -> Error {
     Error::from_errno(-(NOT_SUPPORTED as c_int))

@@ -5,7 +5,10 @@
 use super::kallsyms;
 use crate::{
     report::reason::Reason,
-    sys::{compat::function::Function, query},
+    sys::{
+        compat::{self, function::Function},
+        query,
+    },
 };
 
 /// Where `function` can be diverted, or why it cannot.
@@ -15,6 +18,9 @@ pub(crate) fn site(function: &Function) -> Result<usize, Reason> {
     }
     if !cfg!(CONFIG_DYNAMIC_FTRACE_WITH_ARGS) {
         return Err(Reason::NoFtrace);
+    }
+    if !compat::CAN_REDIRECT {
+        return Err(Reason::Helper);
     }
     kallsyms::resolve(function)?;
     match function.site.get() {

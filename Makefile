@@ -8,7 +8,7 @@ MAKEFLAGS += --no-print-directory
 
 RELEASE_DIR := $(or $(CARGO_TARGET_DIR),build/cargo)/$(shell uname -m)-unknown-linux-gnu/release
 # Those of Kbuild's variables that were given on the command line.
-KBUILD_ARGS := $(foreach v,CC LLVM CROSS_COMPILE RUSTC BINDGEN KCFLAGS KRUSTFLAGS CLIPPY V W PAGEINIT_CUSTOM HOOK_ONLY PLANT_FAULTS TRUST_KERNEL,\
+KBUILD_ARGS := $(foreach v,CC LLVM CROSS_COMPILE RUSTC BINDGEN KCFLAGS KRUSTFLAGS CLIPPY V W PAGEINIT_CUSTOM HOOK_ONLY PLANT_FAULTS PRIVATE_CRATE TRUST_KERNEL,\
 	$(if $(filter command,$(origin $v)),'$v=$($v)'))
 SHELL_SOURCES := $(filter-out scripts/lib,$(wildcard scripts/* scripts/lib/*.sh)) qemu/init .ci/run tests/standin/build \
 	$(wildcard src/sys/compat/*.sh packaging/*.sh packaging/deb/p* benchmarks/*.sh tests/packaging/*.sh)

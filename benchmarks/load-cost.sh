@@ -11,12 +11,13 @@ if [ "${1:-}" != --inside ]; then
 	make_scratch
 	truncate -s "${1:-2G}" "$SCRATCH/small"
 	truncate -s "${2:-8G}" "$SCRATCH/large"
-	cp "$(scripts/guest hook-only x86_64 stock | sed s/^module=//)" "$SCRATCH/hook-only.ko"
+	cp "$(scripts/guest variant x86_64 stock hook-only HOOK_ONLY=1 | sed s/^module=//)" "$SCRATCH/hook-only.ko"
+	cp "$(scripts/guest variant x86_64 stock private PRIVATE_CRATE=1 | sed s/^module=//)" "$SCRATCH/private.ko"
 	for zeroing in init_on_alloc={1,0}; do
 		echo "$zeroing, in millions of instructions (clock icount)"
 		build/pageinit vm --accel icount --no-load --append "$zeroing" \
 			--virtio-pmem "$SCRATCH/small" --virtio-pmem "$SCRATCH/large" --copy "$SCRATCH/hook-only.ko" \
-			--copy benchmarks/load-cost.sh -- bash /load-cost.sh --inside </dev/null
+			--copy "$SCRATCH/private.ko" --copy benchmarks/load-cost.sh -- bash /load-cost.sh --inside </dev/null
 	done
 	exit
 fi
@@ -49,10 +50,11 @@ measure() {
 	for hook in auto lazy overcommit; do
 		measure "hook=$hook" insmod /pageinit.ko hook=$hook
 		measure "hook=$hook,HOOK_ONLY" insmod /hook-only.ko hook=$hook
+		measure "hook=$hook,PRIVATE_CRATE" insmod /private.ko hook=$hook
 	done
 } >/samples
 
-awk 'BEGIN { row = "%-28s %8s %12s %12s %12s\n"; gib = 1024 * 1024 * 1024 }
+awk 'BEGIN { row = "%-30s %8s %12s %12s %12s\n"; gib = 1024 * 1024 * 1024 }
 	function millions(microseconds) { return sprintf("%.1f", microseconds / 1000) }
 	NR == 1 {
 		printf row, "", "insmod", "bind " $2 / gib "G", "bind " $5 / gib "G", "break-even"

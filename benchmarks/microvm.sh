@@ -1,33 +1,41 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 #
-# microvm.sh KERNEL_ARGUMENTS [SCRIPT [QEMU_ARGUMENT...]]: boots the small kernel that has pageinit
-# built in, on the clock icount, from a 1G EROFS root on virtio-pmem and with no initramfs. Its
-# first process is a shell that runs SCRIPT. By default that logs the time of its start, and the
-# free memory. The root has 256 MiB of data in /data. KERNEL names another build's directory,
-# or is "plain" for the same kernel without pageinit and Rust.
+# microvm.sh KERNEL_ARGUMENTS [SCRIPT [QEMU_ARGUMENT...]]: boots a kernel that has pageinit built in,
+# on the clock icount, from a root on virtio-pmem and with no initramfs. Its first process is a shell
+# that runs SCRIPT. By default that logs the time of its start, and the free memory. The root has
+# 256 MiB of data in /data. These variables choose:
+#
+#   SOURCE=stock    whose source is built: stock, or stock:VERSION
+#   CONFIG=small    small, a configuration's path, or plain: small, without pageinit and Rust
+#   ROOT=erofs SIZE=1G MEMORY=128M   the root's file system, which may be ext4, its size, and the RAM
 
 # shellcheck source=benchmarks/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-kernel=${KERNEL:-}
-[[ $kernel != '' && $kernel != plain ]] || kernel=$(scripts/guest microvm "$kernel" | sed s/^kernel=//)
-root=build/microvm-root
+: "${SOURCE:=stock}" "${CONFIG:=small}" "${ROOT:=erofs}" "${SIZE:=1G}" "${MEMORY:=128M}"
+kernel=$(scripts/guest microvm x86_64 "$SOURCE" "$CONFIG" | sed s/^kernel=//)
+root=build/microvm-root-$ROOT-$SIZE
 script=${2:-'echo root: started >/dev/kmsg; mount -t proc proc /proc; dmesg | grep ].root:; grep MemFree /proc/meminfo'}
 
-if [ ! -e $root ]; then
-	rm -f $root.new
-	truncate -s 1G $root.new
-	build/pageinit vm --accel tcg --no-load --virtio-pmem $root.new --overwrite -- sh -ec '
+case $ROOT in
+erofs) format='truncate -s 256M /tree/data; mkfs.erofs --quiet -E nosbcrc,noinline_data /dev/pmem0 /tree 2>&1 | sed /erase/d' ;;
+# A hole would have no struct pages.
+ext4) format='yes | head -c 268435456 >/tree/data; mkfs.ext4 -q -b 4096 -E nodiscard,lazy_journal_init -d /tree /dev/pmem0' ;;
+*) echo "microvm.sh: ROOT is erofs or ext4" >&2 && exit 2 ;;
+esac
+if [ ! -e "$root" ]; then
+	rm -f "$root.new"
+	truncate -s "$SIZE" "$root.new"
+	build/pageinit vm --accel tcg --no-load --virtio-pmem "$root.new" --overwrite -- sh -ec "
 		mkdir -p /tree/usr/lib /tree/dev /tree/proc /tree/sys /tree/mnt
 		cp -a /bin /lib /lib64 /tree; cp -a /usr/bin /usr/lib64 /tree/usr; cp -a /usr/lib/*-linux-gnu /tree/usr/lib
-		rm -f /tree/usr/bin/pageinit*; truncate -s 256M /tree/data
-		mkfs.erofs --quiet -E nosbcrc,noinline_data /dev/pmem0 /tree 2>&1 | sed /erase/d' </dev/null >&2
-	mv $root.new $root
+		rm -f /tree/usr/bin/pageinit*; $format" </dev/null >&2
+	mv "$root.new" "$root"
 fi
 
 exec scripts/in-tree qemu-system-x86_64 -nodefaults -no-reboot -display none -serial stdio \
-	-machine q35 -cpu qemu64 -icount shift=0,sleep=off -m 128M,maxmem=4G,slots=2 \
-	-object memory-backend-file,id=root,mem-path=$root,size=1G,align=128M -device virtio-pmem-pci,memdev=root \
+	-machine q35 -cpu qemu64 -icount shift=0,sleep=off -m "$MEMORY,maxmem=64G,slots=2" \
+	-object "memory-backend-file,id=root,mem-path=$root,size=$SIZE,align=128M" -device virtio-pmem-pci,memdev=root \
 	-kernel "$kernel/arch/x86/boot/bzImage" "${@:3}" \
-	-append "console=ttyS0 quiet printk.time=1 panic=-1 no_timer_check root=/dev/pmem0 rootfstype=erofs rootflags=dax=always rootwait $1 init=/usr/bin/sh -- -c \"$script; poweroff -f\""
+	-append "console=ttyS0 quiet printk.time=1 panic=-1 no_timer_check root=/dev/pmem0 rootfstype=$ROOT rootflags=dax=always rootwait $1 init=/usr/bin/sh -- -c \"$script; poweroff -f\""

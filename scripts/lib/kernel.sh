@@ -14,9 +14,9 @@
 HEADERS='' MODULE_DIR='' COMMIT='' IMAGE=''
 # What a build against installed headers needs. The DKMS package depends on these.
 MODULE_PACKAGES=(rustc rust-src bindgen bc bison flex pahole python3-minimal xz-utils)
-DEBUG_FRAGMENTS=(guest x86_64 module pmem devdax dax-mmap pr-debug hook small debug)
+SMALL_FRAGMENTS=(guest x86_64 module pmem devdax dax-mmap pr-debug hook small)
 
-# kernel_select ARCH|any stock|stock:VERSION|debug|debug:VERSION|DIR
+# kernel_select ARCH|any stock|stock:VERSION|debug|debug:VERSION|next|DIR
 kernel_select() {
 	ARCH=${1/any/$(host_arch)}
 	case $2 in
@@ -25,6 +25,7 @@ kernel_select() {
 	stock:?*) stock_select "${2#stock:}" ;;
 	debug) debug_select ;;
 	debug:?*) debug_select "${2#debug:}" ;;
+	next) next_select ;;
 	*)
 		directory_select "$2"
 		[ "$1" = any ] || [ "$1" = "$ARCH" ] || refuse "$2 is a kernel for $ARCH, not for $1"
@@ -35,37 +36,57 @@ kernel_select() {
 # debug_select [VERSION]: the sanitizer kernel is built from that stock kernel's source. The older
 # ones are smaller, and without Rust as their users have them. The others get a patch for tests.
 debug_select() {
-	[ "$ARCH" = x86_64 ] || refuse "the debug kernel is for x86_64; give an arm64 one as --kernel DIR"
 	stock_select "${1:-}"
-	local version=${RELEASE%%+*} commit=$COMMIT key patch=$TOP/qemu/node-tails.patch
-	local dir=$CACHE/kernels/debug-$version
-	local -a fragments=("${DEBUG_FRAGMENTS[@]}")
-	case $version in
-	6.*) fragments+=(older) patch=/dev/null ;;
-	7.2.*) fragments+=(rust debug-suite older) ;;
-	*) fragments+=(rust debug-suite) ;;
+	case $RELEASE in
+	6.*) built_select debug '' debug older LLVM=1 ;;
+	7.2.*) built_select debug node-tails debug rust debug-suite older LLVM=1 ;;
+	*) built_select debug node-tails debug rust debug-suite LLVM=1 ;;
 	esac
-	key=$(cd "$TOP/qemu/config" && grep -h CONFIG_ "${fragments[@]/%/.config}" | LC_ALL=C sort -u | digest)
-	refresh "$dir.done" "$key$(digest <"$patch")" debug_build "$version" "$dir" "$patch" "${fragments[@]}"
+}
+
+# Linux 7.3 without Rust, and with what 7.4 and 7.5 change for us.
+next_select() {
+	stock_select 7.3
+	built_select next 'node-tails next' next
+}
+
+# built_select NAME PATCHES FRAGMENT... [VARIABLE=VALUE...]: a small kernel from the selected one's source.
+built_select() {
+	[ "$ARCH" = x86_64 ] || refuse "the $1 kernel is for x86_64; give an arm64 one as --kernel DIR"
+	local version=${RELEASE%%+*} commit=$COMMIT key word patches=''
+	local dir=$CACHE/kernels/$1-$version
+	local -a words=("${SMALL_FRAGMENTS[@]}" "${@:3}")
+	for word in $2; do patches+=$(<"$TOP/qemu/$word.patch")$'\n'; done
+	key=$(for word in "${words[@]}"; do
+		[[ $word == *=* ]] || grep CONFIG_ "$TOP/qemu/config/$word.config"
+	done | LC_ALL=C sort -u | digest)$(printf %s "$patches" | digest)
+	refresh "$dir.done" "$key" built_compile "$version" "$dir" "$2" "${words[@]}"
 	directory_select "$dir"
 	COMMIT=$commit
 }
 
-# debug_build VERSION DIR PATCH FRAGMENT...
-debug_build() {
-	say "the debug kernel takes about 20 minutes on two cores, once"
-	tree_add llvm clang lld llvm
+# built_compile VERSION DIR PATCHES FRAGMENT... [VARIABLE=VALUE...]
+built_compile() {
+	local patch
+	local -a variables=()
+	say "${2##*/} takes 10 to 20 minutes on two cores, once"
+	if [ "${*: -1}" = LLVM=1 ]; then
+		tree_add llvm clang lld llvm
+		variables=(LLVM=1)
+	fi
 	source_fetch "$1"
 	# Hard links are safe, since patch replaces the files that it changes.
 	rm -rf "$2.source"
 	cp -al "$CACHE/sources/$1" "$2.source"
-	logged "patching its source" in_tree patch -d "$2.source" -p1 -i "$3"
-	kernel_configure "$2.source" "$2" "${@:4}" LLVM=1
-	kernel_build "$2.source" "$2" LLVM=1
+	for patch in $3; do
+		logged "applying $patch.patch" in_tree patch -d "$2.source" -p1 -i "$TOP/qemu/$patch.patch"
+	done
+	kernel_configure "$2.source" "$2" "${@:4}"
+	kernel_build "$2.source" "$2" "${variables[@]}"
 }
 
 directory_select() {
-	[ -d "$1" ] || refuse "'$1' is no directory, nor one of stock, stock:VERSION, debug and debug:VERSION"
+	[ -d "$1" ] || refuse "'$1' is no directory, nor one of stock, stock:VERSION, debug, debug:VERSION and next"
 	KDIR=$(cd "$1" && pwd -P)
 	CONFIG=$KDIR/.config HEADERS='' MODULE_DIR=''
 	[ -e "$CONFIG" ] || refuse "$1 has no .config; name the directory that the kernel was built in (O=)"

@@ -1,38 +1,42 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 #
-# A small kernel with pageinit built in, from the stock kernel's source.
+# Kernels with pageinit built in, from the selected stock kernel's source.
 
-# Sets KERNEL to its directory, which is up to date.
+# microvm_build small|plain|CONFIG: sets KERNEL to the directory of one that is up to date. `plain` is
+# the small one with neither pageinit nor Rust.
 microvm_build() {
-	local version
-	kernel_select x86_64 stock
-	version=${RELEASE%%+*}
-	KERNEL=$CACHE/kernels/microvm-$version
-	refresh "$KERNEL.done" "$(contents "$TOP"/{Kbuild,src,builtin,qemu/config,scripts/add-to-kernel})" \
-		microvm_compile "$version"
-}
-
-# The same, from the source as it comes, with neither pageinit nor Rust.
-microvm_build_plain() {
-	local version
-	kernel_select x86_64 stock
-	version=${RELEASE%%+*}
-	KERNEL=$CACHE/kernels/microvm-plain-$version
-	refresh "$KERNEL.done" "$(contents "$TOP/qemu/config")" microvm_compile_plain "$version"
-}
-
-microvm_compile_plain() {
-	source_fetch "$1"
-	kernel_configure "$CACHE/sources/$1" "$KERNEL" guest x86_64 microvm
-	logged "building the kernel in $KERNEL" kbuild "$CACHE/sources/$1" O="$KERNEL" -j"$(nproc)" bzImage
+	local version=${RELEASE%%+*} name=$1
+	local -a inputs=("$TOP"/qemu/config/{guest,"$ARCH",microvm,microvm-"$ARCH",older,builtin}.config)
+	if [[ $1 != small && $1 != plain ]]; then
+		[ -f "$1" ] || refuse "'$1' is no kernel configuration"
+		name=$(digest <"$1")
+	fi
+	[ "$1" = plain ] || inputs+=("$TOP"/{Kbuild,src,builtin,scripts/add-to-kernel})
+	KERNEL=$CACHE/kernels/microvm-$version-$ARCH-$name
+	refresh "$KERNEL.done" "$(contents "${inputs[@]}")" microvm_compile "$version" "$1"
 }
 
 microvm_compile() {
+	local -a fragments=(guest "$ARCH" microvm "microvm-$ARCH") variables=("ARCH=$(kbuild_arch "$ARCH")")
+	[ "$ARCH" = "$(host_arch)" ] || variables+=("CROSS_COMPILE=$(triplet "$ARCH")-")
+	[[ $1 != 6.* && $1 != 7.2.* ]] || fragments+=(older)
+	tree_target "$ARCH"
 	source_fetch "$1"
 	# Hard links are safe, since add-to-kernel replaces the files that it changes.
 	step "$KERNEL.source.done" cp -alT "$CACHE/sources/$1" "$KERNEL.source"
-	logged "adding pageinit to its source" "$TOP/scripts/add-to-kernel" "$KERNEL.source"
-	kernel_configure "$KERNEL.source" "$KERNEL" guest x86_64 microvm builtin
-	logged "building the kernel in $KERNEL" kbuild "$KERNEL.source" O="$KERNEL" -j"$(nproc)" bzImage
+	[ "$2" = plain ] || logged "adding pageinit to its source" "$TOP/scripts/add-to-kernel" "$KERNEL.source"
+	case $2 in
+	plain) kernel_configure "$KERNEL.source" "$KERNEL" "${fragments[@]}" "${variables[@]}" ;;
+	small) kernel_configure "$KERNEL.source" "$KERNEL" "${fragments[@]}" builtin "${variables[@]}" ;;
+	*)
+		mkdir -p "$KERNEL"
+		cat "$2" "$TOP/qemu/config/builtin.config" >"$KERNEL/.config"
+		logged "configuring ${KERNEL##*/}" kbuild "$KERNEL.source" O="$KERNEL" "${variables[@]}" olddefconfig
+		grep -qx CONFIG_PAGEINIT=y "$KERNEL/.config" ||
+			refuse "$2 does not allow CONFIG_PAGEINIT; builtin/Kconfig says what that depends on"
+		;;
+	esac
+	logged "building the kernel in $KERNEL" kbuild "$KERNEL.source" O="$KERNEL" -j"$(nproc)" "${variables[@]}" \
+		"$([ "$ARCH" = arm64 ] && echo Image || echo bzImage)"
 }

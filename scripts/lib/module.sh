@@ -41,7 +41,7 @@ module_build() {
 module_compile() {
 	local output=$1
 	shift
-	rust_prepare
+	rust_prepare "$@"
 	logged "building pageinit.ko for $RELEASE" module_make "$output/objects" "$@" modules
 	cp "$output/objects/pageinit.ko" "$MODULE.new"
 	mv "$MODULE.new" "$MODULE"

@@ -6,12 +6,12 @@
 # The kernel's own Makefiles build it, and so with the kernel's flags. They run in a tree of links
 # to $KDIR, where Kbuild and rustc see CONFIG_RUST and C does not. $KDIR is never written.
 
-# Sets RUST_TREE to the directory that the module builds against.
+# rust_prepare [VARIABLE=VALUE...]: sets RUST_TREE to the directory that the module builds against.
 rust_prepare() {
 	local version
 	kernel_prepare
 	RUST_TREE=$KDIR
-	has_our_rust && return
+	[[ " $* " != *' PRIVATE_CRATE=1 '* ]] && has_our_rust && return
 	version=$(with_tools "${RUSTC_FOUND:-rustc}" --version)
 	RUST_TREE=$CACHE/kernels/$RELEASE/private-$(digest <<<"$KDIR")
 	refresh "$RUST_TREE.done" "$version $(kernel_identity) $(digest <"$TOP/scripts/lib/private-crate.mk")" \

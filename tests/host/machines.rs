@@ -60,13 +60,12 @@ const OLDER_HOOK: Guest = Guest {
     ..X86
 };
 
-pub const GUESTS: &[Guest] = &[
-    Guest {
-        name: "arm64",
-        arch: "arm64",
-        machine: "--cpus 2 --memory 4G --pmem 4G",
-        append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=off",
-        tests: "interface::info_describes_the_machine refusals::bad_runs \
+const ARM64: Guest = Guest {
+    name: "arm64",
+    arch: "arm64",
+    machine: "--cpus 2 --memory 4G --pmem 4G",
+    append: "hugepagesz=1G hugepages=1 hugetlb_free_vmemmap=off",
+    tests: "interface::info_describes_the_machine refusals::bad_runs \
                 refusals::base_without_memory methods hugetlb::with_a_reference \
                 footprint::counts_shared_pages_once footprint::shared_layout_is_refused_elsewhere \
                 altmap::every_method_verifies pin::hugetlb_memory hook::every_method_verifies \
@@ -77,8 +76,22 @@ pub const GUESTS: &[Guest] = &[
                 reclaim::device_dax_once_it_is_unmapped reclaim::a_fault_thaws_what_is_frozen \
                 adoption::mapped_device_dax adoption::beside_a_frozen_file_system race \
                 tracers::bpf_before_and_after_each_change threads::a_sweep_verifies",
-        ..X86
-    },
+    ..X86
+};
+
+const OLDER_ARM64: Guest = Guest {
+    needs_full: true,
+    tests: "interface::info_describes_the_machine methods hook::every_method_verifies \
+            hook::pageblock_types_equal_the_kernels filesystems::ext4 dax::huge_pages \
+            lazy::only_what_is_touched_is_written lazy::every_layout_verifies \
+            reclaim::each_trigger_gives_back reclaim::device_dax_once_it_is_unmapped \
+            reclaim::a_fault_thaws_what_is_frozen adoption::mapped_device_dax \
+            adoption::beside_a_frozen_file_system",
+    ..ARM64
+};
+
+pub const GUESTS: &[Guest] = &[
+    ARM64,
     Guest {
         name: "arm64-16k",
         arch: "arm64",
@@ -126,6 +139,28 @@ pub const GUESTS: &[Guest] = &[
         kernel: Some("stock:6.18"),
         needs_full: true,
         ..OLDER_HOOK
+    },
+    Guest {
+        name: "6.12-arm64",
+        kernel: Some("stock:6.12"),
+        ..OLDER_ARM64
+    },
+    Guest {
+        name: "6.18-arm64",
+        kernel: Some("stock:6.18"),
+        ..OLDER_ARM64
+    },
+    Guest {
+        name: "next",
+        kernel: Some("next"),
+        needs_full: true,
+        machine: "--cpus 2 --memory 1G --pmem 8G",
+        tests: "interface::info_describes_the_machine methods hook::every_method_verifies \
+                harm::tails_shared_by_a_node_are_never_written \
+                harm::a_lazy_bind_leaves_such_tails_to_the_kernel filesystems::ext4 \
+                lazy::only_what_is_touched_is_written reclaim::each_trigger_gives_back \
+                reclaim::a_fault_thaws_what_is_frozen adoption::beside_a_frozen_file_system",
+        ..X86
     },
     Guest {
         name: "hook",

@@ -7,6 +7,7 @@ use std::path::{self, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use pageinit_tests::case::skip;
 use pageinit_tests::process::{Finished, Process};
 
 /// The time that a step may take if it has to download or compile first.
@@ -60,4 +61,19 @@ pub fn scratch(name: &str) -> String {
     drop(fs::remove_dir_all(&directory));
     fs::create_dir_all(&directory).unwrap();
     directory
+}
+
+/// Has `scripts/guest` build something, and returns its path.
+#[track_caller]
+pub fn built(words: &[&str]) -> String {
+    let answer = Process::start(Command::new("scripts/guest").args(words)).finish(SET_UP);
+    let output = answer.output();
+    output.trim().split_once('=').unwrap().1.to_owned()
+}
+
+/// Skips the test, unless the long ones are wanted.
+pub fn need_full(why: &str) {
+    if !crate::OPTIONS.full {
+        skip(&format!("{why}, so it needs --full"));
+    }
 }

@@ -10,6 +10,7 @@ use crate::OPTIONS;
 /// On either kernel: a part of the test's name, and a part of its reason.
 const ALWAYS: &[(&str, &str)] = &[
     ("command/", "needs --full"),
+    ("command/built_in::", "SANDBOX_CONFIG"),
     ("command/set_up::", "mirror cannot be reached"),
     ("6.12-hook/methods::", "private is unavailable"),
     ("6.18-hook/methods::release_", "frees only one page"),

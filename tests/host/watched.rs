@@ -40,14 +40,15 @@ impl Watched {
         watched
     }
 
-    /// Boots the kernel that has pageinit built in. Its shell is on the console.
-    pub fn boot_microvm(directory: String, arguments: &str) -> Self {
+    /// Boots what `benchmarks/microvm.sh` does with these `choices`. Its shell is on the console.
+    pub fn boot_microvm(directory: String, arguments: &str, choices: &[(&str, &str)]) -> Self {
         let shell = "stty -echo -opost; echo ready; dd bs=4096 | sh -e";
         let mut command = Command::new("timeout");
+        command.envs(choices.iter().copied());
         command.args([
             &DEADLINE.as_secs().to_string(),
             "benchmarks/microvm.sh",
-            arguments,
+            &format!("nokaslr no5lvl pti=off {arguments}"),
             shell,
         ]);
         command.args([

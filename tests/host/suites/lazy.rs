@@ -5,25 +5,25 @@
 use std::fs::{self, File};
 use std::process::Command;
 
-use pageinit_tests::case::{assert_mentions, skip};
+use pageinit_tests::case::assert_mentions;
 use pageinit_tests::process::Process;
 use pageinit_tests::record::Record;
 use pageinit_tests::{suite, GIB, MIB};
 
-use crate::project::{finish, pageinit, run, scratch, SET_UP};
+use crate::project::{built, finish, need_full, pageinit, run, scratch, SET_UP};
 use crate::watched::{difference, Vmemmap, Watched};
-use crate::OPTIONS;
 
 suite![
     the_module_without_the_benchmark,
     only_the_build_for_tests_plants_faults,
     overcommitted_bytes_equal_the_kernels,
+    overcommitted_bytes_equal_those_of_6_12,
+    overcommitted_bytes_equal_those_of_6_18,
     a_sandbox_pays_only_for_what_it_maps,
     the_host_pays_only_for_what_is_written,
     small_devices_without_an_info_block,
     a_mapping_that_cannot_fit_meets_the_oom_killer,
     a_fault_that_is_not_ours_still_oopses,
-    built_in_it_serves_the_root,
 ];
 
 /// The option for a virtio-pmem device on an empty file in `directory`.
@@ -146,9 +146,29 @@ fn compare(guest: &mut Watched, device: &str, driver: &str, work: &str) {
 }
 
 fn overcommitted_bytes_equal_the_kernels() {
-    let options =
-        "--pmem 1G --module-args fault=0 --append nokaslr --append no5lvl --append pti=off";
-    let mut guest = Watched::boot(scratch("bytes"), options);
+    compare_both_drivers("stock");
+}
+
+fn overcommitted_bytes_equal_those_of_6_12() {
+    need_full("it repeats a test on another kernel");
+    compare_both_drivers("stock:6.12");
+}
+
+fn overcommitted_bytes_equal_those_of_6_18() {
+    need_full("it repeats a test on another kernel");
+    compare_both_drivers("stock:6.18");
+}
+
+fn compare_both_drivers(kernel: &str) {
+    built(&["files-with-faults", "x86_64", kernel]);
+    let options = format!(
+        "--kernel {kernel} --pmem 1G --module-args fault=0 --append nokaslr --append no5lvl \
+         --append pti=off"
+    );
+    let mut guest = Watched::boot(
+        scratch(&format!("bytes-{kernel}").replace(':', "-")),
+        &options,
+    );
     let names = guest.sh(
         "ndctl create-namespace -m fsdax -M mem -s 384M | jq -r .dev
         ndctl create-namespace -m devdax -M mem -a 2M -s 384M | jq -r .daxregion.devices[0].chardev
@@ -221,9 +241,7 @@ fn a_mapping_that_cannot_fit_meets_the_oom_killer() {
 }
 
 fn the_module_without_the_benchmark() {
-    let mut build = Command::new("scripts/guest");
-    let answer = Process::start(build.args(["hook-only", "x86_64", "stock"])).finish(SET_UP);
-    let module = answer.output().trim().replace("module=", "");
+    let module = built(&["variant", "x86_64", "stock", "hook-only", "HOOK_ONLY=1"]);
     let script = "
         insmod /hook-only.ko hook=5; cd /sys/kernel/pageinit
         echo $(ls /sys/kernel/debug/pageinit)
@@ -255,48 +273,4 @@ fn only_the_build_for_tests_plants_faults() {
     let output = answer.output();
     let archive = output.lines().find_map(|it| it.strip_prefix("modules="));
     assert!(has_faults(archive.unwrap()));
-}
-
-fn built_in_it_serves_the_root() {
-    if !OPTIONS.full {
-        skip("it compiles a kernel, so it needs --full");
-    }
-    const ROOT: &str = "/sys/bus/nd/devices/namespace0.0";
-    const LAZY: &str = "/sys/kernel/pageinit/lazy";
-    let mut build = Command::new("benchmarks/microvm.sh");
-    Process::start(build.args(["", "true"]))
-        .finish(SET_UP)
-        .exits(0);
-    let map_data = |guest: &mut Watched| {
-        guest.sh("vmtouch -qt /data");
-        guest.vmemmap(ROOT)
-    };
-
-    let mut kernel = Watched::boot_microvm(scratch("built-in-off"), "pageinit.hook=0");
-    kernel.sh("vmtouch -qt /usr; cat /dev/null");
-    let (fresh, used) = (kernel.vmemmap(ROOT), map_data(&mut kernel));
-    // Programs lie beside the data, and reclaim unmaps them too.
-    let changed = Vec::from_iter((0..used.len()).filter(|&page| used[page] != fresh[page]));
-    let data = changed[changed.len() / 8]..changed[changed.len() * 7 / 8];
-    assert!(data.len() >= 512, "only {changed:?} were used");
-
-    let mut guest = Watched::boot_microvm(scratch("built-in"), "pageinit.hook=5");
-    let mut reclaimed = 0;
-    for stage in ["the first fault", "a refault"] {
-        let ours = map_data(&mut guest);
-        let (ours, kernels) = (&ours[data.clone()], &used[data.clone()]);
-        assert!(ours.iter().all(Option::is_some), "after {stage}");
-        assert_eq!(difference(ours, kernels), None, "after {stage}");
-        guest.sh("free=$(awk '/MemFree/ { print $2 }' /proc/meminfo)
-            dd if=/dev/zero of=/dev/null bs=${free}K count=1 status=none");
-        let now = Record::lines(&guest.sh(&format!("cat {LAZY}")))[0].number("reclaimed_bytes");
-        assert!(
-            now > reclaimed + MIB,
-            "pressure gave back too little: {now}"
-        );
-        // A second access would clear PG_referenced in the pages that stayed.
-        let all = guest.sh(&format!("echo reclaim > {LAZY}; cat {LAZY}"));
-        reclaimed = Record::lines(&all)[0].number("reclaimed_bytes");
-    }
-    assert_eq!(guest.sh("dmesg | grep -c 'Call Trace' || true"), "0\n");
 }

@@ -2,6 +2,7 @@
 
 //! End-to-end tests of the command, a topic a file.
 
+mod built_in;
 mod kvm;
 mod lazy;
 mod measure;
@@ -13,16 +14,19 @@ mod scan;
 mod series;
 mod set_up;
 mod usage;
+mod variants;
 mod vm;
 
 use pageinit_tests::case::Test;
 
 /// Every suite, the slowest first.
 pub const ALL: &[&[Test]] = &[
+    built_in::TESTS,
     kvm::TESTS,
     measure::TESTS,
     lazy::TESTS,
     reclaim::TESTS,
+    variants::TESTS,
     scan::TESTS,
     operator::TESTS,
     series::TESTS,

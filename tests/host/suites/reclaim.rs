@@ -5,15 +5,13 @@
 use std::time::Duration;
 use std::{env, fs};
 
-use pageinit_tests::case::skip;
 use pageinit_tests::process::within;
 use pageinit_tests::record::number;
 use pageinit_tests::{suite, MIB};
 use serde_json::json;
 
-use crate::project::{finish, pageinit, scratch};
+use crate::project::{finish, need_full, pageinit, scratch};
 use crate::watched::Watched;
-use crate::OPTIONS;
 
 suite![
     the_host_gets_a_burst_back,
@@ -89,9 +87,7 @@ fn virtio_mem_unplugs_idle_struct_pages() {
 
 /// Runs the race with a planted `fault`, and returns the functions in the stacks that the kernel prints.
 fn stacks_of_the_race(fault: u32) -> Vec<String> {
-    if !OPTIONS.full {
-        skip("it ends in an oops or a hang, which can take minutes, so it needs --full");
-    }
+    need_full("it ends in an oops or a hang, which can take minutes");
     let console = scratch(&format!("race-control-{fault}")) + "/console";
     let mut command = pageinit(&format!(
         "vm --accel tcg --cpus 2 --memory 512M --pmem 4G --module-args fault={fault} \

@@ -5,14 +5,13 @@
 use std::fs;
 use std::process::Command;
 
-use pageinit_tests::case::{assert_mentions, skip};
+use pageinit_tests::case::assert_mentions;
 use pageinit_tests::document::{array, json};
-use pageinit_tests::process::{Finished, Process};
+use pageinit_tests::process::Finished;
 use pageinit_tests::{suite, GIB, MIB};
 use serde_json::Value;
 
-use crate::project::{finish, pageinit, run, scratch, SET_UP};
-use crate::OPTIONS;
+use crate::project::{built, finish, need_full, pageinit, run, scratch};
 
 suite![
     scan_shows_ram_coming_back,
@@ -204,12 +203,11 @@ fn files_that_dax_cannot_map_are_refused() {
 }
 
 fn a_kernel_with_pageinit_built_in_runs_an_image() {
-    if !OPTIONS.full {
-        skip("it compiles a kernel, so it needs --full");
-    }
-    let mut build = Command::new("scripts/guest");
-    let answer = Process::start(build.arg("microvm")).finish(SET_UP).output();
-    let options = format!("--json --{}", answer.trim());
+    need_full("it compiles a kernel");
+    let options = format!(
+        "--json --kernel {}",
+        built(&["microvm", "x86_64", "stock", "small"])
+    );
     let scan = json(&scan_image(&large_erofs("scan-built-in"), &options, "true").output());
     assert_eq!(scan["built_in"], true);
     let [kernel, overcommit, _] = in_mib(column(&scan, "guest_ram_bytes"));

@@ -7,14 +7,13 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use pageinit_tests::case::{assert_mentions, skip};
+use pageinit_tests::case::assert_mentions;
 
 use pageinit_tests::process::{within, Process};
 use pageinit_tests::{suite, sys};
 
 use super::saved::{printed, read_back};
-use crate::project::{finish, pageinit, run, scratch, SET_UP};
-use crate::OPTIONS;
+use crate::project::{finish, need_full, pageinit, run, scratch, SET_UP};
 
 suite![
     two_boots_of_one_kernel_write_the_same_bytes,
@@ -225,9 +224,7 @@ fn kept_kernels() -> String {
 }
 
 fn from_commits_to_a_cover_letter() {
-    if !OPTIONS.full {
-        skip("it builds kernels, so it needs --full");
-    }
+    need_full("it builds kernels");
     let (tree, file) = (repository(), scratch("series") + "/result.json");
     let state = || sh(tree, "find . -type f -printf '%p %s %T@\\n' | sort | cksum");
     let before = state();
@@ -300,9 +297,7 @@ fn from_commits_to_a_cover_letter() {
 }
 
 fn a_fault_in_tails_shows_while_fsdax_is_timed() {
-    if !OPTIONS.full {
-        skip("it builds kernels, so it needs --full");
-    }
+    need_full("it builds kernels");
     let tree = repository();
     let words = format!(
         "series {tree} HEAD~1.. --accel icount --mode fsdax --size 1G --boots 1 --rounds 1"
@@ -321,9 +316,7 @@ fn patches_are_built_and_compared_on_arm64() {
 
 /// Tries two mailed patches, of which the second drops the set-up of the pageblocks.
 fn drop_the_pageblock_types(arch: &str) {
-    if !OPTIONS.full {
-        skip("it builds kernels, so it needs --full");
-    }
+    need_full("it builds kernels");
     let (tree, directory) = (repository(), scratch(&format!("series-{arch}")));
     let script = format!(
         "git clone -q --shared --no-checkout '{}' .; git reset -q HEAD~7; git checkout -q mm/mm_init.c

@@ -11,6 +11,7 @@ use crate::{
     fill::{Entry, Pfn, Pfns, Run, Stores},
     lazy::states::section::{MapError, Slot, State},
     planted::Planted,
+    sys::compat::TEARS_DOWN_BY_TYPE,
     sys::mm::{
         frames::{Frame, Reference},
         layout::{pfn_to_page, RawPage, PAGE_SIZE, PFNS_IN_PAGE, SECTION_PAGES, TABLE_ENTRIES},
@@ -427,8 +428,14 @@ impl<'a> Held<'a> {
                 unsafe { slot.0.set(None) };
             }
         }
-        if self.pmd.get() == Mapping::Vacant {
-            self.vacate(false);
+        match self.pmd.get() {
+            Mapping::Vacant => _ = self.vacate(false),
+            // SAFETY: The page is the section's own, and nobody reads the `struct page`s of a
+            // section that is being removed.
+            Mapping::Reserved(frame) if TEARS_DOWN_BY_TYPE => unsafe {
+                self.set_pmd(Mapping::Huge(frame))
+            },
+            _ => {}
         }
     }
 }

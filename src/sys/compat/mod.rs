@@ -58,6 +58,9 @@ pub(crate) const INVALIDATES_SVA: bool = cfg!(all(CONFIG_IOMMU_SVA, has_sva_inva
 /// Whether the faults of device-dax run wholly in its driver, which comes and goes.
 pub(crate) const DEVICE_DAX_IS_LOADABLE: bool = cfg!(has_loadable_device_dax);
 
+/// Whether the kernel's teardown takes a huge PMD entry for a table unless it is valid.
+pub(crate) const TEARS_DOWN_BY_TYPE: bool = cfg!(has_pmd_sect);
+
 /// Whether the head of a compound page is prepared after its first tail, and not after its last.
 pub(crate) const PREPARES_HEAD_EARLY: bool = cfg!(has_early_head);
 

@@ -54,7 +54,7 @@ pub(crate) enum Mapping {
     None,
     /// Nothing.
     Vacant,
-    /// A huge page that the CPU cannot see. The kernel's teardown frees it as any other.
+    /// A huge page that the CPU cannot see. Most kernels' teardown frees it as any other.
     Reserved(Pfn),
     Huge(Pfn),
     Table(Pfn),

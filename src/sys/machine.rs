@@ -108,3 +108,11 @@ pub(crate) fn errno(cause: Cause) -> Error {
         Cause::Stopped => EINTR,
     }
 }
+
+/// Runs `work` while every wait for an RCU grace period is expedited.
+pub(crate) fn with_expedited_rcu<T>(work: impl FnOnce() -> T) -> T {
+    query::pageinit_expedite_rcu(true);
+    let result = work();
+    query::pageinit_expedite_rcu(false);
+    result
+}

@@ -129,6 +129,11 @@ safe! {
     fn pageinit_alloc_shrinker() -> *mut bindings::shrinker;
 }
 
+// It moves a counter that decides only how soon a grace period ends.
+safe! {
+    fn pageinit_expedite_rcu(begins: bool);
+}
+
 // Dropping what a TLB has cached changes no mapping.
 safe! {
     fn pageinit_flush_tlb_all();

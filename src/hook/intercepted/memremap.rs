@@ -11,6 +11,7 @@ use crate::{
             MemremapPages,
         },
         context::MaySleep,
+        machine,
         mm::{
             owner::{Name, Owner},
             pagemaps::Pgmap,
@@ -106,7 +107,8 @@ impl Memremap<'_> {
             Ok(())
         };
         let mut result = insert_all();
-        let mut is_mapped = result.is_ok() && self.run();
+        // The hotplug lock waits for a grace period, which would be most of a lazy bind.
+        let mut is_mapped = result.is_ok() && machine::with_expedited_rcu(|| self.run());
         if is_mapped {
             result = made.iter().try_for_each(|range| range.outcome());
         }

@@ -42,6 +42,19 @@ void pageinit_synchronize_rcu_expedited(void)
 	synchronize_rcu_expedited();
 }
 
+void pageinit_expedite_rcu(bool begins)
+{
+#ifndef CONFIG_TINY_RCU
+	/* They are exported, but their header is RCU's own. */
+	extern void rcu_expedite_gp(void), rcu_unexpedite_gp(void);
+
+	if (begins)
+		rcu_expedite_gp();
+	else
+		rcu_unexpedite_gp();
+#endif
+}
+
 bool pageinit_debugfs_locked_down(void)
 {
 	return security_locked_down(LOCKDOWN_DEBUGFS);

@@ -23,8 +23,7 @@ microvm_compile() {
 	[[ $1 != 6.* && $1 != 7.2.* ]] || fragments+=(older)
 	tree_target "$ARCH"
 	source_fetch "$1"
-	# Hard links are safe, since add-to-kernel replaces the files that it changes.
-	step "$KERNEL.source.done" cp -alT "$CACHE/sources/$1" "$KERNEL.source"
+	step "$KERNEL.source.done" microvm_copy "$1"
 	[ "$2" = plain ] || logged "adding pageinit to its source" "$TOP/scripts/add-to-kernel" "$KERNEL.source"
 	case $2 in
 	plain) kernel_configure "$KERNEL.source" "$KERNEL" "${fragments[@]}" "${variables[@]}" ;;
@@ -39,4 +38,12 @@ microvm_compile() {
 	esac
 	logged "building the kernel in $KERNEL" kbuild "$KERNEL.source" O="$KERNEL" -j"$(nproc)" "${variables[@]}" \
 		"$([ "$ARCH" = arm64 ] && echo Image || echo bzImage)"
+}
+
+# Hard links are safe, since patch and add-to-kernel replace the files that they change.
+microvm_copy() {
+	rm -rf "$KERNEL.source"
+	cp -alT "$CACHE/sources/$1" "$KERNEL.source"
+	[ "$ARCH-$1" != arm64-6.18.15 ] ||
+		logged "mending its DAX" in_tree patch -d "$KERNEL.source" -p1 -i "$TOP/qemu/dax-empty-entry.patch"
 }

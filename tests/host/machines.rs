@@ -79,17 +79,6 @@ const ARM64: Guest = Guest {
     ..X86
 };
 
-const OLDER_ARM64: Guest = Guest {
-    needs_full: true,
-    tests: "interface::info_describes_the_machine methods hook::every_method_verifies \
-            hook::pageblock_types_equal_the_kernels filesystems::ext4 dax::huge_pages \
-            lazy::only_what_is_touched_is_written lazy::every_layout_verifies \
-            reclaim::each_trigger_gives_back reclaim::device_dax_once_it_is_unmapped \
-            reclaim::a_fault_thaws_what_is_frozen adoption::mapped_device_dax \
-            adoption::beside_a_frozen_file_system",
-    ..ARM64
-};
-
 pub const GUESTS: &[Guest] = &[
     ARM64,
     Guest {
@@ -143,12 +132,24 @@ pub const GUESTS: &[Guest] = &[
     Guest {
         name: "6.12-arm64",
         kernel: Some("stock:6.12"),
-        ..OLDER_ARM64
+        needs_full: true,
+        tests: "interface::info_describes_the_machine methods hook::every_method_verifies \
+                hook::pageblock_types_equal_the_kernels filesystems::ext4 dax::huge_pages \
+                lazy::only_what_is_touched_is_written lazy::every_layout_verifies \
+                reclaim::each_trigger_gives_back reclaim::device_dax_once_it_is_unmapped \
+                reclaim::a_fault_thaws_what_is_frozen adoption::mapped_device_dax \
+                adoption::beside_a_frozen_file_system",
+        ..ARM64
     },
     Guest {
         name: "6.18-arm64",
         kernel: Some("stock:6.18"),
-        ..OLDER_ARM64
+        needs_full: true,
+        // This kernel oopses by itself at the first fault on a DAX file.
+        tests: "interface::info_describes_the_machine methods hook::every_method_verifies \
+                hook::pageblock_types_equal_the_kernels lazy::every_layout_verifies \
+                reclaim::device_dax_once_it_is_unmapped adoption::mapped_device_dax",
+        ..ARM64
     },
     Guest {
         name: "next",

@@ -13,6 +13,7 @@ const ALWAYS: &[(&str, &str)] = &[
     ("command/built_in::", "SANDBOX_CONFIG"),
     ("command/set_up::", "mirror cannot be reached"),
     ("6.12-hook/methods::", "private is unavailable"),
+    ("6.12-arm64/methods::", "private is unavailable"),
     ("6.18-hook/methods::release_", "frees only one page"),
     ("drivers/drivers::cxl_", "the guest has no CXL"),
     ("lazy::other_page_sizes_", "pages are 4K"),

@@ -272,7 +272,7 @@ fn bare_metal_has_no_linear_mapping() {
 }
 
 fn release_is_complete() {
-    if crate::fixtures::system::is_6_18() {
+    if cfg!(target_arch = "x86_64") && crate::fixtures::system::is_6_18() {
         skip("the kernel frees only one page of each huge page of a vmemmap");
     }
     let baseline = Baseline::take();

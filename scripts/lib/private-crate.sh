@@ -56,8 +56,9 @@ private_crate_build() {
 	[ -e "$source/rust/kernel/lib.rs" ] ||
 		refuse "$RELEASE has no Rust that we can use, and $source has no rust/ to build it from; name a whole source tree"
 	rm -rf "$RUST_TREE"
+	# In Debian's headers, objtool starts the program beside it.
 	link_tree .config Module.symvers vmlinux include/{config,generated} "arch/$(kbuild_arch "$ARCH")/include/generated" \
-		scripts tools/objtool/objtool tools/bpf/resolve_btfids/resolve_btfids
+		scripts tools/objtool/objtool{,.real-x86} tools/bpf/resolve_btfids/resolve_btfids
 	# These are made anew, which must not go through a link.
 	rm -f "$RUST_TREE"/scripts/{,.}{target.json,generate_rust_target}{,.cmd}
 	ln -s "$source" "$RUST_TREE/source"

@@ -7,14 +7,15 @@
 # 256 MiB of data in /data. These variables choose:
 #
 #   SOURCE=stock    whose source is built: stock, or stock:VERSION
-#   CONFIG=small    small, a configuration's path, or plain: small, without pageinit and Rust
+#   KERNEL=small    small, a configuration's path, or plain: small, without pageinit and Rust.
+#                   A directory is taken as built
 #   ROOT=erofs SIZE=1G MEMORY=128M   the root's file system, which may be ext4, its size, and the RAM
 
 # shellcheck source=benchmarks/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-: "${SOURCE:=stock}" "${CONFIG:=small}" "${ROOT:=erofs}" "${SIZE:=1G}" "${MEMORY:=128M}"
-kernel=$(scripts/guest microvm x86_64 "$SOURCE" "$CONFIG" | sed s/^kernel=//)
+: "${SOURCE:=stock}" "${KERNEL:=small}" "${ROOT:=erofs}" "${SIZE:=1G}" "${MEMORY:=128M}"
+[ -d "$KERNEL" ] || KERNEL=$(scripts/guest microvm x86_64 "$SOURCE" "$KERNEL" | sed s/^kernel=//)
 root=build/microvm-root-$ROOT-$SIZE
 script=${2:-'echo root: started >/dev/kmsg; mount -t proc proc /proc; dmesg | grep ].root:; grep MemFree /proc/meminfo'}
 
@@ -37,5 +38,5 @@ fi
 exec scripts/in-tree qemu-system-x86_64 -nodefaults -no-reboot -display none -serial stdio \
 	-machine q35 -cpu qemu64 -icount shift=0,sleep=off -m "$MEMORY,maxmem=64G,slots=2" \
 	-object "memory-backend-file,id=root,mem-path=$root,size=$SIZE,align=128M" -device virtio-pmem-pci,memdev=root \
-	-kernel "$kernel/arch/x86/boot/bzImage" "${@:3}" \
+	-kernel "$KERNEL/arch/x86/boot/bzImage" "${@:3}" \
 	-append "console=ttyS0 quiet printk.time=1 panic=-1 no_timer_check root=/dev/pmem0 rootfstype=$ROOT rootflags=dax=always rootwait $1 init=/usr/bin/sh -- -c \"$script; poweroff -f\""

@@ -38,8 +38,8 @@ kernel_select() {
 debug_select() {
 	stock_select "${1:-}"
 	case $RELEASE in
-	6.*) built_select debug '' debug older LLVM=1 ;;
-	7.2.*) built_select debug node-tails debug rust debug-suite older LLVM=1 ;;
+	6.*) built_select debug '' debug linux-7.2 LLVM=1 ;;
+	7.2.*) built_select debug node-tails debug rust debug-suite linux-7.2 LLVM=1 ;;
 	*) built_select debug node-tails debug rust debug-suite LLVM=1 ;;
 	esac
 }

@@ -7,7 +7,7 @@
 # the small one with neither pageinit nor Rust.
 microvm_build() {
 	local version=${RELEASE%%+*} name=$1
-	local -a inputs=("$TOP"/qemu/config/{guest,"$ARCH",microvm,microvm-"$ARCH",older,builtin}.config)
+	local -a inputs=("$TOP"/qemu/config/{guest,"$ARCH",microvm,microvm-"$ARCH",linux-7.2,builtin}.config)
 	if [[ $1 != small && $1 != plain ]]; then
 		[ -f "$1" ] || refuse "'$1' is no kernel configuration"
 		name=$(digest <"$1")
@@ -20,7 +20,7 @@ microvm_build() {
 microvm_compile() {
 	local -a fragments=(guest "$ARCH" microvm "microvm-$ARCH") variables=("ARCH=$(kbuild_arch "$ARCH")")
 	[ "$ARCH" = "$(host_arch)" ] || variables+=("CROSS_COMPILE=$(triplet "$ARCH")-")
-	[[ $1 != 6.* && $1 != 7.2.* ]] || fragments+=(older)
+	[[ $1 != 6.* && $1 != 7.2.* ]] || fragments+=(linux-7.2)
 	tree_target "$ARCH"
 	source_fetch "$1"
 	step "$KERNEL.source.done" microvm_copy "$1"

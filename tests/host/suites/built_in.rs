@@ -44,7 +44,7 @@ fn an_ext4_root_of_6_18_with_a_given_configuration() {
     };
     let choices = [
         ("SOURCE", "stock:6.18"),
-        ("CONFIG", &config),
+        ("KERNEL", &config),
         ("ROOT", "ext4"),
         ("MEMORY", "192M"),
     ];

@@ -3,14 +3,15 @@
 //! Kernels that have pageinit built in.
 
 use std::env;
+use std::fs::File;
 use std::process::Command;
 
-use pageinit_tests::case::skip;
+use pageinit_tests::case::{assert_mentions, skip};
 use pageinit_tests::process::Process;
 use pageinit_tests::record::Record;
-use pageinit_tests::{suite, MIB};
+use pageinit_tests::{suite, GIB, MIB};
 
-use crate::project::{built, finish, need_full, pageinit, scratch, SET_UP};
+use crate::project::{built, finish, need_full, pageinit, run, scratch, SET_UP};
 use crate::watched::{difference, Watched};
 
 suite![
@@ -18,6 +19,7 @@ suite![
     the_root_of_6_12,
     the_root_of_6_18,
     an_ext4_root_of_6_18_with_a_given_configuration,
+    the_command_on_6_12,
     each_setting_on_arm64_6_12,
     each_setting_on_arm64_6_18,
 ];
@@ -75,14 +77,42 @@ fn each_setting_on_arm64(source: &str) {
             echo $device > $driver/bind; use; check
         done
         echo off > hook; use; echo overcommit adopt=yes > hook; echo reclaim > lazy; check; cat lazy";
-    let mut command = pageinit(&format!(
-        "vm --no-module --pmem 1G --kernel {kernel} -- sh -ec"
-    ));
+    let mut command = pageinit(&format!("vm --pmem 1G --kernel {kernel} -- sh -ec"));
     let lines = Record::lines(&finish(command.arg(script)).output());
     for (line, ran) in lines.iter().zip(["stream", "lazy", "lazy", "adopted"]) {
         line.assert(&format!("ran={ran}"));
     }
     assert!(lines[4].number("reclaimed_bytes") > 8 * MIB, "{lines:?}");
+    assert_rebinds(&format!("rebind --kernel {kernel} --size 1G"));
+}
+
+/// Asserts that this use of `rebind` times and verifies our methods.
+fn assert_rebinds(words: &str) {
+    let output = run(&format!(
+        "{words} --method kernel,stream,lazy --rounds 1 --format csv"
+    ))
+    .output();
+    for method in [",stream,", ",lazy,"] {
+        let is_verified = |row: &str| row.contains(method) && row.contains(",pass");
+        assert!(output.lines().any(is_verified), "{method}\n{output}");
+    }
+}
+
+fn the_command_on_6_12() {
+    need_full(WHY);
+    let kernel = built(&["microvm", "x86_64", "stock:6.12", "small"]);
+    let image = scratch("built-in-command") + "/image";
+    File::create(&image).unwrap().set_len(2 * GIB).unwrap();
+    let guest = format!("vm --accel tcg --kernel {kernel} --virtio-pmem {image}");
+    assert_rebinds(&format!(
+        "{guest} -- pageinit rebind --here --device namespace0.0"
+    ));
+    let binds = run(&format!(
+        "{guest} --module-args hook=overcommit -- cat /sys/kernel/pageinit/binds"
+    ));
+    Record::lines(&binds.output())[0].assert("ran=lazy");
+    let refusal = run(&format!("bench --accel tcg --kernel {kernel} --size 64M")).exits(125);
+    assert_mentions(&refusal.stderr, "has no benchmark");
 }
 
 /// Compares the root's `struct page`s with the kernel's own, from outside. `choices` are those of

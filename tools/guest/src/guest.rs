@@ -202,7 +202,14 @@ impl Guest {
         let needs: Vec<_> = needs.iter().filter(|it| it.1).map(|it| it.0).collect();
         options.check_devices(self.kernel.arch)?;
         self.kernel.require(&needs)?;
-        if self.module(boot) != Module::Loaded && !options.module_args.is_empty() {
+        let mut append = [&boot.append[..], &options.append].concat();
+        if self.kernel.has_pageinit() {
+            let words = options
+                .module_args
+                .iter()
+                .flat_map(|it| it.split_whitespace());
+            append.extend(words.map(|word| format!("pageinit.{word}")));
+        } else if self.module(boot) != Module::Loaded && !options.module_args.is_empty() {
             static EXPLAINED: Once = Once::new();
             EXPLAINED.call_once(|| {
                 eprintln!(
@@ -219,7 +226,7 @@ impl Guest {
             machine: &machine,
             clock: self.clock,
             host_node: placement.node(),
-            append: [&boot.append[..], &options.append].concat(),
+            append,
             extra: &extra,
             terminal: stdin && boot.command.is_empty() && io::stdin().is_terminal(),
         };
@@ -251,7 +258,7 @@ impl Guest {
 
     fn module(&self, boot: &Boot) -> Module {
         match boot.module {
-            _ if self.options.no_module => Module::Absent,
+            _ if self.options.no_module || self.kernel.has_pageinit() => Module::Absent,
             Module::Loaded if self.options.no_load => Module::Present,
             module => module,
         }

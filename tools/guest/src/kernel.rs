@@ -77,18 +77,33 @@ impl Kernel {
         (next(), next())
     }
 
+    /// Whether pageinit is built into it.
+    pub fn has_pageinit(&self) -> bool {
+        self.config.enabled("CONFIG_PAGEINIT")
+    }
+
     /// Refuses a kernel that lacks options, naming each with the fragment that sets it.
     pub fn require(&self, needs: &[Need]) -> Result<()> {
         let describe = |&need: &Need| {
             let missing = self.config.missing(need).join(", ");
             (!missing.is_empty()).then(|| format!("\n  {missing}: see {}", need.fragment().0))
         };
-        let lacking: String = needs.iter().filter_map(describe).collect();
+        // Built in, it needs neither modules nor ftrace.
+        let is_met =
+            |need: &&Need| self.has_pageinit() && matches!(need, Need::Module | Need::Hook);
+        let lacking: String = needs
+            .iter()
+            .filter(|it| !is_met(it))
+            .filter_map(describe)
+            .collect();
         if lacking.is_empty() {
             return Ok(());
         }
         let mut instead = "";
-        if needs.contains(&Need::Module) && !self.config.missing(Need::Module).is_empty() {
+        if needs.contains(&Need::Module)
+            && !self.has_pageinit()
+            && !self.config.missing(Need::Module).is_empty()
+        {
             instead = "\nAs it is, it can have no module. These work on it:\n  \
                 pageinit rebind --method kernel\n  \
                 pageinit bench --mode hugetlb --method kernel\n  \

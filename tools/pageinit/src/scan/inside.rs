@@ -22,7 +22,9 @@ const SAMPLES: usize = 256;
 
 pub fn run(caps: &[u64]) -> Result<()> {
     require_own_guest()?;
-    let module = Module::require()?;
+    let module = Module::find()?
+        .ok_or("it is not loaded")
+        .or_cannot("use the module")?;
     let device = Device::find("pmem0")?;
     execute("modprobe", &["erofs"])?;
 

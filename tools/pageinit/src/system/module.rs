@@ -24,6 +24,7 @@ const INTERFACE: u64 = 1;
 
 /// The loaded module, which no other `pageinit` uses for as long as this lives.
 pub struct Module {
+    directory: &'static Path,
     info: Vec<Record>,
     _lock: File,
 }
@@ -31,15 +32,6 @@ pub struct Module {
 /// Whether the running kernel has the module, loaded or built in.
 pub fn is_loaded() -> bool {
     Path::new("/sys/module/pageinit").exists()
-}
-
-fn path(file: &str) -> PathBuf {
-    Path::new(DEBUGFS).join(file)
-}
-
-/// The text of one of the module's files. This waits for no other `pageinit`.
-fn read(file: &str) -> Result<String> {
-    super::read(path(file))
 }
 
 /// Locks the module's directory against other instances of this command.
@@ -57,45 +49,59 @@ fn wait_for_turn(directory: &File) -> Result<()> {
 }
 
 impl Module {
-    /// The module, if it is loaded.
+    /// The module, if it is loaded or built in. Without debugfs it has only the hook's files.
     pub fn find() -> Result<Option<Self>> {
-        let lock = match File::open(DEBUGFS) {
-            Ok(lock) => lock,
-            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+        let (directory, lock) = match (File::open(DEBUGFS), File::open(SYSFS)) {
+            (Ok(lock), _) => (Path::new(DEBUGFS), lock),
+            (Err(error), _) if error.kind() == ErrorKind::PermissionDenied => {
                 return Err(Failure::unable(format!(
                     "cannot open {DEBUGFS}: --here needs root, on a kernel that is not locked down"
                 )))
             }
-            Err(_) if is_loaded() => {
-                return Err(Failure::unable(
-                    "debugfs is not mounted: mount -t debugfs none /sys/kernel/debug",
-                ))
-            }
-            Err(_) => return Ok(None),
+            (_, Ok(lock)) => (Path::new(SYSFS), lock),
+            _ => return Ok(None),
         };
         wait_for_turn(&lock)?;
-        let info = Record::all(&read("info")?);
+        let info = Record::all(&super::read(directory.join("info"))?);
         match info
             .first()
             .cloned()
             .unwrap_or_default()
             .number("interface")?
         {
-            INTERFACE => Ok(Some(Self { info, _lock: lock })),
+            INTERFACE => Ok(Some(Self {
+                directory,
+                info,
+                _lock: lock,
+            })),
             other => Err(Failure::unable(format!(
                 "the loaded module has interface {other}, and this pageinit needs {INTERFACE}"
             ))),
         }
     }
 
-    /// The module, which must be loaded.
+    /// The module with its benchmark, which must be loaded.
     pub fn require() -> Result<Self> {
-        Self::find()?.ok_or_else(|| {
-            Failure::unable(
+        let why = match Self::find()? {
+            Some(module) if module.directory.join("run").exists() => return Ok(module),
+            Some(_) if !Path::new("/sys/module/pageinit/initstate").exists() => {
+                "pageinit is built into this kernel, and so has no benchmark; rebind works"
+            }
+            Some(module) if module.directory == Path::new(SYSFS) => {
+                "debugfs is not mounted: mount -t debugfs none /sys/kernel/debug"
+            }
+            Some(_) => "the loaded module was built without its benchmark; rebind works",
+            None => {
                 "the pageinit module is not loaded in the running kernel: load it with insmod \
-                 or modprobe, or leave out --here to measure in a guest",
-            )
-        })
+                 or modprobe, or leave out --here to measure in a guest"
+            }
+        };
+        Err(Failure::unable(why))
+    }
+
+    /// The text of one of its files.
+    fn read(&self, file: &str) -> Result<String> {
+        super::read(self.directory.join(file))
     }
 
     /// Why the `method`, `store` or `feature` of this name is unavailable, if it is.
@@ -112,10 +118,10 @@ impl Module {
 
     /// Like [`Self::ask`], but returns the reason if this kernel, CPU or mode lacks what it takes.
     pub fn ask_if_supported(&self, file: &str, request: &str) -> Result<Option<String>> {
-        let Err(error) = super::write(path(file), request) else {
+        let Err(error) = super::write(self.directory.join(file), request) else {
             return Ok(None);
         };
-        let message = match read("error") {
+        let message = match self.read("error") {
             Ok(text) if text.starts_with(file) => text,
             _ => format!("{file}: {error}"),
         };
@@ -129,7 +135,7 @@ impl Module {
 
     /// The records of `file`.
     pub fn records(&self, file: &str) -> Result<Vec<Record>> {
-        Ok(Record::all(&read(file)?))
+        Ok(Record::all(&self.read(file)?))
     }
 
     /// The one record of `file`.
@@ -171,7 +177,7 @@ impl Module {
 
     /// Puts the present setting of the hook back when the guard is dropped.
     pub fn keep_hook(&self) -> Result<Restore<'_>> {
-        let found = read("hook")?;
+        let found = self.read("hook")?;
         let words = found
             .split_whitespace()
             .filter(|word| !word.starts_with("reason="));

@@ -229,7 +229,7 @@ impl ImageScan {
         options.virtio_pmem = vec![image.for_qemu(&pageinit_guest::cache())?];
         let guests = Guests {
             guest: Guest::new(&options, &kernel)?,
-            built_in: kernel.config.enabled("CONFIG_PAGEINIT"),
+            built_in: kernel.has_pageinit(),
             command: request.command,
         };
         let mut job = Job {

@@ -15,7 +15,9 @@ LOGS=/var/log/pageinit-dkms
 # So does what a failed build left half made: the initramfs needs room too.
 prune() {
 	for path in "$PAGEINIT_CACHE"/kernels/*; do
-		{ [ -e "/lib/modules/${path##*/}/build" ] && [ -e "$path/build.done" ]; } || rm -rf "$path"
+		release=${path##*/}
+		{ [ -e "/lib/modules/$release/build" ] && [ -e "$path/build.done" ] &&
+			[ -e "$PAGEINIT_CACHE/sources/${release%%[+-]*}/.trimmed" ]; } || rm -rf "$path"
 	done
 	for path in "$PAGEINIT_CACHE"/sources/*; do
 		set -- "/lib/modules/${path##*/}"[+-]*/build
@@ -52,6 +54,8 @@ build)
 	mkdir -p "$LOGS"
 	if ! KDIR=$3 scripts/module build >"$LOGS/$2.log" 2>&1; then
 		cat "$LOGS/$2.log"
+		# If only the module has failed, the next try needs no download.
+		! grep -q '^pageinit: building pageinit.ko' "$LOGS/$2.log" || trim "$2"
 		prune
 		exit 1
 	fi

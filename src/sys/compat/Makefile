@@ -11,8 +11,11 @@ ccflags-y += -I$(obj)/src/sys
 rustflags-y += @$(cfg)
 targets += src/sys/features_generated.h
 
+# Clang would take a similar name for one that is missing, and go on.
+every-error := -ferror-limit=0 -fno-spell-checking
+
 quiet_cmd_probe = PROBE   $@
-      cmd_probe = mkdir -p $(@D); $(call run,probe.sh) $(if $(CONFIG_CC_IS_CLANG),-ferror-limit=0); \
+      cmd_probe = mkdir -p $(@D); $(call run,probe.sh) $(if $(CONFIG_CC_IS_CLANG),$(every-error)); \
 	$(call run,parts.sh); $(if $(wants-bench),grep -q lacks_bench $(cfg) || echo --cfg=pageinit_bench >>$(cfg),:)
 run = $(CONFIG_SHELL) $(src)/$(compat)/$1 $(abspath $(@D)) $(CC) $(filter-out -Wp%,$(c_flags))
 

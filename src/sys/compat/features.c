@@ -34,7 +34,6 @@ HAS(folio_mm_ids, MEMBER(folio, _mm_ids))
 HAS(folio_nr_pages, MEMBER(folio, _folio_nr_pages))
 HAS(inode_state, inode_state_read_once)
 HAS(kthread_affine_preferred, kthread_affine_preferred)
-HAS(pmd_sect, pmd_sect(__pmd(0)))
 HAS(regs_irqs_disabled, regs_irqs_disabled)
 HAS(soft_reserve_tree, region_intersects_soft_reserve)
 HAS(sva_invalidation, iommu_sva_invalidate_kva_range)
@@ -44,6 +43,11 @@ HAS(wq_percpu, WQ_PERCPU)
 HAS_TYPE(constant_attributes, *MEMBER(bin_attribute, read),
 	 ssize_t(struct file *, struct kobject *, const struct bin_attribute *, char *, loff_t, size_t))
 HAS_TYPE(plain_get_dev_pagemap, get_dev_pagemap, struct dev_pagemap *(unsigned long))
+
+/* A call of an undeclared function would have a type too. */
+#ifdef pmd_sect
+HAS(pmd_sect, 0)
+#endif
 
 struct dev_dax;
 

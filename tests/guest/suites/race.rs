@@ -149,6 +149,8 @@ fn everything_against_reclaim() {
     let (start, mut passes) = (Instant::now(), 0);
     // The race has not happened until pages were really freed. The deadline fails it otherwise.
     let has_freed = || count(&image.device, "reclaimed_bytes") > 4 * MIB;
+    // This fails at once if the image is not lazy.
+    has_freed();
     alongside(&chores, || {
         while start.elapsed() < length || !has_freed() {
             request("lazy", "reclaim");

@@ -28,7 +28,11 @@ impl Instant {
 
     /// How many whole `period`s have passed since the clock's start.
     pub const fn periods(self, period: Delta) -> u64 {
-        self.0 / period.0
+        // objtool does not know that the panic of a division by zero never returns.
+        match self.0.checked_div(period.0) {
+            Some(periods) => periods,
+            None => 0,
+        }
     }
 }
 

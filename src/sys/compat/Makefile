@@ -49,6 +49,7 @@ quiet_cmd_crate = LD      $@
       cmd_crate = $(NM) -u $(users) | sed -n 's/^ *U /--undefined=/p' >$@.roots; \
 	$(LD) $(KBUILD_LDFLAGS) -r --gc-sections @$@.roots -T $< -o $@ $(parts) $(cmd_objtool)
 
+$(obj)/$(compat)/private/crate.o: private objtool-args += --link
 $(obj)/$(compat)/private/crate.o: $(src)/$(compat)/private/crate.lds $(users) $(parts) FORCE
 	$(call if_changed,crate)
 endif

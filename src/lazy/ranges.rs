@@ -73,25 +73,17 @@ struct Admission {
     /// Why there are no more.
     lack: Reason,
     pauses: u32,
-    /// Where the driver of device-dax is loadable: what hooks it, and that hook.
+    /// What hooks the driver of device-dax, where that is loadable.
     hook_device_dax: HookDriver,
-    device_dax: Option<Loadable>,
 }
 
 /// Hooks a driver, as [`Loadable::new`] does.
 pub(crate) type HookDriver = unsafe fn() -> Result<Loadable, Reason>;
 
 impl Admission {
-    /// Makes sure that the faults of device-dax are hooked.
-    ///
-    /// # Safety
-    ///
-    /// The caller is binding or holds a device of that driver.
-    unsafe fn follow_device_dax(&mut self) -> Result<(), Reason> {
-        if DEVICE_DAX_IS_LOADABLE && self.device_dax.as_ref().is_none_or(Loadable::is_gone) {
-            self.device_dax = None;
-            // SAFETY: The device keeps its driver, and `Ranges::retire` drops the hook in time.
-            self.device_dax = Some(unsafe { (self.hook_device_dax)() }?);
+    fn check(&self, needs: Level) -> Result<(), Reason> {
+        if self.level < needs {
+            return Err(self.lack);
         }
         Ok(())
     }
@@ -119,6 +111,10 @@ pub(crate) struct Ranges {
     largest_fault: AtomicWord,
     #[pin]
     admission: Mutex<Admission>,
+    /// The hook of a loadable device-dax. Its lock comes before that of `admission`, since hooking
+    /// waits for the hotplug lock's holder, who may be removing a range.
+    #[pin]
+    device_dax: Mutex<Option<Loadable>>,
     /// Without them, page tables stay until the unbind.
     walkers: SetOnce<Walkers>,
     pub(crate) lru: Arc<Lru>,
@@ -141,8 +137,8 @@ impl Ranges {
                 lack: Reason::Busy,
                 pauses: 0,
                 hook_device_dax: || Err(Reason::Busy),
-                device_dax: None,
             }),
+            device_dax <- new_mutex!(None),
             walkers: SetOnce::new(),
             dax <- Dax::new(lru.clone()),
             lru,
@@ -191,12 +187,14 @@ impl Ranges {
 
     /// Lets no more ranges in, unless one is unfinished. Returns whether the hooks may go.
     pub(crate) fn retire(&self) -> bool {
+        let mut device_dax = self.device_dax.lock();
         let mut admission = self.admission.lock();
         if self.all().any(|range| range.is_unfinished()) {
             return false;
         }
         (admission.level, admission.lack) = (Level::Off, Reason::Busy);
-        admission.device_dax = None;
+        drop(admission);
+        *device_dax = None;
         true
     }
 
@@ -208,6 +206,29 @@ impl Ranges {
         } else {
             pauses.saturating_sub(1)
         };
+    }
+
+    /// Makes sure that the faults of device-dax are hooked, if the hooks of `needs` are in place.
+    ///
+    /// # Safety
+    ///
+    /// `hook` is `self.device_dax`. The caller is binding or holds a device of that driver.
+    unsafe fn follow_device_dax(
+        &self,
+        hook: &mut Option<Loadable>,
+        needs: Level,
+    ) -> Result<(), Reason> {
+        let new = {
+            let admission = self.admission.lock();
+            admission.check(needs)?;
+            admission.hook_device_dax
+        };
+        if hook.as_ref().is_none_or(Loadable::is_gone) {
+            *hook = None;
+            // SAFETY: The device keeps its driver. `retire` waits for `hook`, and drops it in time.
+            *hook = Some(unsafe { new() }?);
+        }
+        Ok(())
     }
 
     /// Makes a range, lists it, and begins its bind.
@@ -245,14 +266,15 @@ impl Ranges {
             (true, false) => Level::Entries,
             (true, true) => Level::Cache,
         };
-        let mut admission = self.admission.lock();
-        if admission.level < needs {
-            return Err(admission.lack);
+        let follows = DEVICE_DAX_IS_LOADABLE && users == Users::DeviceDax && range.needs_entries();
+        // While this is held, the hooks are not retired.
+        let mut device_dax = follows.then(|| self.device_dax.lock());
+        if let Some(hook) = &mut device_dax {
+            // SAFETY: The caller is binding or adopting such a device, and `hook` is locked.
+            unsafe { self.follow_device_dax(hook, needs) }?;
         }
-        if users == Users::DeviceDax && range.needs_entries() {
-            // SAFETY: The caller is binding or adopting it.
-            unsafe { admission.follow_device_dax() }?;
-        }
+        let admission = self.admission.lock();
+        admission.check(needs)?;
         let pfns = &range.geometry().all;
         let overlaps = |it: &LazyRange| {
             it.geometry().all.start < pfns.end && pfns.start < it.geometry().all.end

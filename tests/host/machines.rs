@@ -156,7 +156,9 @@ pub const GUESTS: &[Guest] = &[
         kernel: Some("next"),
         needs_full: true,
         machine: "--cpus 2 --memory 1G --pmem 8G",
-        tests: "interface::info_describes_the_machine methods hook::every_method_verifies \
+        // Other tests count on the two pages of vmemmap that a compound page owns up to 7.3.
+        tests: "interface::info_describes_the_machine methods::fsdax methods::private \
+                methods::devdax_base_pages methods::ordinary hook::every_method_verifies \
                 harm::tails_shared_by_a_node_are_never_written \
                 harm::a_lazy_bind_leaves_such_tails_to_the_kernel filesystems::ext4 \
                 lazy::only_what_is_touched_is_written reclaim::each_trigger_gives_back \

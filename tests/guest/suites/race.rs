@@ -89,8 +89,8 @@ fn stampede(image: &Image) {
     });
 }
 
-/// Held while a child lives, which inherits what is open. The kernel's device_dax miscounts its
-/// `cdev` if a file stays open across a rebind.
+/// Held while a child lives, which inherits what is open. That keeps a mount busy, and the kernel's
+/// device_dax miscounts its `cdev` if a file stays open across a rebind.
 static CHILD: Mutex<()> = Mutex::new(());
 
 /// Nothing is mapped at the unbind, which the kernel itself would not survive.
@@ -104,7 +104,7 @@ fn rebind(dax: &Device, image: &Image) {
     places.for_each(|at| assert_eq!(view.load(at), salt ^ at));
 
     image.scan();
-    image.unmount();
+    CHILD.lock().map(|_childless| image.unmount()).unwrap();
     image.device.rebind();
     image.mount();
 }

@@ -79,7 +79,7 @@ fn each_setting_on_arm64(source: &str) {
         echo off > hook; use; echo overcommit adopt=yes > hook; echo reclaim > lazy; check; cat lazy";
     let mut command = pageinit(&format!("vm --pmem 1G --kernel {kernel} -- sh -ec"));
     let lines = Record::lines(&finish(command.arg(script)).output());
-    for (line, ran) in lines.iter().zip(["stream", "lazy", "lazy", "adopted"]) {
+    for (line, ran) in lines.iter().zip(["stream-neon", "lazy", "lazy", "adopted"]) {
         line.assert(&format!("ran={ran}"));
     }
     assert!(lines[4].number("reclaimed_bytes") > 8 * MIB, "{lines:?}");

@@ -80,11 +80,11 @@ fn without_the_helpers_of_reclaim_and_the_benchmark() {
 fn without_the_helpers_of_page_tables() {
     need_full(WHY);
     let header = "#include <linux/pgtable.h>\n#define pmd_mkinvalid lost\n";
-    let script = "cat info; rebind method=stream; rebind overcommit
+    let script = "cat info; rebind 'stream verify=yes'; rebind overcommit
         both unbind; pageinit bench --here --size 256M --mode devdax --rounds 1 > /dev/null";
     let output = run_after_change("no-entries", header, script);
     assert_mentions(&output, "feature=lazy available=no reason=helper\n");
-    let (ours, refused) = ("ran=stream", "reason=helper");
+    let (ours, refused) = ("method=stream verify=pass", "reason=helper");
     assert_binds(&output, &[ours, ours, refused, refused]);
 }
 
@@ -107,7 +107,7 @@ fn a_private_crate_on_arm64() {
         echo off > hook; echo overcommit adopt=yes > hook; tail -n 2 binds
         echo reclaim > lazy; use; head -n 1 lazy";
     let output = run_with(&module, "arm64", script);
-    let ran = ["ran=stream", "ran=lazy", "ran=adopted"].map(|it| [it; 2]);
+    let ran = ["ran=stream-neon", "ran=lazy", "ran=adopted"].map(|it| [it; 2]);
     assert_binds(&output, ran.as_flattened());
     let range = Record::lines(output.lines().last().unwrap()).remove(0);
     assert!(range.number("reclaimed_bytes") > MIB, "{output}");

@@ -10,7 +10,10 @@ use crate::{
     hook::{intercepted::bind, replacements, Hook, MAX_BINDS},
     lazy::ranges::Level,
     methods::in_kernel,
-    report::{output::Output, reason::ReasonSuffix},
+    report::{
+        output::Output,
+        reason::{Reason, ReasonSuffix},
+    },
     request::MAX_THREADS,
     sys::{
         machine,
@@ -55,7 +58,7 @@ fn show_methods(out: &Output<'_>) {
             // It is no method of `run`, and is listed as a feature.
             Method::Lazy => continue,
             Method::Kernel => bind::obstacle().map(Named::name),
-            Method::Slow if !OFFSETS.known => Some("unknown-fields"),
+            Method::Slow if !OFFSETS.known => Some(Reason::UnknownFields.name()),
             Method::Custom if !machine::has_custom() => Some("not-built-in"),
             _ => None,
         };

@@ -16,14 +16,14 @@ mod schedule;
 pub(crate) use log::MAX_BINDS;
 
 use crate::{
-    lazy::{drivers, ranges::Level, Lazy},
+    lazy::{drivers, ranges::Level, vmemmap::OBSTACLE_TO_OVERCOMMIT, Lazy},
     methods::{self, auto_cache::AutoCache},
     report::{
         output::Output,
         reason::{Reason, ReasonSuffix},
     },
     request::setting::{HookRequest, Setting},
-    sys::{compat, context::MaySleep, machine},
+    sys::{context::MaySleep, machine},
     text::refusal::{ensure, refusal, Cause, Refusal},
 };
 use handler::{Current, Handler};
@@ -110,7 +110,7 @@ impl Hook {
             None
         };
         // What serves a level uses its helpers.
-        let served = if compat::CAN_RECLAIM {
+        let served = if OBSTACLE_TO_OVERCOMMIT.is_none() {
             level
         } else {
             level.min(Level::Entries)

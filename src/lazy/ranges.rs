@@ -12,7 +12,7 @@ use crate::{
     fill::Pfn,
     report::reason::Reason,
     sys::{
-        compat::{CAN_RECLAIM, DEVICE_DAX_IS_LOADABLE},
+        compat::DEVICE_DAX_IS_LOADABLE,
         context::MaySleep,
         mm::{
             layout::PAGE_SIZE,
@@ -245,9 +245,6 @@ impl Ranges {
         owner: &Owner,
         style: Style,
     ) -> Result<Arc<LazyRange>, Reason> {
-        if style.overcommit && !CAN_RECLAIM {
-            return Err(Reason::Helper);
-        }
         let users = geometry.memory.map_or(Users::Driver, |it| owner.users(it));
         let vmemmap = Vmemmap::new(
             context,

@@ -29,6 +29,7 @@ named! {
         UntriedKernel = "untried-kernel",
         Signature = "signature",
         Helper = "helper",
+        UnknownFields = "unknown-fields",
         Lto = "lto",
         XenPv = "xen-pv",
         NoFtrace = "no-ftrace",

@@ -10,7 +10,7 @@ mod memory;
 
 use super::handler::Handler;
 use crate::{
-    lazy::ranges::Level,
+    lazy::{ranges::Level, vmemmap::OBSTACLE_TO_OVERCOMMIT},
     methods::workers::WorkerPool,
     planted::Planted,
     report::reason::Reason,
@@ -130,10 +130,10 @@ pub(crate) fn obstacle(level: Level) -> Option<Reason> {
         Some(Reason::Lto)
     } else if level >= Level::Lazy && (query::pageinit_is_xen_pv() || Planted::XenPv.is_on()) {
         Some(Reason::XenPv)
-    } else if (level >= Level::Lazy && !compat::CAN_WRITE_TABLES)
-        || (level >= Level::Cache && !compat::CAN_RECLAIM)
-    {
+    } else if level >= Level::Lazy && !compat::CAN_WRITE_TABLES {
         Some(Reason::Helper)
+    } else if level >= Level::Cache && OBSTACLE_TO_OVERCOMMIT.is_some() {
+        OBSTACLE_TO_OVERCOMMIT
     } else if level >= Level::Entries && !cfg!(CONFIG_DAX = "y") {
         Some(Reason::NotTraceable)
     } else {

@@ -31,6 +31,7 @@ use crate::{
     planted::Planted,
     report::reason::Reason,
     sys::{
+        compat::CAN_RECLAIM,
         context::MaySleep,
         machine::IrqsOff,
         mm::{
@@ -153,6 +154,15 @@ pub(crate) fn subsections(pfns: Range<Pfn>) -> impl Iterator<Item = Range<Pfn>> 
         .filter(|part| !part.is_empty())
 }
 
+/// Why no range can be overcommitted on this kernel, if none can.
+pub(crate) const OBSTACLE_TO_OVERCOMMIT: Option<Reason> = if !CAN_RECLAIM {
+    Some(Reason::Helper)
+} else if !OFFSETS.known {
+    Some(Reason::UnknownFields)
+} else {
+    None
+};
+
 /// Where the frames of such a range would come from, or why it cannot be lazy.
 fn backing(geometry: &DeviceRange, style: &Style) -> Result<Backing, Reason> {
     /// The seeds and the proof take about as much as these.
@@ -162,7 +172,7 @@ fn backing(geometry: &DeviceRange, style: &Style) -> Result<Backing, Reason> {
     let is_aligned =
         |pfns: &Range<Pfn>, pages| pfns.start.is_aligned(pages) && pfns.end.is_aligned(pages);
     let backing = match (geometry.altmap, style.overcommit, geometry.shares_tails) {
-        (false, true, _) => Backing::OnDemand,
+        (false, true, _) => OBSTACLE_TO_OVERCOMMIT.map_or(Ok(Backing::OnDemand), Err)?,
         (false, false, true) => Backing::Stock,
         _ => Backing::Huge,
     };
@@ -170,7 +180,6 @@ fn backing(geometry: &DeviceRange, style: &Style) -> Result<Backing, Reason> {
     if !SECTION_IS_A_PMD
         || geometry.order > MAX_FOLIO_ORDER
         || (geometry.altmap && query::pageinit_memory_is_encrypted())
-        || (backing == Backing::OnDemand && !OFFSETS.known)
         || !in_kernel::has_store(style.bulk)
     {
         return Err(Reason::Unsupported);

@@ -14,6 +14,7 @@ suite![
     without_the_helpers_of_reclaim_and_the_benchmark,
     without_the_helpers_of_page_tables,
     without_the_helpers_of_ftrace,
+    with_a_renamed_field,
     a_private_crate_on_arm64,
 ];
 
@@ -95,6 +96,24 @@ fn without_the_helpers_of_ftrace() {
     let output = run_after_change("no-ftrace", "#define ftrace_free_filter gone\n", script);
     assert_mentions(&output, "feature=hook available=no reason=helper\n");
     assert_mentions(&output, "method=stream available=yes\n");
+}
+
+fn with_a_renamed_field() {
+    need_full(WHY);
+    let header = "#include <linux/mm.h>\n#define _deferred_list renamed\n";
+    let script = "cat info; rebind 'stream verify=yes'; rebind 'lazy verify=yes'; rebind overcommit
+        echo overcommit adopt=yes max_ram=8M > hook; tail -n 1 binds; echo reclaim > lazy
+        ndctl create-namespace -m fsdax -M dev > /dev/null; tail -n 1 binds";
+    let output = run_after_change("renamed-field", header, script);
+    let refused = "reason=unknown-fields";
+    assert_mentions(&output, &format!("method=slow available=no {refused}\n"));
+    assert_mentions(&output, &format!("=overcommit available=no {refused}\n"));
+    let (ours, lazy) = ("method=stream verify=pass", "ran=lazy verify=pass");
+    // The last has its struct pages on the device, and so needs no overcommit.
+    let expected = [
+        ours, ours, lazy, lazy, refused, refused, refused, "ran=lazy",
+    ];
+    assert_binds(&output, &expected);
 }
 
 fn a_private_crate_on_arm64() {

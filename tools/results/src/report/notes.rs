@@ -95,6 +95,7 @@ fn explain(row: &Row) -> String {
         "not-traceable" => "not lazy, because a function that it needs cannot be hooked",
         "untried-kernel" => "not lazy, because the module is untested on this series of Linux",
         "helper" => "not lazy, because the module was built without that feature",
+        "unknown-fields" => "not lazy, because overcommit does not know this kernel's struct page",
         "busy" => "not lazy, because hibernation had begun, or too many ranges were lazy",
         "unaligned" => "left to the kernel, because the range is unaligned",
         "mismatch" => "a mismatch with the kernel's result, so the kernel redid the range",

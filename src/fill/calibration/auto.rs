@@ -34,7 +34,7 @@ impl Rules {
         &'a self,
         runtime: &'a H,
         bytes: u64,
-    ) -> impl Iterator<Item = Plan> + Clone + 'a {
+    ) -> impl Iterator<Item = Plan> + 'a {
         Store::ALL
             .iter()
             .filter(|store| store.is_available(runtime))

@@ -243,11 +243,19 @@ impl<'a, E> Race<'a, E> {
     }
 
     /// Runs it among `plans`. There is no winner if all of them were disqualified.
-    pub fn run(mut self, plans: impl Iterator<Item = Plan> + Clone) -> Result<Option<Winner>, E> {
+    pub fn run(self, plans: impl Iterator<Item = Plan>) -> Result<Option<Winner>, E> {
+        // Adapters around the caller's iterator would get names that are too long for objtool.
+        let mut field = [None; PLANS];
+        for (slot, plan) in field.iter_mut().zip(plans) {
+            *slot = Some(plan);
+        }
+        self.run_among(field)
+    }
+
+    fn run_among(mut self, plans: [Option<Plan>; PLANS]) -> Result<Option<Winner>, E> {
         let alone = |is_cached| {
-            let kind = plans
-                .clone()
-                .filter(move |plan| plan.is_cached() == is_cached);
+            let plans = plans.into_iter().flatten();
+            let kind = plans.filter(move |plan| plan.is_cached() == is_cached);
             kind.map(|plan| plan.on(1))
         };
         let streamed = self.heat(&mut alone(false))?;

@@ -19,6 +19,7 @@ use crate::fixtures::system::{self, alongside, sh, write};
 use crate::fixtures::view::View;
 
 suite![
+    empty_entries_bring_nothing_back,
     every_cap_makes_progress,
     unmapped_pages_go_first,
     a_shortage_of_page_cache_unmaps_nothing,
@@ -181,4 +182,17 @@ fn thrashing_shows() {
         image.read(&view, 0..GIB);
     }
     assert!(refaults() >= GIB / 64 / 4096 / 2, "{}", read("lazy"));
+}
+
+/// Linux 6.18 reads the `struct page` that an empty entry names, at each fault and removal.
+fn empty_entries_bring_nothing_back() {
+    arm("overcommit=yes");
+    let image = Image::new(&Region::nvdimm(), GIB / 4);
+    let (device, view) = (&image.device, image.map());
+    image.read(&view, 0..image.size);
+    reclaim(device);
+    let faults = count(device, "faults");
+    drop(view);
+    image.unmount();
+    assert_eq!(count(device, "faults"), faults);
 }

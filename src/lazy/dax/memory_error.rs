@@ -23,12 +23,10 @@ pub(crate) fn map_again(context: MaySleep<'_>, range: &Vmemmap, pfn: Pfn) {
             return;
         }
         for (index, entry) in vma.file().entries(vma.indices()) {
-            match entry.shadowed_pfn().or(entry.pfn()) {
-                Some(first) if (first..first + entry.pages()).contains(&pfn) => {
-                    vma.fault_in(index + (pfn - first));
-                }
-                _ => machine::cond_resched(),
+            if entry.may_have_had(pfn) {
+                vma.fault_in(index + pfn % entry.pages());
             }
+            machine::cond_resched();
         }
     });
 }

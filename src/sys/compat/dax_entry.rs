@@ -2,7 +2,13 @@
 
 //! The entries of a DAX file. `fs/dax.c` keeps their format to itself.
 
-use crate::{fill::Pfn, sys::constants::TABLE_ENTRIES};
+use crate::{
+    fill::Pfn,
+    sys::{
+        constants::{SECTION_PAGES, TABLE_ENTRIES},
+        query,
+    },
+};
 
 const IS_VALUE: usize = 1 << 0;
 const IS_LOCKED: usize = 1 << 1;
@@ -36,17 +42,25 @@ impl DaxEntry {
         has_page.then_some(Pfn::from_raw(self.0 >> PFN_SHIFT))
     }
 
-    /// An empty entry of the same size, which remembers the page. The kernel leaves empty entries
-    /// itself, and a fault fills them. It tells entries apart by their PFN, so that is one more.
+    /// An empty entry of the same size, with a hash of its PFN. The kernel leaves empty entries itself,
+    /// and a fault fills them.
     pub(in crate::sys) fn shadow(self) -> Self {
-        Self((self.0 | IS_EMPTY) + (1 << PFN_SHIFT))
+        self.shadow_of(Pfn::from_raw(self.0 >> PFN_SHIFT))
     }
 
-    /// The page that it remembers, if it is such a shadow.
-    pub(crate) fn shadowed_pfn(self) -> Option<Pfn> {
-        if self.0 & (IS_VALUE | IS_EMPTY) != IS_VALUE | IS_EMPTY {
-            return None;
-        }
-        (self.0 >> PFN_SHIFT).checked_sub(1).map(Pfn::from_raw)
+    /// Whether it has the page of `pfn`, or may be the shadow of an entry that had.
+    pub(crate) fn may_have_had(self, pfn: Pfn) -> bool {
+        let first = pfn.align_down(self.pages());
+        self.pfn() == Some(first) || self.0 & !IS_LOCKED == self.shadow_of(first).0
+    }
+
+    /// Linux 6.18 reads the `struct page` of an empty entry too. So the hash is a PFN in a section of
+    /// the kernel's own image, whose vmemmap is whole and stays.
+    fn shadow_of(self, first: Pfn) -> Self {
+        // Writeback tells entries apart by their PFN, so the lowest bit differs.
+        let hash = first / self.pages() * 2 + (1 - first % 2);
+        let section = Pfn::from_raw(query::pageinit_init_task_pfn()).align_down(SECTION_PAGES);
+        let pfn = section + hash % SECTION_PAGES;
+        Self((pfn.raw() << PFN_SHIFT) | (self.0 & IS_PMD) | IS_EMPTY | IS_VALUE)
     }
 }

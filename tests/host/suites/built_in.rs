@@ -149,8 +149,10 @@ fn serves_the_root(name: &str, choices: &[(&str, &str)]) {
     let mut reclaimed = 0;
     for stage in ["the first fault", "a refault"] {
         let ours = map_data(&mut guest);
+        // The range has other pages too: ext4 puts copies of its superblock between a file's extents.
+        let is_missing = |page: &&usize| data.contains(page) && ours[**page].is_none();
+        assert_eq!(changed.iter().find(is_missing), None, "after {stage}");
         let (ours, kernels) = (&ours[data.clone()], &used[data.clone()]);
-        assert!(ours.iter().all(Option::is_some), "after {stage}");
         assert_eq!(difference(ours, kernels), None, "after {stage}");
         guest.sh("free=$(awk '/MemFree/ { print $2 }' /proc/meminfo)
             dd if=/dev/zero of=/dev/null bs=${free}K count=1 status=none");

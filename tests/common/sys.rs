@@ -53,6 +53,16 @@ pub fn without_huge_pages(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(deny) }
 }
 
+/// How many pages of `file` `cachestat()` takes for evicted.
+pub fn evicted_pages(file: &File) -> io::Result<u64> {
+    const CACHESTAT: libc::c_long = 451;
+    let (whole, mut counts) = ([0u64; 2], [0u64; 5]);
+    let file = file.as_raw_fd();
+    // SAFETY: The arrays have the sizes of its two structures, and outlive the call.
+    check(unsafe { libc::syscall(CACHESTAT, file, &raw const whole, &raw mut counts, 0) })?;
+    Ok(counts[3])
+}
+
 /// Loads the module in `file`.
 pub fn load_module(file: &File, parameters: &str) -> io::Result<()> {
     let parameters = CString::new(parameters)?;

@@ -75,7 +75,8 @@ const ARM64: Guest = Guest {
                 lazy::cpus_race_for_a_section reclaim::each_trigger_gives_back \
                 reclaim::device_dax_once_it_is_unmapped reclaim::a_fault_thaws_what_is_frozen \
                 adoption::mapped_device_dax adoption::beside_a_frozen_file_system race \
-                tracers::bpf_before_and_after_each_change threads::a_sweep_verifies",
+                tracers::bpf_before_and_after_each_change threads::a_sweep_verifies \
+                cache::empty_entries_name_no_cgroup memory_errors::on_ext4",
     ..X86
 };
 

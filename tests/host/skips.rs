@@ -30,6 +30,7 @@ const ON_STOCK: &[(&str, &str)] = &[
 
 const ON_THE_SANITIZER_KERNEL: &[(&str, &str)] = &[
     ("shortage::beside_dentries", "KASAN's quarantine"),
+    ("cache::empty_entries_name_", "no cachestat()"),
     ("tracers::bpf_", "no BTF"),
     ("small/drivers::cxl_", "the kernel has no CXL"),
     ("tracers::graphs_", "no kprobe events"),

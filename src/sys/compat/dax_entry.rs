@@ -5,7 +5,8 @@
 use crate::{
     fill::Pfn,
     sys::{
-        constants::{SECTION_PAGES, TABLE_ENTRIES},
+        constants::NODE_MASK,
+        mm::layout::{PFNS_IN_PAGE, SECTION_PAGES, TABLE_ENTRIES},
         query,
     },
 };
@@ -16,6 +17,10 @@ const IS_PMD: usize = 1 << 2;
 const IS_ZERO_PAGE: usize = 1 << 3;
 const IS_EMPTY: usize = 1 << 4;
 const PFN_SHIFT: u32 = 5;
+/// A shadow of the page cache has a node from `IS_PMD` up, and then the ID of a memory cgroup.
+/// So many PFNs leave that ID alone.
+const BELOW_CGROUP_ID: u64 = NODE_MASK / 8 + 1;
+const CGROUP_ID_BITS: u32 = 16;
 
 /// One entry, or none.
 #[derive(Clone, Copy)]
@@ -54,13 +59,21 @@ impl DaxEntry {
         self.pfn() == Some(first) || self.0 & !IS_LOCKED == self.shadow_of(first).0
     }
 
-    /// Linux 6.18 reads the `struct page` of an empty entry too. So the hash is a PFN in a section of
-    /// the kernel's own image, whose vmemmap is whole and stays.
+    /// The kernel's own empty entries name PFN 0. The hash goes where no reader can tell ours from those:
+    ///
+    /// - Linux 6.18 reads the `struct page` of that PFN, so it must be in the same section, if there is one.
+    /// - `cachestat()` takes the entry for a shadow of the page cache. It oopses on the node that it
+    ///   finds there, unless it finds no memory cgroup.
     fn shadow_of(self, first: Pfn) -> Self {
-        // Writeback tells entries apart by their PFN, so the lowest bit differs.
-        let hash = first / self.pages() * 2 + (1 - first % 2);
-        let section = Pfn::from_raw(query::pageinit_init_task_pfn()).align_down(SECTION_PAGES);
-        let pfn = section + hash % SECTION_PAGES;
-        Self((pfn.raw() << PFN_SHIFT) | (self.0 & IS_PMD) | IS_EMPTY | IS_VALUE)
+        // Writeback tells entries apart by their PFN, and this is never the same.
+        let hash = first / self.pages().max(PFNS_IN_PAGE);
+        let pfn = if !query::pageinit_valid_section(0) {
+            hash * (BELOW_CGROUP_ID << CGROUP_ID_BITS)
+        } else if cfg!(all(CONFIG_CACHESTAT_SYSCALL, CONFIG_NUMA)) {
+            hash % BELOW_CGROUP_ID
+        } else {
+            hash % SECTION_PAGES
+        };
+        Self((Pfn::new(pfn).raw() << PFN_SHIFT) | (self.0 & IS_PMD) | IS_EMPTY | IS_VALUE)
     }
 }

@@ -6,8 +6,9 @@ use std::fs;
 use std::sync::Barrier;
 use std::thread;
 
+use pageinit_tests::case::skip;
 use pageinit_tests::record::number;
-use pageinit_tests::sys::Mapping;
+use pageinit_tests::sys::{evicted_pages, page_size, Mapping};
 use pageinit_tests::{suite, GIB, MIB};
 
 use crate::fixtures::debugfs::{read, request};
@@ -20,6 +21,7 @@ use crate::fixtures::view::View;
 
 suite![
     empty_entries_bring_nothing_back,
+    empty_entries_name_no_cgroup,
     every_cap_makes_progress,
     unmapped_pages_go_first,
     a_shortage_of_page_cache_unmaps_nothing,
@@ -195,4 +197,27 @@ fn empty_entries_bring_nothing_back() {
     drop(view);
     image.unmount();
     assert_eq!(count(device, "faults"), faults);
+}
+
+/// `cachestat()` takes a DAX entry for a shadow of the page cache, and oopses if that names a cgroup.
+fn empty_entries_name_no_cgroup() {
+    const MULTI_GEN_LRU: &str = "/sys/kernel/mm/lru_gen/enabled";
+    arm("overcommit=yes");
+    let image = Image::new(&Region::nvdimm(), GIB / 4);
+    if evicted_pages(&image.open()).is_err() {
+        skip("the kernel has no cachestat()");
+    }
+    let view = image.map();
+    image.read(&view, 0..image.size);
+    reclaim(&image.device);
+    // The PFNs of the guest's RAM would name the first of these.
+    system::mount_pseudo("cgroup2", "/sys/fs/cgroup", "cgroup.procs");
+    sh("cd /sys/fs/cgroup; echo +memory > cgroup.subtree_control; mkdir $(seq 1024)");
+    system::afterwards("cd /sys/fs/cgroup; rmdir $(seq 1024)");
+    // With it on, the kernel's own entries are enough for that.
+    if system::exists(MULTI_GEN_LRU) {
+        system::set(MULTI_GEN_LRU, "n");
+    }
+    let evicted = evicted_pages(&image.open()).unwrap();
+    assert_eq!(evicted, image.size / page_size());
 }

@@ -22,6 +22,11 @@ unsigned long pageinit_zone_reserve(struct zone *zone)
 	return high_wmark_pages(zone) + zone->lowmem_reserve[ZONE_NORMAL];
 }
 
+unsigned long pageinit_init_task_pfn(void)
+{
+	return PHYS_PFN(__pa_symbol(&init_task));
+}
+
 bool pageinit_pfn_is_online(unsigned long pfn)
 {
 	return pfn_to_online_page(pfn);

@@ -7,11 +7,6 @@ unsigned long pageinit_total_pages(void)
 	return totalram_pages();
 }
 
-unsigned long pageinit_init_task_pfn(void)
-{
-	return PHYS_PFN(__pa_symbol(&init_task));
-}
-
 unsigned int pageinit_nr_node_ids(void)
 {
 	return nr_node_ids;

@@ -157,6 +157,8 @@ install_kernel "$other" --reinstall
 check "a later kernel gets the module" has_module "$other"
 check "no message is left" test -z "$(grep 'boots without it' "$SCRATCH/apt")"
 apt_inside purge "linux-"{image,headers,modules}"-$other"
+# That can take these with it, and the guest has no network to fetch them.
+apt_inside install linux-{image,headers}-amd64
 
 logged "uninstalling the module" inside dkms uninstall "pageinit/$VERSION" -k "$new"
 apt_inside install dracut initramfs-tools-
